@@ -1,0 +1,32 @@
+"""Array types, and walking through large arrays in bounded memory."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+DeviceArray: TypeAlias = Any  # NumPy's on the CPU, CuPy's on a GPU
+
+PIECE_BYTES = 32 << 20
+
+
+def pieces(array: DeviceArray, limit: int = PIECE_BYTES) -> Iterator[tuple[slice, ...]]:
+    """Indices that cover `array` in C order, each selecting at most `limit` bytes."""
+    shape, items = array.shape, limit // array.dtype.itemsize
+    axis = next(a for a in range(len(shape)) if math.prod(shape[a + 1 :]) <= items)
+    count = items // max(math.prod(shape[axis + 1 :]), 1)
+    for leading in np.ndindex(*shape[:axis]):
+        for start in range(0, shape[axis], count):
+            yield (*(slice(i, i + 1) for i in leading), slice(start, start + count))
+
+
+def along(axis: int, index: slice | int) -> tuple[slice | int, ...]:
+    """An index that applies to one axis and takes all of the others."""
+    return (*[slice(None)] * axis, index)
+
+
+def round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple

@@ -1,0 +1,1 @@
+"""The mathematics, in NumPy alone: it knows neither devices nor files."""

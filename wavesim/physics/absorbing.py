@@ -1,0 +1,78 @@
+"""The perfectly matched layer, as a rewrite of derivatives.
+
+Inside a layer the axis is stretched by s = 1 + d(x) / (α + iω), so that
+
+    ∂f  →  ∂f / s          ∂∂f  →  (∂∂f - (s'/s) ∂f) / s²
+
+With F = 1 / (α + d + iω), these need only 1/s = 1 - d F and s'/s = d' F. Each F is a recursive
+filter with one memory variable, which no other cell reads. A step therefore stays one pass over
+memory, and reaches no further inside a layer than outside it.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wavesim.arrays import Array
+from wavesim.physics.grid import Axis
+from wavesim.physics.terms import Derivative
+
+# Of the damping profile. The square that is usual elsewhere echoes at 1e-3 in this form,
+# since d' has a kink where the layer starts.
+POWER = 4
+
+DECAY, GAIN, SLOPE = range(3)  # the rows of `profiles`
+
+
+@dataclass(frozen=True)
+class Filter:
+    """One correction to a derivative v:
+
+        t = profile × input;   y = memory + t;   memory = decay × y + t;   v = v + y
+
+    The input is v itself, unless another derivative is named.
+    """
+
+    memory: str
+    profile: int
+    input: Derivative | None = None
+
+
+def stretch(derivative: Derivative) -> list[Filter]:
+    """The corrections, in order, that turn a derivative into its stretched form."""
+    name = f"{derivative.field}_{derivative.axis * derivative.order}_memory"
+    if derivative.order == 1:
+        return [Filter(name, GAIN)]
+    return [
+        Filter(f"{name}0", SLOPE, replace(derivative, order=1)),
+        Filter(f"{name}1", GAIN),
+        Filter(f"{name}2", GAIN),
+    ]
+
+
+def design_reflection(cells: int) -> float:
+    """What returns from behind the layer at normal incidence; at angle θ, this to the cos θ.
+
+    A steeper profile would echo more than that from its own sampling.
+    """
+    return float(10.0 ** -min(2 + 0.3 * cells, 12))
+
+
+def profiles(axis: Axis, speed: float, dt: float) -> Array:
+    """The filters' constants for each cell of the axis, by the trapezoid rule; zero outside."""
+    cells, (low, high) = axis.absorbing_cells, axis.layers
+    crossings = speed * dt / (cells * axis.spacing)  # of the layer, in one step
+    index = np.arange(axis.cells)
+    depth = (np.maximum(index - (axis.cells - 1 - high), 0) - np.maximum(low - index, 0)) / cells
+
+    peak = (POWER + 1) / 2 * -math.log(design_reflection(cells)) * crossings
+    damping = peak * np.abs(depth) ** POWER
+    slope = peak * POWER / cells * np.abs(depth) ** (POWER - 1) * np.sign(depth)
+    # Without α a nearly static mode grows. This is over twice the least that stops it, found
+    # from the eigenvalues of a step. More would let the lowest frequencies through.
+    alpha = max(100 / cells**3.6, 1e-3) * crossings
+
+    half = 1 / (2 + alpha + damping)
+    rows = [(2 - alpha - damping) * half, -damping * half, -slope * half]
+    return np.where(depth != 0, rows, 0.0)

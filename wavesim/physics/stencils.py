@@ -1,0 +1,41 @@
+"""Central finite differences on unit spacing, and their errors."""
+
+import math
+
+import numpy as np
+
+from wavesim.arrays import Array
+
+
+def first_derivative(radius: int) -> list[float]:
+    """w[1..radius] of f' ≈ Σ w[k] (f(k) - f(-k))."""
+    middle = math.comb(2 * radius, radius)
+    return [
+        (-1) ** (k + 1) * math.comb(2 * radius, radius + k) / (k * middle)
+        for k in range(1, radius + 1)
+    ]
+
+
+def second_derivative(radius: int) -> list[float]:
+    """w[1..radius] of f'' ≈ Σ w[k] (f(k) + f(-k) - 2 f(0))."""
+    return [2 * weight / k for k, weight in enumerate(first_derivative(radius), 1)]
+
+
+def rounded_second_derivative(radius: int, dtype: np.dtype) -> list[float]:
+    """w[0..radius] of f'' ≈ w[0] f(0) + Σ w[k] (f(k) + f(-k)), each exact in `dtype`.
+
+    Weights rounded one by one do not sum to zero, and a constant field then grows
+    exponentially. Rounding all to one quantum makes the sum exact. The first takes up what
+    the others lost of Σ k² w[k] = 1, which sets the wave speed.
+    """
+    quantum = float(np.finfo(dtype).eps)
+    outer = [round(weight / quantum) * quantum for weight in second_derivative(radius)[1:]]
+    first = 1 - math.fsum(k * k * weight for k, weight in enumerate(outer, 2))
+    return [-2 * math.fsum([first, *outer]), first, *outer]
+
+
+def apparent_wavenumber(radius: int, wavenumber: Array | float) -> Array:
+    """The wavenumber, in radians per cell, that the second derivative takes a wave to have."""
+    reach = np.arange(1, radius + 1)
+    sines = np.sin(np.multiply.outer(wavenumber, reach) / 2)
+    return np.asarray(2 * np.sqrt(sines**2 @ second_derivative(radius)))

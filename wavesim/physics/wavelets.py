@@ -1,0 +1,137 @@
+"""Source time functions and their spectra."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from wavesim.arrays import Array, round_up
+from wavesim.physics.interpolation import windowed_sinc
+
+Shape = Callable[[Array], Array]
+
+CHIRP_TAPER = 0.05  # of the duration, at each end
+_MOST_CYCLES = 1000  # longer signals have much the same band as one of this length
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    frequency: Array
+    power: Array  # sums to one
+    mean: float  # |∫s dt| / ∫|s| dt
+
+    @classmethod
+    def of(cls, samples: Array, dt: float) -> "Spectrum | None":
+        """Of the columns of `samples` together. Silence has none."""
+        peak = np.abs(samples).max()
+        if peak == 0:
+            return None
+        columns = samples.reshape(len(samples), -1).astype(float) / peak
+        length = round_up(4 * len(columns), 1024)
+        power = np.sum(np.abs(np.fft.rfft(columns, length, axis=0)) ** 2, axis=1)
+        mean = np.abs(columns.sum(axis=0)).sum() / np.abs(columns).sum()
+        return cls(np.fft.rfftfreq(length, dt), power / power.sum(), float(mean))
+
+    @property
+    def centre(self) -> float:
+        return float(self.power @ self.frequency)
+
+    @property
+    def highest(self) -> float:
+        """The frequency below which 99.9% of the energy lies."""
+        return float(self.frequency[np.searchsorted(np.cumsum(self.power), 0.999)])
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A wavelet that is known at any time, counted from its delay."""
+
+    shape: Shape
+    spectrum: Spectrum | None
+
+
+def gaussian(frequency: float) -> Formula:
+    return _pulse(lambda t: np.exp(-((np.pi * frequency * t) ** 2)), frequency)
+
+
+def ricker(frequency: float) -> Formula:
+    def shape(t: Array) -> Array:
+        a = (np.pi * frequency * t) ** 2
+        return np.asarray((1 - 2 * a) * np.exp(-a))
+
+    return _pulse(shape, frequency)
+
+
+def tone_burst(frequency: float, cycles: float) -> Formula:
+    """A sine under a Hann window."""
+
+    def lasting(duration: float) -> Shape:
+        return lambda t: np.sin(2 * np.pi * frequency * t) * _taper(t, duration, duration / 2)
+
+    short = min(cycles, _MOST_CYCLES) / frequency
+    spectrum = _spectrum(lasting(short), 0, short, max(frequency, 1 / short))
+    return Formula(lasting(cycles / frequency), spectrum)
+
+
+def sine(frequency: float, ramp_cycles: float) -> Formula:
+    def shape(t: Array) -> Array:
+        return np.asarray(np.sin(2 * np.pi * frequency * t) * _ramp(t, ramp_cycles / frequency))
+
+    return Formula(shape, Spectrum(np.array([frequency]), np.ones(1), 0.0))
+
+
+def chirp(start: float, stop: float, duration: float) -> Formula:
+    """A linear sweep from one frequency to another."""
+
+    def lasting(length: float) -> Shape:
+        def shape(t: Array) -> Array:
+            phase = 2 * np.pi * t * (start + (stop - start) * t / (2 * length))
+            return np.asarray(np.sin(phase) * _taper(t, length, CHIRP_TAPER * length))
+
+        return shape
+
+    top = max(start, stop, 1 / duration)
+    short = min(duration, _MOST_CYCLES / top)
+    return Formula(lasting(duration), _spectrum(lasting(short), 0, short, top))
+
+
+def resample(samples: Array, interval: float, times: Array, dt: float) -> Array:
+    """`samples`, `interval` apart and zero outside, at `times` that are `dt` apart.
+
+    Frequencies that `dt` cannot hold are filtered out.
+    """
+    radius, shape = 16, 10.0  # within 1e-4 up to 0.8 of the Nyquist frequency
+    widen = max(dt / interval, 1.0)
+    where = times / interval
+    where = np.where(np.abs(where - np.rint(where)) < 1e-7, np.rint(where), where)
+    reach = math.ceil(radius * widen)
+    near = np.flatnonzero((where > -reach) & (where < len(samples) + reach))
+    nearest = np.floor(where[near]).astype(np.int64)
+    on_samples = widen == 1 and np.array_equal(nearest, where[near])
+    values = np.zeros(len(times))
+    for offset in [0] if on_samples else range(1 - reach, reach + 1):
+        index = nearest + offset
+        weight = windowed_sinc((index - where[near]) / widen, radius, shape) / widen
+        inside = (index >= 0) & (index < len(samples))
+        values[near] += weight * inside * samples.take(index, mode="clip")
+    return values
+
+
+def _pulse(shape: Shape, frequency: float) -> Formula:
+    return Formula(shape, _spectrum(shape, -2 / frequency, 2 / frequency, frequency))
+
+
+def _spectrum(shape: Shape, start: float, stop: float, frequency: float) -> Spectrum | None:
+    dt = 1 / (16 * frequency)
+    return Spectrum.of(shape(np.arange(start, stop, dt)), dt)
+
+
+def _ramp(t: Array, length: float) -> Array:
+    """Rises as a half cosine from 0 at time zero to 1 at `length`."""
+    fraction = np.clip(t / length, 0, 1) if length else t >= 0
+    return np.asarray(np.sin(np.pi / 2 * fraction) ** 2)
+
+
+def _taper(t: Array, duration: float, length: float) -> Array:
+    return np.asarray(_ramp(t, length) * _ramp(duration - t, length))

@@ -1,0 +1,38 @@
+"""The devices that wavesim runs on, and the choice between them."""
+
+from importlib.util import find_spec
+
+from wavesim.backends import cpu, host
+from wavesim.backends.base import Backend, Unavailable
+from wavesim.errors import ScenarioError
+
+NAMES = ("auto", "cuda", "cpu")
+
+
+def load(name: str) -> Backend:
+    """The back end "cuda" or "cpu". Raises `Unavailable`."""
+    if name == "cpu":
+        return cpu.Cpu()
+    if find_spec("cupy") is None:
+        raise Unavailable(host.why_no_cupy())
+    try:
+        from wavesim.backends.cuda import Cuda
+
+        return Cuda()
+    except Exception as error:  # a broken CUDA installation raises all sorts
+        raise Unavailable(host.why_cupy_fails(error)) from error
+
+
+def choose(name: str) -> tuple[Backend, str]:
+    """The back end to use, and the reason."""
+    if name not in NAMES:
+        raise ScenarioError(f"--backend: {name!r} is not one of {', '.join(NAMES)}")
+    try:
+        if name != "auto":
+            return load(name), "as asked"
+        try:
+            return load("cuda"), "a GPU is available"
+        except Unavailable as why:
+            return load("cpu"), str(why)
+    except Unavailable as why:
+        raise ScenarioError(f"--backend {name}: {why}") from why

@@ -1,0 +1,52 @@
+"""What the rest of wavesim asks of a device."""
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import Protocol
+
+from wavesim.arrays import Array, DeviceArray
+from wavesim.kernels.program import Program
+
+
+class Unavailable(Exception):
+    """A back end cannot run here. The message gives the cause and the remedy."""
+
+
+class Kernels(Protocol):
+    """A compiled program. Arguments are the C structs of `common.h`, as 64-bit words."""
+
+    def run_steps(self, arrays: Array, steps: int) -> None:
+        """`arrays` has two rows: the argument of even steps, and that of odd ones."""
+
+    def multiply(self, product: Array, entries: int) -> None: ...
+
+
+class Channel(Protocol):
+    """A fixed buffer through which device arrays reach the host."""
+
+    def send(self, array: DeviceArray, start: int) -> Callable[[], Array]:
+        """Copies `array` as it is now to the buffer's bytes from `start` on.
+
+        Calling the result, from any thread, waits for those bytes and returns them.
+        """
+
+
+class Backend(Protocol):
+    """Work given to a back end runs in order, but perhaps only after the call has returned."""
+
+    name: str
+    device: str
+    vector_bytes: int
+    xp: ModuleType  # NumPy or CuPy
+    failures: tuple[type[Exception], ...]  # what the device raises when it breaks down
+
+    def free_memory(self) -> int: ...
+
+    def address(self, array: DeviceArray) -> int: ...
+
+    def compile(self, program: Program) -> Kernels: ...
+
+    def channel(self, size: int) -> Channel: ...
+
+    def fence(self) -> Callable[[], None]:
+        """Calling the result waits for the work that has been given so far."""

@@ -1,0 +1,67 @@
+"""The CPU back end: NumPy arrays, and C on all cores."""
+
+import ctypes
+from collections.abc import Callable
+from types import ModuleType
+
+import numpy as np
+
+from wavesim.arrays import Array
+from wavesim.backends import compiler, host
+from wavesim.kernels import emitter
+from wavesim.kernels.program import Program
+from wavesim.quantities import plural
+
+_CELLS_PER_THREAD = 20_000  # with fewer, meeting after each step costs more than it saves
+_CACHE_BYTES = 384 << 10  # what a tile may take of a core's second-level cache
+
+
+class Cpu:
+    name = "cpu"
+    vector_bytes = 32
+    xp: ModuleType = np
+    failures: tuple[type[Exception], ...] = (MemoryError,)
+
+    def __init__(self) -> None:
+        self._compiler, self._cores = compiler.find(), host.cores()
+        self.device = f"{host.processor()[0]}, {plural(self._cores, 'core')}"
+
+    def free_memory(self) -> int:
+        return host.free_memory()
+
+    def address(self, array: Array) -> int:
+        return array.ctypes.data
+
+    def compile(self, program: Program) -> "_Kernels":
+        layout = program.layout
+        column = (layout.grid.order + 3) * layout.cells[-1] * layout.dtype.itemsize
+        source = emitter.source(program, "cpu", {"TILE_ROWS": max(_CACHE_BYTES // column, 8)})
+        threads = min(self._cores, layout.grid.cells // _CELLS_PER_THREAD + 1)
+        return _Kernels(compiler.library(self._compiler, source), threads)
+
+    def channel(self, size: int) -> "_Channel":
+        return _Channel(size)
+
+    def fence(self) -> Callable[[], None]:
+        return lambda: None
+
+
+class _Kernels:
+    def __init__(self, library: ctypes.CDLL, threads: int) -> None:
+        self._library, self._threads = library, threads
+
+    def run_steps(self, arrays: Array, steps: int) -> None:
+        self._library.run_steps(arrays.tobytes(), steps, self._threads)
+
+    def multiply(self, product: Array, entries: int) -> None:
+        self._library.multiply(product.tobytes())
+
+
+class _Channel:
+    def __init__(self, size: int) -> None:
+        self._buffer = np.empty(size, np.uint8)
+
+    def send(self, array: Array, start: int) -> Callable[[], Array]:
+        copy = self._buffer[start : start + array.nbytes]
+        copy.view(array.dtype).reshape(array.shape)[...] = array
+        return lambda: copy

@@ -1,0 +1,70 @@
+"""What this machine has: cores, memory, a processor and perhaps an NVIDIA driver."""
+
+import ctypes
+import math
+import os
+import platform
+import re
+from pathlib import Path
+
+
+def cores() -> int:
+    """Those that this process may use, and no more than OMP_NUM_THREADS."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    limits = [count or 1]
+    if quota := re.fullmatch(r"(\d+) (\d+)", _read("/sys/fs/cgroup/cpu.max")):
+        limits.append(math.ceil(int(quota[1]) / int(quota[2])))
+    if asked := re.match(r"[1-9]\d*", os.environ.get("OMP_NUM_THREADS", "")):
+        limits.append(int(asked[0]))
+    return min(limits)
+
+
+def free_memory() -> int:
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    if available := re.search(r"MemAvailable: *(\d+)", _read("/proc/meminfo")):
+        limits.append(1024 * int(available[1]))
+    if (container := _read("/sys/fs/cgroup/memory.max")).isdigit():
+        limits.append(int(container))
+    return min(limits)
+
+
+def processor() -> tuple[str, str]:
+    """Its name, and the instruction sets that it has."""
+    text = _read("/proc/cpuinfo", 1 << 13)
+    name = re.search(r"^model name\s*: (.*)", text, re.MULTILINE)
+    features = re.search(r"^(?:flags|Features)\s*: (.*)", text, re.MULTILINE)
+    return name[1] if name else platform.machine(), features[1] if features else platform.node()
+
+
+def cuda_extra() -> str | None:
+    """The extra whose CuPy fits the NVIDIA driver, if there is one."""
+    version = ctypes.c_int()
+    try:
+        ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
+    except OSError:
+        return None
+    return "cuda13" if version.value >= 13000 else "cuda12"
+
+
+def why_no_cupy() -> str:
+    if extra := cuda_extra():
+        return f"CuPy is not installed; in wavesim's folder, run pip install '.[{extra}]'"
+    return "no NVIDIA driver was found"
+
+
+def why_cupy_fails(error: Exception) -> str:
+    cause = next((line for line in str(error).splitlines() if line.strip("= ")), repr(error))
+    if extra := cuda_extra():
+        return (
+            f"CuPy cannot run a kernel ({cause}); check nvidia-smi and CUDA_VISIBLE_DEVICES, "
+            f"or get the CUDA libraries with pip install '.[{extra}]' in wavesim's folder"
+        )
+    return f"CuPy is installed but no NVIDIA driver was found ({cause}); install one"
+
+
+def _read(path: str, limit: int = -1) -> str:
+    try:
+        with Path(path).open() as file:
+            return file.read(limit).strip()
+    except OSError:
+        return ""

@@ -1,0 +1,92 @@
+// The CPU skeleton: each thread owns a box of the grid, and all meet after every stage.
+// Plain threads serve in place of OpenMP, which some compilers lack.
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+
+typedef struct {
+  int start[3], stop[3];
+} Box;
+
+typedef struct {
+  const Arrays *arrays;  // for even steps and for odd ones
+  int steps;
+  atomic_int threads, next_thread;
+  atomic_long arrivals;
+} Job;
+
+INLINE int least(const int a, const int b) { return a < b ? a : b; }
+
+// Rows go in tiles of TILE_ROWS, so that the planes a 3D stencil spans stay in the cache.
+#define SWEEP(number)                                                                     \
+  static void sweep##number(const Arrays *arrays, const Box box, const int step) {        \
+    const Arrays a = *arrays;                                                             \
+    for (int tile = box.start[1]; tile < box.stop[1]; tile += TILE_ROWS)                  \
+      for (int i0 = box.start[0]; i0 < box.stop[0]; i0++)                                 \
+        for (int i1 = tile; i1 < least(tile + TILE_ROWS, box.stop[1]); i1++) {            \
+          const int interior = i0 >= INTERIOR_START0 && i0 < INTERIOR_STOP0 &&            \
+                               i1 >= INTERIOR_START1 && i1 < INTERIOR_STOP1;              \
+          const int stop = interior ? least(INTERIOR_STOP2, box.stop[2]) : 0;             \
+          for (int i2 = box.start[2]; i2 < box.stop[2];) {                                \
+            if (i2 >= INTERIOR_START2 && i2 < stop) {                                     \
+              for (; i2 < stop; i2 += LANES) stage##number(a, i0, i1, i2, step, 0);       \
+            } else {                                                                      \
+              stage##number(a, i0, i1, i2, step, 1);                                      \
+              i2 += LANES;                                                                \
+            }                                                                             \
+          }                                                                               \
+        }                                                                                 \
+  }
+
+EACH_STAGE(SWEEP)
+
+// The grid is cut along its slowest axis that has work for every thread.
+static Box share(const int thread, const int threads) {
+  Box box = {{0, 0, 0}, {CELLS0, CELLS1, CELLS2}};
+  const int axis = CELLS0 >= 2 * threads ? 0 : CELLS1 >= 2 * threads ? 1 : 2;
+  const int unit = axis == 2 ? LANES : 1, cells = box.stop[axis];
+  const offset units = (cells + unit - 1) / unit;
+  box.start[axis] = units * thread / threads * unit;
+  box.stop[axis] = least(units * (thread + 1) / threads * unit, cells);
+  return box;
+}
+
+static void meet(Job *job, const long arrivals) {
+  job->arrivals++;
+  for (long spins = 0; job->arrivals < arrivals; spins++)
+    if (spins > 2000) sched_yield();
+}
+
+static void *work(void *argument) {
+  Job *job = argument;
+  while (!job->threads) sched_yield();
+  const int threads = job->threads;
+  const Box box = share(job->next_thread++, threads);
+  const unsigned long mode = flush_denormals();
+  long arrivals = 0;
+#define RUN(number) sweep##number(job->arrays + step % 2, box, step), meet(job, arrivals += threads);
+  for (int step = 0; step < job->steps; step++) {
+    EACH_STAGE(RUN)
+  }
+  restore_mode(mode);
+  return 0;
+}
+
+// Makes do with fewer threads if the system gives fewer. The bits do not depend on their number.
+void run_steps(const Arrays *arrays, const int steps, const int threads) {
+  Job job = {arrays, steps};
+  pthread_t helpers[threads];
+  int started = 0;
+  while (started < threads - 1 && !pthread_create(helpers + started, 0, work, &job)) started++;
+  job.threads = started + 1;
+  work(&job);
+  while (started--) pthread_join(helpers[started], 0);
+}
+
+void multiply(const Product *p) {
+  const unsigned long mode = flush_denormals();
+  for (offset n = 0; n < p->count; n++)
+    for (offset row = 0; row < p->rows; row++) multiply_row(*p, n, row);
+  restore_mode(mode);
+}

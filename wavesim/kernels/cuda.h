@@ -1,0 +1,32 @@
+// A GPU thread's vector: 16 bytes, the widest that one instruction loads.
+
+#define INLINE __device__ __forceinline__
+#define ALIGNED(bytes) __align__(bytes)
+
+struct ALIGNED(16) Vec {
+  real lanes[LANES];
+  INLINE real operator[](const int lane) const { return lanes[lane]; }
+};
+
+#define FROM_LANES(expression)                                                \
+  Vec result;                                                                 \
+  _Pragma("unroll") for (int lane = 0; lane < LANES; lane++) result.lanes[lane] = expression; \
+  return result
+
+INLINE Vec splat(const real value) { FROM_LANES(value); }
+INLINE Vec operator+(const Vec a, const Vec b) { FROM_LANES(a[lane] + b[lane]); }
+INLINE Vec operator-(const Vec a, const Vec b) { FROM_LANES(a[lane] - b[lane]); }
+INLINE Vec operator*(const Vec a, const Vec b) { FROM_LANES(a[lane] * b[lane]); }
+INLINE Vec fused(const Vec a, const Vec b, const Vec c) { FROM_LANES(fma(a[lane], b[lane], c[lane])); }
+
+INLINE Vec load(const real *address) { return *(const Vec *)address; }
+INLINE void store(real *address, const Vec value) { *(Vec *)address = value; }
+
+// Picks lanes from two aligned loads, which the compiler shares among a stencil's neighbours.
+INLINE Vec load_shifted(const real *address, const int shift) {
+  const int skip = shift & (LANES - 1);
+  const Vec low = load(address + shift - skip), high = skip ? load(address + shift - skip + LANES) : low;
+  FROM_LANES(lane + skip < LANES ? low[(lane + skip) % LANES] : high[(lane + skip) % LANES]);
+}
+
+INLINE int count_bits(const unsigned bits) { return __popc(bits); }

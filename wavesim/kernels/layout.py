@@ -1,0 +1,139 @@
+"""Where each cell lies in memory."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from wavesim.arrays import Array, DeviceArray, along, round_up
+from wavesim.physics.grid import Face, Grid
+
+ROW_ALIGNMENT = 32  # in values: rows start on a cache line
+MARK_VECTORS = 32  # the vectors that one entry of the marks table covers
+
+
+@dataclass(frozen=True)
+class Image:
+    """Cells `first` to `last` of an axis reappear in its halo, at pivot + direction × cell."""
+
+    first: int
+    last: int
+    pivot: int
+    direction: int
+    sign: int
+
+
+@dataclass(frozen=True)
+class Slab:
+    """The two absorbing layers of one axis, stored side by side without the `gap` between."""
+
+    low: int  # cells before this one are stored,
+    high: int  # and so are this one and those after it
+    shape: tuple[int, ...]
+
+    @property
+    def gap(self) -> int:
+        return self.high - self.low
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A field is one flat array: its cells, in a halo as wide as the stencil's radius.
+
+    Kernels work on vectors of `lanes` cells along the last axis, each aligned in memory.
+    """
+
+    grid: Grid
+    dtype: np.dtype
+    lanes: int
+
+    @cached_property
+    def cells(self) -> tuple[int, ...]:
+        return tuple(axis.cells for axis in self.grid.axes)
+
+    @cached_property
+    def _padded(self) -> tuple[int, ...]:
+        halo = 2 * self.grid.radius
+        row = round_up(round_up(self.cells[-1], self.lanes) + halo, ROW_ALIGNMENT)
+        return (*(count + halo for count in self.cells[:-1]), row)
+
+    @cached_property
+    def strides(self) -> tuple[int, ...]:
+        return strides_of(self._padded)
+
+    @property
+    def origin(self) -> int:
+        """The offset of the first cell."""
+        return ROW_ALIGNMENT + self.grid.radius * sum(self.strides[:-1])
+
+    @property
+    def size(self) -> int:
+        return math.prod(self._padded) + 2 * ROW_ALIGNMENT
+
+    @property
+    def marks(self) -> int:
+        """The length of the marks table."""
+        return self.size // (self.lanes * MARK_VECTORS) + 1
+
+    def offsets(self, cell: Array) -> Array:
+        """Of cells given as (axis, entry)."""
+        return np.asarray(self.origin + np.array(self.strides, np.int64) @ cell)
+
+    def with_halo(self, flat: DeviceArray) -> DeviceArray:
+        start = ROW_ALIGNMENT - self.grid.radius
+        return flat[start : start + math.prod(self._padded)].reshape(self._padded)
+
+    def cells_of(self, flat: DeviceArray) -> DeviceArray:
+        radius = self.grid.radius
+        return self.with_halo(flat)[tuple(slice(radius, radius + n) for n in self.cells)]
+
+    def nodes_of(self, flat: DeviceArray) -> DeviceArray:
+        window = (slice(a.layers[0], a.layers[0] + a.nodes) for a in self.grid.axes)
+        return self.cells_of(flat)[tuple(window)]
+
+    def slab(self, axis: int) -> Slab:
+        """On the last axis a slab is widened to whole vectors."""
+        before, after = self.grid.axes[axis].layers
+        shape = [*self.cells[:-1], round_up(self.cells[-1], self.lanes)]
+        unit = self.lanes if axis == len(shape) - 1 else 1
+        high = (self.cells[axis] - after) // unit * unit if after else shape[axis]
+        low = min(round_up(before, unit), high)
+        shape[axis] -= high - low
+        return Slab(low, high, tuple(shape))
+
+    def layers_of(self, memory: DeviceArray, axis: int) -> dict[str, DeviceArray]:
+        """The parts of a slab that lie in its layers. Their shapes do not depend on `lanes`."""
+        before, after = self.grid.axes[axis].layers
+        end = self.cells[axis] - self.slab(axis).gap
+        memory = memory[..., : self.cells[-1]]
+        parts = {"min": slice(0, before), "max": slice(end - after, end)}
+        return {side: memory[along(axis, s)] for side, s in parts.items() if s.stop > s.start}
+
+    def images(self, axis: int, signs: Mapping[Face, int]) -> list[Image]:
+        """What fills the halo of an axis. Behind an absorbing layer it stays zero."""
+        count, radius = self.cells[axis], self.grid.radius
+        low, high = self.grid.axes[axis].faces
+        if low == "periodic":
+            return [
+                Image(0, radius - 1, count, 1, 1),
+                Image(count - radius, count - 1, -count, 1, 1),
+            ]
+        mirrors = [(low, 1, 0), (high, count - 1 - radius, 2 * (count - 1))]
+        return [
+            Image(first, first + radius - 1, pivot, -1, signs[face])
+            for face, first, pivot in mirrors
+            if face != "absorbing"
+        ]
+
+    def interior(self, axis: int) -> range:
+        """The cells that are in no layer and have no image; on the last axis, whole vectors."""
+        unit = self.lanes if axis == len(self.cells) - 1 else 1
+        low, high = (layer or self.grid.radius + 1 for layer in self.grid.axes[axis].layers)
+        start = round_up(low, unit)
+        return range(start, max(start, (self.cells[axis] - high) // unit * unit))
+
+
+def strides_of(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))

@@ -1,0 +1,64 @@
+"""An equation on a layout: everything that decides the text of its kernels."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+from wavesim.arrays import round_up
+from wavesim.kernels.layout import Layout
+from wavesim.physics import absorbing
+from wavesim.physics.terms import Derivative, Equation
+
+
+@dataclass(frozen=True)
+class Program:
+    equation: Equation
+    layout: Layout
+    uniform: frozenset[str]  # the coefficients that are one number
+
+    def axis_of(self, derivative: Derivative) -> int:
+        return self.layout.grid.names.index(derivative.axis)
+
+    def filters(self, derivative: Derivative) -> list[absorbing.Filter]:
+        absorbs = any(self.layout.grid.axes[self.axis_of(derivative)].layers)
+        return absorbing.stretch(derivative) if absorbs else []
+
+    @cached_property
+    def memories(self) -> dict[str, int]:
+        """The absorbing layers' memory variables, with the axis of each."""
+        return {
+            each.memory: self.axis_of(derivative)
+            for derivative in self.equation.derivatives
+            for each in self.filters(derivative)
+        }
+
+    @cached_property
+    def profiles(self) -> dict[int, str]:
+        """The name of each absorbing axis's table of filter constants."""
+        return {axis: f"{self.layout.grid.names[axis]}_profiles" for axis in self.memories.values()}
+
+    @cached_property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of all arrays that stay on the device from shot to shot."""
+        layout, equation = self.layout, self.equation
+        return {
+            **dict.fromkeys(equation.fields, (layout.size,)),
+            **{c: (1 if c in self.uniform else layout.size,) for c in equation.coefficients},
+            **{name: layout.slab(axis).shape for name, axis in self.memories.items()},
+            **{
+                name: (3, round_up(layout.cells[axis], layout.lanes))
+                for axis, name in self.profiles.items()
+            },
+        }
+
+    def bytes_of(self, *names: str) -> int:
+        return self.layout.dtype.itemsize * sum(math.prod(self.shapes[name]) for name in names)
+
+    @property
+    def state(self) -> list[str]:
+        """The arrays that a step changes."""
+        return [*self.equation.fields, *self.memories]
+
+    @property
+    def bytes(self) -> int:
+        return self.bytes_of(*self.shapes)

@@ -1,0 +1,1 @@
+"""Steppers hold a state on a device and move it through time."""

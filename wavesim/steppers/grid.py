@@ -1,0 +1,156 @@
+"""Steps a finite-difference equation, on any back end."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from wavesim.arrays import Array, DeviceArray, along, pieces
+from wavesim.backends.base import Backend
+from wavesim.kernels.program import Program
+from wavesim.steppers.base import Recorded
+from wavesim.steppers.coupling import Coupling, Receivers, Sources
+
+Survey = Callable[[int], tuple[Sequence[Sources], Sequence[Receivers]]]
+
+_ALIGNMENT = 128  # bytes
+
+
+class GridStepper:
+    """One shot at a time. The model and the fields stay on the device throughout."""
+
+    shots: range
+    step: int
+    longest_burst: int
+    _arguments: Array
+
+    def __init__(
+        self,
+        backend: Backend,
+        program: Program,
+        coefficients: Mapping[str, Array],
+        profiles: Mapping[int, Array],
+        initial: Mapping[str, Array],
+        survey: Survey,
+    ) -> None:
+        self._backend, self._program, self._layout = backend, program, program.layout
+        self._initial, self._survey = initial, survey
+        self._kernels = backend.compile(program)
+        self._arrays = {name: self._zeros(shape) for name, shape in program.shapes.items()}
+        self._swaps = {u.field: u.into for u in program.equation.updates if u.into}
+        for axis, name in program.profiles.items():
+            self._upload(self._arrays[name][:, : self._layout.cells[axis]], profiles[axis])
+        for name, values in coefficients.items():
+            if name in program.uniform:
+                self._arrays[name].fill(values.item())
+            else:
+                self._upload(self._layout.nodes_of(self._arrays[name]), values)
+                self._extend_into_layers(self._arrays[name])
+
+    def start(self, shots: range) -> None:
+        self._reset(shots, 0)
+        if self._initial:
+            self._start_at_rest()
+        self._coupling.record_start(self._arrays)
+
+    def restore(self, shots: range, step: int, state: Mapping[str, Array]) -> None:
+        self._reset(shots, step)
+        for name, part in self.state().items():
+            self._upload(part, state[name])
+        for name in self._program.equation.fields:
+            self._fill_halo(self._arrays[name])
+
+    def advance(self, to: int) -> None:
+        self._coupling.clear()
+        while count := min(to - self.step, self._coupling.chunk):
+            self._coupling.drive(self.step, count)
+            self._kernels.run_steps(self._arguments, count)
+            self._coupling.record(self.step, count)
+            self.step += count
+            if count % 2:
+                self._arrays, self._arguments = self._swapped(), self._arguments[::-1].copy()
+
+    def field(self, name: str) -> DeviceArray:
+        return self._layout.nodes_of(self._arrays[name])[None]
+
+    def traces(self) -> list[Recorded]:
+        return self._coupling.traces()
+
+    def state(self) -> dict[str, DeviceArray]:
+        fields = self._program.equation.fields
+        parts = {name: self._layout.cells_of(self._arrays[name]) for name in fields}
+        for name, axis in self._program.memories.items():
+            for side, layer in self._layout.layers_of(self._arrays[name], axis).items():
+                parts[f"{name}_{side}"] = layer
+        return {name: part[None] for name, part in parts.items()}
+
+    def is_finite(self) -> bool:
+        with np.errstate(over="ignore", invalid="ignore"):  # a sum needs no second array
+            return all(math.isfinite(self._arrays[name].sum()) for name in self._program.state)
+
+    def _reset(self, shots: range, step: int) -> None:
+        (shot,) = self.shots = shots
+        self.step = step
+        for name in self._program.state:
+            self._arrays[name].fill(0)
+        self._coupling = Coupling(self._backend, self._kernels, self._program, *self._survey(shot))
+        self.longest_burst = self._coupling.longest_burst
+        self._arguments = np.array(
+            [
+                [*map(self._backend.address, arrays.values()), *self._coupling.arguments]
+                for arrays in (self._arrays, self._swapped())
+            ],
+            np.uint64,
+        )
+
+    def _swapped(self) -> dict[str, DeviceArray]:
+        """The arrays under the names that they have after one more step."""
+        other = self._swaps | {into: field for field, into in self._swaps.items()}
+        return {name: self._arrays[other.get(name, name)] for name in self._arrays}
+
+    def _start_at_rest(self) -> None:
+        """At rest, the level before zero equals the one after: f + L f / 2.
+
+        An undriven step from two equal levels gives f + L f.
+        """
+        for name, values in self._initial.items():
+            self._upload(self._layout.nodes_of(self._arrays[name]), values)
+            self._fill_halo(self._arrays[name])
+            self._arrays[self._swaps[name]][...] = self._arrays[name]
+        self._kernels.run_steps(self._arguments, 1)
+        for name, before in self._swaps.items():
+            self._arrays[before] += self._arrays[name]
+            self._arrays[before] *= 0.5
+        for name in self._program.memories:
+            self._arrays[name].fill(0)
+
+    def _fill_halo(self, flat: DeviceArray) -> None:
+        """Does for a field from the host what the kernels do for their own values."""
+        whole, radius = self._layout.with_halo(flat), self._layout.grid.radius
+        for axis in range(whole.ndim):
+            for image in self._layout.images(axis, self._program.equation.image_signs):
+                if image.sign < 0:  # a field that is odd about a face is zero on it
+                    whole[along(axis, radius + image.pivot // 2)] = 0
+                ends = (image.pivot + image.direction * cell for cell in (image.first, image.last))
+                start = radius + min(ends)
+                cells = whole[along(axis, slice(radius + image.first, radius + image.last + 1))]
+                copy = image.sign * cells[along(axis, slice(None, None, image.direction))]
+                whole[along(axis, slice(start, start + radius))] = copy
+
+    def _extend_into_layers(self, flat: DeviceArray) -> None:
+        cells = self._layout.cells_of(flat)
+        for number, axis in enumerate(self._layout.grid.axes):
+            first, last = axis.layers[0], axis.layers[0] + axis.nodes - 1
+            for layer, node in (slice(first), first), (slice(last + 1, None), last):
+                cells[along(number, layer)] = cells[along(number, slice(node, node + 1))].copy()
+
+    def _zeros(self, shape: tuple[int, ...]) -> DeviceArray:
+        size, itemsize = math.prod(shape), self._layout.dtype.itemsize
+        spare = self._backend.xp.zeros(size + _ALIGNMENT // itemsize, self._layout.dtype)
+        start = -self._backend.address(spare) % _ALIGNMENT // itemsize
+        return spare[start : start + size].reshape(shape)
+
+    def _upload(self, target: DeviceArray, values: Array) -> None:
+        values = np.broadcast_to(values, target.shape)
+        for piece in pieces(target):
+            target[piece] = self._backend.xp.asarray(values[piece].astype(target.dtype, copy=False))

@@ -1,0 +1,1 @@
+"""What is taken from a stepper between bursts of steps."""

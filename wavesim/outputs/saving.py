@@ -1,0 +1,96 @@
+"""Makes progress permanent: moves `steps_done`, and takes checkpoints."""
+
+import time
+
+import numpy as np
+
+from wavesim.errors import RunError
+from wavesim.outputs.base import NEVER
+from wavesim.steppers.base import Stepper
+from wavesim.store.checkpoints import Checkpoints
+from wavesim.store.contents import STEPS_DONE, Store
+from wavesim.store.writer import Writer
+
+_COMMIT_SECONDS = 1.0
+_LEAST_SECONDS = 30.0  # between checkpoints by the clock
+_PATIENCE = 25  # steps get this many times as long as a checkpoint took
+_ASSUMED_RATE = 5e8  # bytes a second, until one has been timed
+
+
+def mark_done(store: Store, shots: range, step: int) -> None:
+    steps = np.full(len(shots), step, np.int64)
+    store.write(STEPS_DONE, shots.start * steps.itemsize, steps)
+    store.sync()
+
+
+class Saving:
+    """It must fire after the other outputs, since it vouches for them."""
+
+    def __init__(
+        self,
+        writer: Writer,
+        store: Store,
+        checkpoints: Checkpoints | None,
+        state_bytes: int,
+        every_steps: int | None,
+        every_wall: float | None,
+    ) -> None:
+        self._writer, self._store, self._checkpoints = writer, store, checkpoints
+        self._every_steps, self._every_wall = every_steps if checkpoints else None, every_wall
+        self._cost = state_bytes / _ASSUMED_RATE
+        self._committed_at = self._saved_at = time.monotonic()
+        self._saved: tuple[range, int] | None = None
+        self._finite_at = 0
+
+    def begin(self, stepper: Stepper) -> None:
+        """For a stepper that has just started, or been restored from its checkpoint."""
+        self._finite_at = stepper.step
+        self._saved = stepper.shots, stepper.step
+
+    def next_due(self, stepper: Stepper) -> int:
+        every = self._every_steps
+        return (stepper.step // every + 1) * every if every else NEVER
+
+    def fire(self, stepper: Stepper) -> None:
+        now = time.monotonic()
+        if self._every_steps:
+            due = stepper.step % self._every_steps == 0
+        else:
+            wait = self._every_wall or max(_LEAST_SECONDS, _PATIENCE * self._cost)
+            due = self._checkpoints is not None and now - self._saved_at >= wait
+        if due or (now - self._committed_at >= _COMMIT_SECONDS and not self._writer.syncing):
+            self.commit(stepper, checkpoint=due)
+
+    def commit(self, stepper: Stepper, *, checkpoint: bool) -> None:
+        shots, step, started = stepper.shots, stepper.step, time.monotonic()
+        self._check_finite(stepper)
+        finish = None
+        if checkpoint and self._checkpoints and self._saved != (shots, step):
+            self._writer.wait()  # for the last one, which tidies the folder as it ends
+            finish = self._checkpoints.save(self._writer, shots, step, stepper.state())
+            self._saved, self._saved_at = (shots, step), time.monotonic()
+
+        def job() -> None:
+            self._store.sync()
+            if finish:
+                finish()
+                self._cost = time.monotonic() - started
+            mark_done(self._store, shots, step)
+
+        self._writer.afterwards(job)
+        self._committed_at = time.monotonic()
+
+    def forget(self, shots: range) -> None:
+        """Drops the checkpoints of shots whose end has been committed."""
+        if checkpoints := self._checkpoints:
+            self._writer.afterwards(lambda: checkpoints.remove(shots))
+        self._saved_at = time.monotonic()
+
+    def _check_finite(self, stepper: Stepper) -> None:
+        if not stepper.is_finite():
+            raise RunError(
+                f"the field of shot {stepper.shots.start} blew up between step {self._finite_at} "
+                f"and step {stepper.step}. The likely cause is a time step too near its limit, or "
+                "amplitudes too large for the precision; lower time.dt or the amplitudes"
+            )
+        self._finite_at = stepper.step

@@ -1,0 +1,61 @@
+"""A description of all that a result holds, complete before the first step."""
+
+import math
+import posixpath
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from wavesim.arrays import Array
+
+STEPS_DONE = "steps_done"
+
+
+@dataclass(frozen=True)
+class Variable:
+    dims: tuple[str, ...]
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    units: str
+    values: Array | None  # None if the run fills it
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+class Contents(dict[str, Variable]):
+    """Variables by path. Each dimension has a scale: the variable of its name in the same group."""
+
+    def __init__(self, shots: int) -> None:
+        self.add_scale("shot", np.arange(shots))
+        self.add(STEPS_DONE, ("shot",), np.full(shots, -1, np.int64))
+
+    def add(self, path: str, dims: tuple[str, ...], values: Array, units: str = "") -> None:
+        self[path] = Variable(dims, values.shape, values.dtype, units, values)
+
+    def add_scale(self, path: str, values: Array, units: str = "") -> None:
+        self.add(path, (posixpath.basename(path),), values, units)
+
+    def reserve(self, path: str, dims: tuple[str, ...], dtype: np.dtype, units: str) -> None:
+        shape = tuple(self[sibling(path, dim)].shape[0] for dim in dims)
+        self[path] = Variable(dims, shape, dtype, units, None)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(variable.nbytes for variable in self.values())
+
+
+class Store(Protocol):
+    """Holds the variables of some `Contents`, each as one run of bytes in C order."""
+
+    def write(self, path: str, start: int, data: Array) -> None:
+        """Puts the bytes `data` at byte `start` of a variable. Any thread may call it."""
+
+    def sync(self) -> None:
+        """Returns when what was written would survive a power cut."""
+
+
+def sibling(path: str, name: str) -> str:
+    return posixpath.join(posixpath.dirname(path), name)

@@ -1,0 +1,128 @@
+"""The run folder: which files in it are wavesim's, and who may write there."""
+
+import errno
+import fcntl
+import re
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from wavesim.errors import ScenarioError
+from wavesim.quantities import size
+from wavesim.store import checkpoints, durable
+
+FIGURE = re.compile(r"(snapshots|frame|traces)_.+_shot\d+(_step\d+)?\.png")
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.result, self.scenario = path / "result.h5", path / "scenario.toml"
+        self.log, self.timing = path / "run.log", path / "timing.json"
+        self.checkpoints, self.plots = path / "checkpoints", path / "plots"
+        self._lock = path / "run.lock"  # not result.h5, which other programs lock as they read
+
+    @classmethod
+    def holding(cls, path: Path) -> "RunFolder":
+        """The folder of an existing run, named as such or by its result file."""
+        folder = cls(path.parent if path.name == "result.h5" else path)
+        if not folder.result.is_file():
+            raise ScenarioError(f"{folder.path} holds no result.h5; name the folder of a run")
+        return folder
+
+    def check_vacant(self, overwrite: bool) -> None:
+        """Refuses a folder in which a new run would destroy something unasked."""
+        if not self.path.exists():
+            return
+        if not self.path.is_dir():
+            raise ScenarioError(f"{self.path} is a file; give -o a folder")
+        ours = list(self._own_files())
+        if ours and not self._lock.exists():
+            raise ScenarioError(
+                f"{ours[0]} would be overwritten, and no run in {self.path} made it; "
+                "choose another folder with -o"
+            )
+        if overwrite:
+            return
+        if self.result.exists():
+            raise ScenarioError(
+                f"{self.path} already holds a run; continue it with --resume, "
+                "replace it with --overwrite, or choose another folder with -o"
+            )
+        if not self._lock.exists() and (other := next(self.path.iterdir(), None)):
+            raise ScenarioError(
+                f"{self.path} holds other files, such as {other.name}; choose another folder "
+                "with -o, or add --overwrite to write beside them"
+            )
+
+    def check_room(self, needed: int, reclaimed: bool = False) -> None:
+        """`reclaimed` counts the room that `clear` would make."""
+        place = self.path.absolute()
+        free = shutil.disk_usage(next(p for p in (place, *place.parents) if p.exists())).free
+        if reclaimed:
+            free += sum(path.stat().st_size for path in self._own_files())
+        if needed > free:
+            raise ScenarioError(
+                f"{self.path}: the run needs {size(needed)} of disk, and {size(free)} is free; "
+                "take fewer snapshots, give them a stride or a window, or use another disk"
+            )
+
+    def is_running(self) -> bool:
+        if not self._lock.exists():
+            return False
+        with self._lock.open("rb") as file:
+            return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+
+    def check_idle(self) -> None:
+        if self.is_running():
+            raise self._in_use()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system drops the lock when its process ends, so none is ever stale."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with self._lock.open("ab") as file:
+            # More than one try, since `is_running` holds it for an instant.
+            for _ in range(5):
+                if _try_lock(file.fileno(), fcntl.LOCK_EX):
+                    break
+                time.sleep(0.02)
+            else:
+                raise self._in_use()
+            yield
+
+    def clear(self) -> None:
+        for path in list(self._own_files()):
+            path.unlink()
+        for folder in self.checkpoints, self.plots:
+            with suppress(OSError):
+                folder.rmdir()
+
+    def _in_use(self) -> ScenarioError:
+        return ScenarioError(
+            f"{self.path} is in use by another wavesim process; "
+            "wait for it, or choose another folder with -o"
+        )
+
+    def _own_files(self) -> Iterator[Path]:
+        for path in self.result, self.scenario, self.log, self.timing:
+            yield from filter(Path.exists, (path, durable.partial(path)))
+        for folder, name in (self.checkpoints, checkpoints.NAME), (self.plots, FIGURE):
+            yield from (path for path in folder.glob("*") if name.fullmatch(path.name))
+
+
+def _try_lock(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except OSError as error:
+        if error.errno in (errno.EAGAIN, errno.EACCES):
+            return False
+        if error.errno not in (
+            errno.ENOSYS,
+            errno.ENOLCK,
+            errno.ENOTSUP,
+        ):  # a file system without locks
+            raise
+    return True

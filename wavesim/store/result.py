@@ -1,0 +1,104 @@
+"""The results of a run, as users and plots read them."""
+
+import posixpath
+import tomllib
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import numpy as np
+
+from wavesim.arrays import Array
+from wavesim.store.contents import STEPS_DONE, Variable, sibling
+
+
+class Source(Protocol):
+    @property
+    def attributes(self) -> Mapping[str, Any]: ...
+
+    @property
+    def variables(self) -> Mapping[str, Variable]: ...
+
+    def read(self, path: str) -> Array:
+        """A view, of which nothing has been read yet."""
+
+
+class LazyArray:
+    """Indexing it as a NumPy array reads only that part. `numpy.asarray` reads it all."""
+
+    def __init__(self, source: Source, path: str) -> None:
+        variable = source.variables[path]
+        self._source, self._path = source, path
+        self.dims, self.shape = variable.dims, variable.shape
+        self.dtype, self.units = variable.dtype, variable.units
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def coords(self) -> dict[str, Array]:
+        """The values along each of `dims`. Traces also have x, y and z, as (shot, receiver)."""
+        paths = {name: sibling(self._path, name) for name in (*self.dims, *"zyx")}
+        known = self._source.variables
+        return {
+            name: self._source.read(path).copy() for name, path in paths.items() if path in known
+        }
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._source.read(self._path)[index].copy()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self._source.read(self._path), dtype)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        sizes = ", ".join(f"{dim}: {n}" for dim, n in zip(self.dims, self.shape, strict=True))
+        return f"<{self._path} ({sizes}) {self.dtype}>"
+
+
+class Result:
+    """A finished, running or stopped run. Samples after `steps_done` are not valid yet.
+
+    `traces`, `snapshots` and `maps` hold lazy arrays by name and then by field. `medium` holds
+    them by property, and `sources` by axis. `scenario` is the scenario as it was run.
+    """
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.scenario: dict[str, Any] = tomllib.loads(source.attributes["scenario"])
+        self.dt = float(source.attributes["dt"])
+        self.steps = int(source.attributes["steps"])
+        self.traces, self.snapshots, self.maps = map(self._outputs, ("traces", "snapshots", "maps"))
+        self.medium, self.sources = self._group("medium"), self._group("sources")
+
+    @property
+    def steps_done(self) -> Array:
+        """For each shot, the last step that is safely stored; -1 before the first."""
+        return self._source.read(STEPS_DONE).copy()
+
+    @property
+    def complete(self) -> bool:
+        return bool((self.steps_done == self.steps).all())
+
+    def __repr__(self) -> str:
+        state = "complete" if self.complete else "incomplete"
+        return f"<Result, {state}: traces {list(self.traces)}, snapshots {list(self.snapshots)}>"
+
+    def _group(self, group: str) -> dict[str, LazyArray]:
+        """Without the dimension scales."""
+        return {
+            posixpath.basename(path): LazyArray(self._source, path)
+            for path, variable in self._source.variables.items()
+            if posixpath.dirname(path) == group and variable.dims != (posixpath.basename(path),)
+        }
+
+    def _outputs(self, kind: str) -> dict[str, dict[str, LazyArray]]:
+        paths = (path for path in self._source.variables if path.startswith(f"{kind}/"))
+        return {
+            name: {
+                f: a for f, a in self._group(f"{kind}/{name}").items() if f not in ("x", "y", "z")
+            }
+            for name in sorted({path.split("/")[1] for path in paths})
+        }

@@ -1,0 +1,168 @@
+"""result.h5, which no kill can corrupt.
+
+HDF5 files die when a process is killed while their metadata changes. So h5py lays this one out
+once, with every dataset contiguous and allocated. After that only raw bytes are written, at the
+datasets' offsets, and h5py takes no part.
+"""
+
+import os
+import posixpath
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import h5py
+import numpy as np
+
+from wavesim.arrays import Array, pieces
+from wavesim.errors import ScenarioError
+from wavesim.store import durable
+from wavesim.store.contents import STEPS_DONE, Contents, Variable, sibling
+from wavesim.version import FORMAT_VERSION
+
+_PAGE = 4096
+
+
+class Reader:
+    """Reads a result while anything else happens to it.
+
+    It takes no lock and maps the data, so it never sees stale values. It keeps the file open,
+    so it stays with these bytes if another file takes the name.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.attributes: dict[str, Any] = {}
+        self.variables: dict[str, Variable] = {}
+        self.offsets: dict[str, int] = {}
+        try:
+            self._file: BinaryIO = path.open("rb", buffering=0)
+            # Through a file object, HDF5 neither locks nor shares the file with other handles.
+            with h5py.File(self._file, "r") as root:
+                self.attributes = dict(root.attrs)
+                self._check_version(path)
+                root.visititems(self._note)
+        except (OSError, KeyError, RuntimeError) as error:
+            raise ScenarioError(f"{path} cannot be read as a wavesim result: {error}") from None
+
+    def __del__(self) -> None:
+        if hasattr(self, "_file"):
+            self._file.close()
+
+    def read(self, path: str) -> Array:
+        variable = self.variables[path]
+        if variable.nbytes == 0:
+            return np.empty(variable.shape, variable.dtype)
+        return np.asarray(
+            np.memmap(self._file, variable.dtype, "r", self.offsets[path], variable.shape)
+        )
+
+    def _check_version(self, path: Path) -> None:
+        if (version := self.attributes["format_version"]) > FORMAT_VERSION:
+            raise ScenarioError(
+                f"{path} has format {version}, and this wavesim reads up to {FORMAT_VERSION}; "
+                f"use wavesim {self.attributes['wavesim_version']} or later"
+            )
+
+    def _note(self, path: str, item: Any) -> None:
+        if isinstance(item, h5py.Dataset):
+            if item.size and item.id.get_offset() is None:
+                raise OSError(f"/{path} is no longer stored contiguously; use the original file")
+            dims = tuple(dim.label for dim in item.dims)
+            self.variables[path] = Variable(
+                dims, item.shape, item.dtype, item.attrs.get("units", ""), None
+            )
+            self.offsets[path] = item.id.get_offset()
+
+
+class ResultFile:
+    """A laid-out result, open for writing."""
+
+    def __init__(self, path: Path) -> None:
+        self.reader = Reader(path)
+        self._descriptor = os.open(path, os.O_WRONLY)
+
+    def __enter__(self) -> "ResultFile":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._descriptor)
+
+    def write(self, path: str, start: int, data: Array) -> None:
+        assert 0 <= start <= self.reader.variables[path].nbytes - data.nbytes
+        durable.write_at(self._descriptor, data, self.reader.offsets[path] + start)
+
+    def sync(self) -> None:
+        os.fsync(self._descriptor)
+
+
+def create(path: Path, contents: Contents, attributes: Mapping[str, Any]) -> None:
+    with _replacing(path, contents, attributes):
+        pass
+
+
+def lengthen(path: Path, contents: Contents, attributes: Mapping[str, Any]) -> None:
+    """Replaces a result by one with room for more samples, which holds all that the old one did."""
+    old = Reader(path)
+    with _replacing(path, contents, attributes) as new:
+        new.write(STEPS_DONE, 0, old.read(STEPS_DONE))
+        for name, variable in contents.items():
+            if variable.values is None and old.variables[name].nbytes:
+                for shot in range(variable.shape[0]):
+                    start = shot * variable.nbytes // variable.shape[0]
+                    for piece in pieces(old.read(name)[shot]):
+                        data = old.read(name)[shot][piece]  # mapped anew, to keep memory flat
+                        new.write(name, start, data)
+                        start += data.nbytes
+
+
+@contextmanager
+def _replacing(
+    path: Path, contents: Contents, attributes: Mapping[str, Any]
+) -> Iterator[ResultFile]:
+    draft = durable.partial(path)
+    try:
+        _lay_out(draft, contents, attributes)
+        durable.reserve(draft)
+        with ResultFile(draft) as file:
+            for name, variable in contents.items():
+                if variable.values is not None:
+                    start = 0
+                    for piece in pieces(variable.values):
+                        data = np.ascontiguousarray(variable.values[piece])
+                        file.write(name, start, data)
+                        start += data.nbytes
+            yield file
+        durable.commit(path)
+    finally:
+        durable.discard(path)
+
+
+def _lay_out(path: Path, contents: Contents, attributes: Mapping[str, Any]) -> None:
+    options = {"alignment_threshold": _PAGE, "alignment_interval": _PAGE, "locking": False}
+    with h5py.File(path, "w", **options) as root:
+        root.attrs.update(attributes)
+        for name, variable in contents.items():
+            layout = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+            layout.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+            layout.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
+            layout.set_obj_track_times(False)  # equal runs give equal files
+            group = root.require_group(posixpath.dirname(name) or "/")
+            kind, space = h5py.h5t.py_create(variable.dtype), h5py.h5s.create_simple(variable.shape)
+            h5py.h5d.create(group.id, posixpath.basename(name).encode(), kind, space, dcpl=layout)
+            if variable.units:
+                root[name].attrs["units"] = variable.units
+            if variable.dims == (posixpath.basename(name),):
+                root[name].make_scale(*variable.dims)
+        for name, variable in contents.items():
+            for dimension, dim in zip(root[name].dims, variable.dims, strict=True):
+                dimension.label = dim
+                if not root[name].is_scale:
+                    dimension.attach_scale(root[sibling(name, dim)])
+            positions = [
+                axis
+                for axis in "zyx"
+                if sibling(name, axis) in contents and axis not in variable.dims
+            ]
+            if variable.values is None and positions:
+                root[name].attrs["coordinates"] = " ".join(positions)  # for xarray

@@ -1,0 +1,3 @@
+from wavesim.cli import main
+
+main()

@@ -1,0 +1,130 @@
+"""The Python API."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from wavesim.errors import ScenarioError
+from wavesim.quantities import parse_wall_time
+from wavesim.runner import runs
+from wavesim.runner.execute import Options
+from wavesim.runner.journal import Journal
+from wavesim.scenario import document
+from wavesim.store.folder import RunFolder
+from wavesim.store.result import Result
+from wavesim.store.result_file import Reader
+
+__all__ = ["Result", "load", "open", "resume", "run"]
+
+PathName = str | os.PathLike[str]
+
+
+def load(path: PathName) -> dict[str, Any]:
+    """The scenario in a file, as a dict shaped like the TOML, with its paths made absolute."""
+    return document.read(Path(path))
+
+
+def run(
+    scenario: PathName | Mapping[str, Any],
+    output: PathName | None = None,
+    *,
+    backend: str = "auto",
+    set: Mapping[str, Any] | Iterable[str] = (),
+    overwrite: bool = False,
+    resume: bool = False,
+    stop_after: int | None = None,
+    max_time: float | str | None = None,
+    plot: bool = True,
+    quiet: bool = False,
+) -> Result:
+    """Checks, runs and plots a scenario, given as a file or a dict.
+
+    Args:
+        output: The run folder. Without one the result lives in memory, and is not plotted.
+        backend: "auto", "cuda" or "cpu".
+        set: Overrides, as {"time.duration": 2} or ["time.duration=2"].
+        overwrite: Replace a run that is in the folder already.
+        resume: Continue a run that is in the folder already, or else start it.
+        stop_after: Stop at this step of the shot under way.
+        max_time: Stop after this long: seconds, or text such as "2h".
+        plot: Draw figures when the run is complete.
+        quiet: Print nothing but warnings.
+
+    Raises:
+        ScenarioError: The input is wrong. Nothing has been written.
+        RunError: The run failed. What it had saved is kept.
+    """
+    options = _options(backend, stop_after, max_time, quiet)
+    if overwrite and resume:
+        raise ScenarioError("--overwrite and --resume exclude each other; keep one")
+    given = document.obtain(scenario, set)
+    if output is None:
+        return runs.in_memory(given, options)
+    folder = RunFolder(Path(output))
+    if resume and folder.result.exists():
+        runs.resume(folder, given, {}, options)
+    else:
+        runs.start(given, folder, overwrite, options)
+    return _finish(folder, plot, quiet)
+
+
+def resume(
+    dir: PathName,
+    scenario: PathName | Mapping[str, Any] | None = None,
+    *,
+    duration: float | None = None,
+    steps: int | None = None,
+    backend: str = "auto",
+    stop_after: int | None = None,
+    max_time: float | str | None = None,
+    plot: bool = True,
+    quiet: bool = False,
+) -> Result:
+    """Continues a run from its newest good checkpoint. The other options are those of `run`.
+
+    Args:
+        scenario: Needed if the run's arrays were in memory or its files have moved. It must
+            describe the same run, and its arrays are checked by hash.
+        duration: Lengthen the run to this many seconds in all.
+        steps: Lengthen the run to this many steps in all.
+    """
+    options = _options(backend, stop_after, max_time, quiet)
+    length = {key: n for key, n in {"duration": duration, "steps": steps}.items() if n is not None}
+    if len(length) > 1:
+        raise ScenarioError("--duration and --steps exclude each other; keep one")
+    folder = RunFolder.holding(Path(dir))
+    runs.resume(folder, None if scenario is None else document.obtain(scenario), length, options)
+    return _finish(folder, plot, quiet)
+
+
+def open(dir: PathName) -> Result:
+    """The results in a run folder, whether the run is finished, stopped or still going."""
+    folder = RunFolder.holding(Path(dir))
+    return Result(Reader(folder.result))
+
+
+def _options(
+    backend: str, stop_after: int | None, max_time: float | str | None, quiet: bool
+) -> Options:
+    if stop_after is not None and not (stop_after >= 0 and float(stop_after).is_integer()):
+        raise ScenarioError(f"--stop-after: must be a step number from 0, not {stop_after}")
+    seconds = math.inf if max_time is None else parse_wall_time(max_time)
+    return Options(backend, None if stop_after is None else int(stop_after), seconds, quiet)
+
+
+def _finish(folder: RunFolder, plot: bool, quiet: bool) -> Result:
+    result = open(folder.path)
+    if result.complete:
+        journal = Journal(quiet, folder.log)
+        journal.say(f"results are in {folder.result}")
+        if plot:
+            from wavesim import plots  # matplotlib is slow to load
+
+            try:
+                plots.draw_all(result, folder.plots)
+                journal.say(f"figures are in {folder.plots}")
+            except OSError as error:
+                journal.warn(f"the run is complete, but its figures could not be saved: {error}")
+    return result

@@ -1,0 +1,168 @@
+"""The commands and their arguments."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import wavesim
+from wavesim.cli import status
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Scenario = Annotated[Path, Argument(metavar="SCENARIO", help="A scenario file, in TOML.")]
+Folder = Annotated[Path, Argument(metavar="DIR", help="The folder of a run.")]
+Backend = Annotated[str, Option(metavar="auto|cuda|cpu", help="Where to compute.")]
+Overrides = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a key, as in time.duration=2. Repeatable."),
+]
+StopAfter = Annotated[
+    int | None, Option(metavar="STEP", help="Stop at this step of the shot under way.")
+]
+MaxTime = Annotated[str | None, Option(metavar="TIME", help="Stop after this long, such as 2h.")]
+NoPlot = Annotated[bool, Option("--no-plot", help="Draw no figures.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only warnings and errors.")]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"wavesim {wavesim.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Time-steps wavefields on a GPU or CPU.
+
+    Exit status: 0 done, 1 failed while running, 2 bad input, 3 stopped early and resumable.
+    """
+
+
+@app.command()
+def run(
+    scenario: Scenario,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="DIR", help="The run folder [default: outputs/NAME]."),
+    ] = None,
+    backend: Backend = "auto",
+    overrides: Overrides = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a run in the folder.")] = False,
+    resume: Annotated[
+        bool, Option("--resume", help="Continue a run in the folder, if any.")
+    ] = False,
+    stop_after: StopAfter = None,
+    max_time: MaxTime = None,
+    no_plot: NoPlot = False,
+    quiet: Quiet = False,
+) -> None:
+    """Check a scenario, run it and plot it."""
+    folder = output or Path("outputs", scenario.stem)
+    with status.reporting(folder):
+        result = wavesim.run(
+            scenario,
+            folder,
+            backend=backend,
+            set=overrides or (),
+            overwrite=overwrite,
+            resume=resume,
+            stop_after=stop_after,
+            max_time=max_time,
+            plot=not no_plot,
+            quiet=quiet,
+        )
+    if not result.complete:
+        status.stopped(folder)
+
+
+@app.command()
+def resume(
+    folder: Folder,
+    duration: Annotated[
+        float | None, Option(metavar="SECONDS", help="Lengthen the run to this.")
+    ] = None,
+    steps: Annotated[int | None, Option(metavar="N", help="Lengthen the run to N steps.")] = None,
+    backend: Backend = "auto",
+    stop_after: StopAfter = None,
+    max_time: MaxTime = None,
+    no_plot: NoPlot = False,
+    quiet: Quiet = False,
+) -> None:
+    """Continue a run from its newest good checkpoint."""
+    with status.reporting(folder):
+        result = wavesim.resume(
+            folder,
+            duration=duration,
+            steps=steps,
+            backend=backend,
+            stop_after=stop_after,
+            max_time=max_time,
+            plot=not no_plot,
+            quiet=quiet,
+        )
+    if not result.complete:
+        status.stopped(folder)
+
+
+@app.command()
+def check(scenario: Scenario, backend: Backend = "auto", overrides: Overrides = None) -> None:
+    """Print the plan of a scenario without running it."""
+    with status.reporting():
+        from wavesim.cli import reports
+
+        reports.print_plan(scenario, backend, overrides or [])
+
+
+@app.command()
+def plot(
+    folder: Folder,
+    time: Annotated[
+        float | None, Option(metavar="SECONDS", help="Draw the frame nearest to this.")
+    ] = None,
+    field: Annotated[str | None, Option(metavar="NAME", help="Draw only this field.")] = None,
+    shot: Annotated[
+        int | None, Option(metavar="N", help="Draw this shot [default: the first].")
+    ] = None,
+) -> None:
+    """Draw the figures of a finished, running or stopped run."""
+    with status.reporting():
+        from wavesim.cli import reports
+
+        reports.print_figures(folder, time, field, shot)
+
+
+@app.command()
+def info(
+    folder: Folder, as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False
+) -> None:
+    """Show the progress, contents and speed of a run."""
+    with status.reporting():
+        from wavesim.cli import reports
+
+        reports.print_run(folder, as_json)
+
+
+@app.command()
+def doctor() -> None:
+    """Try each back end, and say what is missing."""
+    with status.reporting():
+        from wavesim.cli.doctor import examine
+
+        if not examine():
+            raise typer.Exit(status.FAILED)
+
+
+def main() -> None:
+    app(prog_name="wavesim")

@@ -1,0 +1,107 @@
+"""What `check`, `info` and `plot` print."""
+
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from wavesim import api
+from wavesim.errors import RunError, ScenarioError
+from wavesim.quantities import plural, quantity, size
+from wavesim.runner import runs
+from wavesim.scenario import document
+from wavesim.store import checkpoints
+from wavesim.store.folder import RunFolder
+
+
+def print_table(rows: Mapping[str, str]) -> None:
+    width = max(map(len, rows))
+    for label, text in rows.items():
+        print(f"{label:{width}}  {text}")
+
+
+def print_plan(scenario: Path, backend: str, overrides: list[str]) -> None:
+    plan = runs.prepare(document.obtain(scenario, overrides), backend)
+    outputs = {
+        path: _describe(each.dims, each.shape, each.nbytes)
+        for path, each in plan.contents.items()
+        if each.values is None
+    }
+    memory, free = plan.memory.device + plan.memory.transfer, plan.backend.free_memory()
+    disk = runs.disk_needed(plan)
+    print_table(
+        {
+            **plan.facts,
+            **outputs,
+            "back end": f"{plan.backend.name} on {plan.backend.device} ({plan.backend_reason})",
+            "memory": f"{size(memory)}, of {size(free)} free",
+            "disk": f"{size(plan.contents.nbytes)} of results, {size(disk)} with checkpoints",
+        }
+    )
+
+
+def print_run(path: Path, as_json: bool) -> None:
+    folder = RunFolder.holding(path)
+    facts = _facts(folder)
+    if as_json:
+        return print(json.dumps(facts, indent=2))
+    done, steps = facts["steps_done"], facts["steps"]
+    taken = sum(max(each, 0) for each in done)
+    rows = {
+        "state": facts["state"],
+        "progress": f"{taken:,} of {plural(steps * len(done), 'step')}; "
+        f"{done.count(steps)} of {plural(len(done), 'shot')} finished",
+        "time": f"{quantity(steps * facts['dt'], 's')} in steps of {quantity(facts['dt'], 's')}",
+        **{name: _describe(**each) for name, each in facts["contents"].items()},
+        "checkpoints": ", ".join(facts["checkpoints"]) or "none",
+    }
+    if speed := facts["speed"]:
+        rows["speed"] = (
+            f"{speed['gigacells_per_second']:.3g} Gcell/s: {plural(speed['steps'], 'step')} in "
+            f"{speed['seconds']:.3g} s, with {speed['backend']} on {speed['device']}"
+        )
+    return print_table(rows)
+
+
+def print_figures(path: Path, time: float | None, field: str | None, shot: int | None) -> None:
+    from wavesim import plots
+
+    folder = RunFolder.holding(path)
+    try:
+        drawn = plots.draw_all(api.open(path), folder.plots, time=time, field=field, shot=shot)
+    except OSError as error:
+        raise RunError(f"cannot save the figures: {error}") from error
+    if not drawn:
+        raise ScenarioError(f"{path} has nothing of that to draw yet; see wavesim info {path}")
+    print(*drawn, sep="\n")
+
+
+def _facts(folder: RunFolder) -> dict[str, Any]:
+    result = api.open(folder.path)
+    arrays = {f"medium/{name}": array for name, array in result.medium.items()}
+    for kind in "traces", "snapshots", "maps":
+        for name, fields in getattr(result, kind).items():
+            arrays |= {f"{kind}/{name}/{field}": array for field, array in fields.items()}
+    saved = (path.name for path in folder.checkpoints.glob("*.ckpt"))
+    return {
+        "state": "complete" if result.complete else "running" if folder.is_running() else "stopped",
+        "complete": result.complete,
+        "steps": result.steps,
+        "steps_done": result.steps_done.tolist(),
+        "dt": result.dt,
+        "contents": {
+            name: {
+                "dims": a.dims,
+                "shape": a.shape,
+                "nbytes": math.prod(a.shape) * a.dtype.itemsize,
+            }
+            for name, a in arrays.items()
+        },
+        "checkpoints": sorted(filter(checkpoints.NAME.fullmatch, saved)),
+        "speed": json.loads(folder.timing.read_text()) if folder.timing.exists() else None,
+    }
+
+
+def _describe(dims: tuple[str, ...], shape: tuple[int, ...], nbytes: int) -> str:
+    return ", ".join(f"{dim} {n}" for dim, n in zip(dims, shape, strict=True)) + f"; {size(nbytes)}"

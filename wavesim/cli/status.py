@@ -1,0 +1,50 @@
+"""How a command ends: its last words and its exit status."""
+
+import os
+import shlex
+import signal
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NoReturn
+
+from wavesim.errors import RunError, ScenarioError
+
+FAILED, BAD_INPUT, STOPPED = 1, 2, 3
+
+
+@contextmanager
+def reporting(folder: Path | None = None) -> Iterator[None]:
+    """Turns warnings and expected errors into plain lines. `folder` is where a run is going."""
+    warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+    if folder:
+        for number in signal.SIGTERM, signal.SIGUSR1:
+            signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    except ScenarioError as error:
+        _leave(BAD_INPUT, f"error: {error}")
+    except RunError as error:
+        _leave(FAILED, f"error: {error}{_how_to_resume(folder, 'what was saved is kept')}")
+    except KeyboardInterrupt:
+        stopped(folder)
+
+
+def stopped(folder: Path | None) -> NoReturn:
+    if how := _how_to_resume(folder, "stopped"):
+        _leave(STOPPED, how.strip())
+    _leave(128 + signal.SIGINT, "interrupted before anything was written")
+
+
+def _how_to_resume(folder: Path | None, state: str) -> str:
+    if folder is None or not (folder / "result.h5").exists():
+        return ""
+    command = os.environ.get("WAVESIM_COMMAND", "wavesim")  # scripts/wavesim sets it to itself
+    return f"\n{state}; continue with: {shlex.join([command, 'resume', str(folder)])}"
+
+
+def _leave(status: int, message: str) -> NoReturn:
+    print(message, file=sys.stderr)
+    sys.exit(status)

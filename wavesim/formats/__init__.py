@@ -1,0 +1,1 @@
+"""Readers for the files that scenarios name. None of them runs code from a file."""

@@ -1,0 +1,167 @@
+"""Tables of numbers in text, as people and spreadsheets save them."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from wavesim.arrays import Array
+from wavesim.errors import ScenarioError
+from wavesim.text import read_text
+
+SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".asc", ".xyz")
+
+_MOST_BYTES = 256 << 20
+_LOOKS_NUMERIC = re.compile(r"[-+]?[.,]?\d[\d.,' ]*([ed][-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
+_HEADING = re.compile(r"(?P<name>.*?)\s*(?:[(\[](?P<unit>[^()\[\]]*)[)\]])?", re.DOTALL)
+
+Row = tuple[int, list[str]]  # the number of its line, and its cells
+
+
+@dataclass(frozen=True)
+class Column:
+    values: Array
+    unit: str | None  # from a heading such as "x (km)"
+
+
+class TextTable:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        text = read_text(path, _MOST_BYTES).translate({0xA0: " ", 0x202F: " ", 0x2212: "-"})
+        self._lines = [
+            (number, line)
+            for number, line in enumerate(text.split("\n"), 1)
+            if line.strip(' \t,;|"') and not re.fullmatch('"?sep=."?', line.strip())
+        ]
+
+    def named(self, needed: Sequence[str], optional: Sequence[str] = ()) -> dict[str, Column]:
+        """The columns under these headings, in any letter case. Lines above those are titles."""
+        for position, (_, line) in enumerate(self._lines[:100]):
+            for separator in "\t;|, ":
+                cells = _split(line.lstrip("#% "), separator)
+                headings = [_HEADING.fullmatch(cell) for cell in cells]
+                names = [heading["name"].lower() for heading in headings if heading]
+                if set(needed) <= set(names):
+                    body = _without_comments(self._lines[position + 1 :])
+                    if len(cells) == 1:
+                        separator = ";"  # any comma in a single column is inside a number
+                    wanted = [name for name in (*needed, *optional) if name in names]
+                    if twice := [name for name in wanted if names.count(name) > 1]:
+                        raise ScenarioError(f"{self.path} has two columns named {twice[0]}")
+                    places = [names.index(name) for name in wanted]
+                    rows = [(number, _split(text, separator)) for number, text in body]
+                    values = self._numbers(rows, places, len(cells))
+                    units = [heading["unit"] for heading in headings if heading]
+                    return {
+                        n: Column(v, units[k])
+                        for n, v, k in zip(wanted, values.T, places, strict=True)
+                    }
+        first = self._lines[0][1][:80] if self._lines else ""
+        raise ScenarioError(
+            f"{self.path} needs a header row that names the columns {', '.join(needed)}; "
+            f"it starts with {first!r}"
+        )
+
+    def block(self) -> Array:
+        """All the numbers, as (row, column). Lines of words above them are titles or headings."""
+        lines = _without_comments(self._lines)
+        separator = self._separator([line for _, line in lines])
+        rows = [(number, _split(line, separator)) for number, line in lines]
+        start = next((k for k, (_, cells) in enumerate(rows) if _numeric(cells)), len(rows))
+        if 0 < start < len(rows) and any(map(_LOOKS_NUMERIC.fullmatch, rows[start - 1][1][:1])):
+            start -= 1  # a first row with a mistake in it, which must not pass for a title
+        places = sorted({k for _, cells in rows[start:] for k, cell in enumerate(cells) if cell})
+        return self._numbers(rows[start:], places, max(places, default=0) + 1)
+
+    def _separator(self, lines: list[str]) -> str:
+        body = [line for line in lines if not re.search(r"[a-cf-z]", line, re.IGNORECASE)]
+        sample = [line.strip() for line in body[:200]]
+        for separator in "\t;|":
+            if any(separator in line for line in sample):
+                return separator
+        if any(re.search(r"\d +[-+.\d]", line) for line in sample):
+            return " "
+        if not any("," in line for line in sample):
+            return ";"
+        if any("." in line or '"' in line for line in sample):
+            return ","
+        if all(
+            re.fullmatch(r"[-+]?\d+(,\d+)?(e[-+]?\d+)?", line, re.IGNORECASE) for line in sample
+        ):
+            return ";"  # one column with decimal commas
+        return ","
+
+    def _numbers(self, rows: list[Row], places: list[int], width: int) -> Array:
+        if not rows:
+            raise ScenarioError(f"{self.path} has no rows of numbers")
+        cells = []
+        for number, row in rows:
+            if any(row[width:]) or len(row) <= max(places):
+                raise ScenarioError(
+                    f"{self.path}, line {number}: has {len(row)} cells where {width} are expected; "
+                    "check its separators and decimal marks"
+                )
+            cells += [(number, row[place]) for place in places]
+        decimal = self._decimal_mark(cells)
+        return np.array([self._number(*cell, decimal) for cell in cells]).reshape(len(rows), -1)
+
+    def _decimal_mark(self, cells: list[tuple[int, str]]) -> str:
+        if not (commas := [cell for cell in cells if "," in cell[1]]):
+            return "."
+        votes = Counter(
+            mark for _, cell in cells for mark in ".," if mark in cell and not _grouped(cell, mark)
+        )
+        if not votes:
+            number, cell = commas[0]
+            raise ScenarioError(
+                f"{self.path}, line {number}: the comma in {cell!r} may mark decimals or "
+                "thousands; save the table with decimal points and no thousands separators"
+            )
+        return votes.most_common(1)[0][0]
+
+    def _number(self, line: int, cell: str, decimal: str) -> float:
+        plain = cell
+        for mark in ".,' ".replace(decimal, ""):
+            if mark in cell and _grouped(cell, mark):
+                plain = plain.replace(mark, "")
+        try:
+            if decimal == "," and "." in plain:
+                raise ValueError(cell)
+            return float(plain.replace(decimal, ".").lower().replace("d", "e"))
+        except ValueError:
+            what = f"{cell[:40]!r} is not a number" if cell else "a cell is empty"
+            raise ScenarioError(f"{self.path}, line {line}: {what}; correct or remove it") from None
+
+
+def _split(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        return [
+            cell.strip('"') for cell in re.findall(r'(?:"[^"]*"|\S+)(?:\s+[(\[]\S*[)\]])?', line)
+        ]
+    if '"' not in line:
+        return [cell.strip() for cell in line.split(separator)]
+    try:
+        return [
+            c.strip() for c in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        ]
+    except csv.Error:
+        return [line]
+
+
+def _without_comments(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    """A spreadsheet's #N/A or #DIV/0! is a bad value, not a comment."""
+    return [each for each in lines if not re.match(r"\s*(%|#(?!N/A|[A-Z/0]+[!?]))", each[1])]
+
+
+def _numeric(cells: list[str]) -> bool:
+    return all(_LOOKS_NUMERIC.fullmatch(cell) for cell in cells if cell)
+
+
+def _grouped(cell: str, mark: str) -> bool:
+    """Whether `mark` could be separating thousands."""
+    mark = re.escape(mark)
+    return bool(re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}({mark}\d{{3}})+((?!{mark})[.,]\d*)?", cell))

@@ -1,0 +1,42 @@
+"""What a run needs to know, whatever it simulates."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from wavesim.backends.base import Backend
+from wavesim.outputs.snapshots import Frames
+from wavesim.plan.inputs import Inputs
+from wavesim.scenario.tables import Scenario
+from wavesim.steppers.base import Stepper
+from wavesim.store.contents import Contents
+
+
+@dataclass(frozen=True)
+class Memory:
+    """In bytes."""
+
+    device: int  # all that the stepper holds
+    state: int  # the part of that which a checkpoint saves
+    transfer: int  # the buffer through which results leave, on the device and again on the host
+
+
+@dataclass(frozen=True)
+class Plan:
+    scenario: Scenario  # with every choice filled in, so that planning it again changes nothing
+    inputs: Inputs
+    backend: Backend
+    backend_reason: str
+    dt: float
+    steps: int
+    groups: Sequence[range]  # of shots that are stepped together
+    cells: int  # updated in one step of one shot
+    frames: Sequence[Frames]
+    contents: Contents
+    memory: Memory
+    facts: dict[str, str]  # for `wavesim check`
+    warnings: Sequence[str]
+    make_stepper: Callable[[], Stepper]
+
+    @property
+    def shots(self) -> int:
+        return self.groups[-1].stop

@@ -1,0 +1,112 @@
+"""Where sources and receivers are, shot by shot."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wavesim.arrays import Array
+from wavesim.errors import ScenarioError
+from wavesim.physics.grid import Grid
+from wavesim.plan import space
+from wavesim.plan.inputs import Inputs
+from wavesim.quantities import plural
+from wavesim.scenario.survey import Points
+from wavesim.scenario.tables import Scenario
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Positions are (shot, point, axis), padded with NaN where shots differ in count."""
+
+    shots: int
+    sources: list[Array]
+    receivers: list[Array]
+
+    def __str__(self) -> str:
+        sources = plural(sum(each.shape[1] for each in self.sources), "source")
+        receivers = plural(sum(each.shape[1] for each in self.receivers), "receiver")
+        return f"{plural(self.shots, 'shot')} of {sources} and {receivers}"
+
+
+def place(scenario: Scenario, grid: Grid, inputs: Inputs) -> Placement:
+    groups: dict[str, tuple[Points, bool]] = {
+        **{f"sources.{k}": (table, True) for k, table in enumerate(scenario.sources)},
+        **{f"receivers.{k}": (table, table.moves) for k, table in enumerate(scenario.receivers)},
+    }
+    found = {key: _points(key, table, grid, inputs) for key, (table, _) in groups.items()}
+    labels = {key: np.unique(shot) for key, (_, shot) in found.items() if shot is not None}
+    shots = _count_shots(scenario, labels)
+    shift = space.vector(
+        "shots.shift", scenario.shots.shift if scenario.shots else {}, grid.names, 0
+    )
+
+    placed = []
+    for key, (points, shot) in found.items():
+        if shot is not None:
+            positions = _by_shot(points, np.searchsorted(labels[key], shot), shots)
+        elif groups[key][1] and shift.any():
+            positions = points + np.arange(shots)[:, None, None] * shift
+        else:
+            positions = points[None]
+        _check_inside(key, positions, grid)
+        placed.append(np.broadcast_to(positions, (shots, *positions.shape[1:])))
+    return Placement(shots, placed[: len(scenario.sources)], placed[len(scenario.sources) :])
+
+
+def _points(key: str, table: Points, grid: Grid, inputs: Inputs) -> tuple[Array, Array | None]:
+    """(point, axis), and the shot of each point if the table says."""
+    if table.at:
+        return np.array([space.vector(f"{key}.at", at, grid.names) for at in table.at]), None
+    if table.line:
+        start = space.vector(f"{key}.line.from", table.line.start, grid.names)
+        end = space.vector(f"{key}.line.to", table.line.to, grid.names)
+        return np.linspace(start, end, table.line.count), None
+    assert table.points
+    columns = inputs.points(f"{key}.points", table.points, grid.names[::-1])
+    for name, values in columns.items():
+        if not np.isfinite(values).all():
+            row = np.argmin(np.isfinite(values))
+            raise ScenarioError(f"{key}.points: {name} of point {row} is {values[row]}; correct it")
+        if name not in (*grid.names, "shot") and np.ptp(values):
+            raise ScenarioError(
+                f"{key}.points: its {name} column varies, but the grid has no {name} axis; "
+                "remove the column or add the axis"
+            )
+    return np.stack([columns[name] for name in grid.names], axis=1), columns.get("shot")
+
+
+def _count_shots(scenario: Scenario, labels: dict[str, Array]) -> int:
+    if not labels:
+        return scenario.shots.count if scenario.shots else 1
+    (first, expected), *others = labels.items()
+    for key, found in others:
+        if len(odd := np.setxor1d(found, expected)):
+            raise ScenarioError(
+                f"{key}.points and {first}.points must list the same shots; "
+                f"only one of them has shot {odd[0]:g}"
+            )
+    if scenario.shots and scenario.shots.count != len(expected):
+        raise ScenarioError(
+            f"shots.count is {scenario.shots.count}, but {first}.points has "
+            f"{plural(len(expected), 'shot')}; make them agree, or remove [shots]"
+        )
+    return len(expected)
+
+
+def _by_shot(points: Array, shot: Array, shots: int) -> Array:
+    order, counts = np.argsort(shot, kind="stable"), np.bincount(shot)
+    positions = np.full((shots, counts.max(), points.shape[1]), np.nan)
+    positions[np.arange(counts.max()) < counts[:, None]] = points[order]
+    return positions
+
+
+def _check_inside(key: str, positions: Array, grid: Grid) -> None:
+    for number, axis in enumerate(grid.axes):
+        column = positions[..., number]
+        if len(outside := np.argwhere(~axis.holds(column) & ~np.isnan(column))):
+            shot, point = outside[0]
+            which = f"point {point}" + (f" of shot {shot}" if len(positions) > 1 else "")
+            raise ScenarioError(
+                f"{key}: {which}, at {space.describe(grid, positions[shot, point])}, is outside "
+                f"the grid, whose {space.span(axis)}; move it or enlarge the grid"
+            )

@@ -1,0 +1,27 @@
+"""Whether a run fits in memory."""
+
+from wavesim.backends.base import Backend
+from wavesim.errors import ScenarioError
+from wavesim.quantities import size
+
+_LEAST_TRANSFER, _MOST_TRANSFER = 8 << 20, 2 << 30
+
+
+def check_memory(needed: int, backend: Backend) -> int:
+    """Returns what is left."""
+    free = backend.free_memory()
+    if needed + _LEAST_TRANSFER > free:
+        raise ScenarioError(
+            f"grid.shape: the run needs {size(needed)} of memory, and {size(free)} is free on the "
+            f"{backend.name} back end; use fewer nodes or a larger device"
+        )
+    return free - needed
+
+
+def transfer_size(frame: int, spare: int) -> int:
+    """Room for two sets of frames, so that one is written while the next is computed.
+
+    With less, frames go in pieces, and the steps wait for the disk.
+    """
+    wanted = min(2 * frame + _LEAST_TRANSFER, _MOST_TRANSFER, spare // 2)
+    return max(wanted, _LEAST_TRANSFER)

@@ -1,0 +1,93 @@
+"""What makes a run the same run: recorded when it starts, and checked when it resumes."""
+
+import hashlib
+import json
+import os
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from wavesim.errors import ScenarioError
+from wavesim.plan import Plan
+from wavesim.scenario import document
+from wavesim.scenario.document import Document
+from wavesim.version import FORMAT_VERSION, __version__
+
+Attributes = Mapping[str, Any]
+
+
+def describe(plan: Plan) -> dict[str, Any]:
+    """The root attributes that every result has."""
+    return {
+        "format_version": FORMAT_VERSION,
+        "wavesim_version": __version__,
+        "scenario": document.to_toml(plan.scenario),
+        "dt": plan.dt,
+        "steps": plan.steps,
+    }
+
+
+def describe_for_resuming(plan: Plan, folder: Path) -> dict[str, Any]:
+    """The run id depends on the inputs alone, so that equal runs give equal files."""
+    attributes, digests = describe(plan), plan.inputs.digests()
+    scenario = tomllib.loads(attributes["scenario"])
+    inputs = {key: {"sha256": digest} for key, digest in digests.items()}
+    for key, reference in document.references(scenario):
+        if "file" in reference:
+            inputs[key]["from_run_folder"] = os.path.relpath(
+                Path(reference["file"]).resolve(), folder.resolve()
+            )
+    essence = json.dumps([dict(_essence(scenario)), digests], sort_keys=True)
+    run_id = hashlib.sha256(essence.encode()).hexdigest()[:32]
+    return attributes | {"inputs": json.dumps(inputs), "run_id": run_id}
+
+
+def stored_scenario(stored: Attributes, folder: Path) -> Document:
+    """Files that are gone are looked for where they would be had they moved with the run."""
+    scenario, inputs = tomllib.loads(stored["scenario"]), json.loads(stored["inputs"])
+    for key, reference in document.references(scenario):
+        if "file" in reference and not Path(reference["file"]).exists():
+            moved = (folder.resolve() / inputs[key]["from_run_folder"]).resolve()
+            reference["file"] = str(moved) if moved.exists() else reference["file"]
+    return scenario
+
+
+def inherit_choices(scenario: Document, stored: Attributes) -> None:
+    """Fills in what the first run chose, so that it is not chosen differently now."""
+    before = tomllib.loads(stored["scenario"])
+    if isinstance(scenario.get("time"), dict):
+        scenario["time"].setdefault("dt", before["time"]["dt"])
+    if not any(table.get("receivers") for table in (scenario, before)) and not scenario.get(
+        "snapshots"
+    ):
+        scenario["snapshots"] = before["snapshots"]
+
+
+def check_same(stored: Attributes, now: Attributes, folder: Path) -> None:
+    scenario = tomllib.loads(now["scenario"])
+    before, after = dict(_essence(tomllib.loads(stored["scenario"]))), dict(_essence(scenario))
+    for key in before | after:
+        if before.get(key) != after.get(key):
+            raise ScenarioError(
+                f"{key} is {after.get(key, 'not set')}, but was {before.get(key, 'not set')} when "
+                f"the run in {folder} began; change it back, or start afresh with --overwrite"
+            )
+    old, new = json.loads(stored["inputs"]), json.loads(now["inputs"])
+    for key, reference in document.references(scenario):
+        if old[key]["sha256"] != new[key]["sha256"]:
+            raise ScenarioError(
+                f"{key}: {reference.get('file', 'the array')} has changed since the run in "
+                f"{folder} began; put the original back, or start afresh with --overwrite"
+            )
+
+
+def _essence(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """The settings that decide the values of a run, by key. Arrays are compared by hash instead."""
+    if key in ("checkpoint", "time.duration", "time.steps") or key.endswith((".file", ".data")):
+        return
+    if isinstance(value, dict | list):
+        for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _essence(inner, f"{key}.{name}".lstrip("."))
+    else:
+        yield key, value

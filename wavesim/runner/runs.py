@@ -1,0 +1,156 @@
+"""The three ways to carry out a scenario."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from wavesim.backends import host
+from wavesim.backends.base import Unavailable
+from wavesim.errors import RunError, ScenarioError
+from wavesim.plan import Plan, make_plan
+from wavesim.quantities import plural, size
+from wavesim.runner import identity
+from wavesim.runner.execute import Destination, Options, execute
+from wavesim.runner.journal import Journal
+from wavesim.scenario import document
+from wavesim.scenario.document import Document
+from wavesim.scenario.validate import validate
+from wavesim.steppers.base import Stepper
+from wavesim.store import durable, result_file
+from wavesim.store.checkpoints import Checkpoints
+from wavesim.store.contents import STEPS_DONE
+from wavesim.store.folder import RunFolder
+from wavesim.store.memory import MemoryStore
+from wavesim.store.result import Result
+from wavesim.store.result_file import Reader, ResultFile
+
+
+def prepare(scenario: Document, backend: str) -> Plan:
+    """Plans, and gives the plan's warnings."""
+    try:
+        plan = make_plan(validate(scenario), backend)
+    except MemoryError as error:
+        raise ScenarioError(
+            f"the scenario's arrays do not fit in this computer's memory: {error}"
+        ) from None
+    for warning in plan.warnings:
+        warnings.warn(warning, stacklevel=1)
+    return plan
+
+
+def disk_needed(plan: Plan) -> int:
+    """The result, two checkpoints, and a third while it is written."""
+    return plan.contents.nbytes + 3 * plan.memory.state
+
+
+def in_memory(scenario: Document, options: Options) -> Result:
+    plan = prepare(scenario, options.backend)
+    if plan.contents.nbytes > (free := host.free_memory()):
+        raise ScenarioError(
+            f"the result takes {size(plan.contents.nbytes)}, and {size(free)} of memory is free; "
+            "give an output folder, or take fewer snapshots"
+        )
+    stepper, journal = _stepper(plan), Journal(options.quiet)
+    store = MemoryStore(plan.contents, identity.describe(plan))
+    with _failures(plan, journal):
+        execute(plan, stepper, Destination(store, store.read(STEPS_DONE).copy()), options, journal)
+    return Result(store)
+
+
+def start(scenario: Document, folder: RunFolder, overwrite: bool, options: Options) -> None:
+    with _refusing(folder):
+        folder.check_idle()
+        folder.check_vacant(overwrite)
+        plan = prepare(scenario, options.backend)
+        folder.check_room(disk_needed(plan), reclaimed=True)
+        attributes = identity.describe_for_resuming(plan, folder.path)
+        stepper, journal = _stepper(plan), Journal(options.quiet, folder.log)
+        with folder.locked():
+            folder.check_vacant(overwrite)  # again, now that nobody else can change it
+            with _failures(plan, journal):
+                folder.clear()
+                result_file.create(folder.result, plan.contents, attributes)
+                for label, fact in plan.facts.items():
+                    journal.note(f"{label}: {fact}")
+                for warning in plan.warnings:
+                    journal.note(f"warning: {warning}")
+                _continue(plan, stepper, folder, options, journal)
+
+
+def resume(
+    folder: RunFolder, scenario: Document | None, length: dict[str, float], options: Options
+) -> None:
+    """`scenario` stands in for the stored one. `length` holds a new duration or steps, if any."""
+    with _refusing(folder), folder.locked():
+        stored = Reader(folder.result)
+        before, journal = stored.attributes, Journal(options.quiet, folder.log)
+        if scenario is None and not length and Result(stored).complete:
+            return journal.say("the run is complete; lengthen it with --duration or --steps")
+        scenario = scenario or identity.stored_scenario(before, folder.path)
+        identity.inherit_choices(scenario, before)
+        for key, value in length.items():
+            document.assign(scenario, f"time.{key}", value)
+        plan = prepare(scenario, options.backend)
+        now = identity.describe_for_resuming(plan, folder.path)
+        identity.check_same(before, now, folder.path)
+        if plan.steps < before["steps"]:
+            raise ScenarioError(
+                f"time: {plural(plan.steps, 'step')} is shorter than the {before['steps']:,} of "
+                f"the run in {folder.path}, which can only be lengthened; ask for at least "
+                f"{before['steps'] * plan.dt:.6g} s, or use wavesim resume {folder.path}"
+            )
+        if longer := plan.steps > before["steps"]:
+            folder.check_room(plan.contents.nbytes + plan.memory.state)
+        elif Result(stored).complete:
+            return journal.say("the run is complete")
+        stepper = _stepper(plan)
+        with _failures(plan, journal):
+            if longer:
+                journal.say(f"lengthening the run to {plural(plan.steps, 'step')}")
+                result_file.lengthen(
+                    folder.result, plan.contents, now | {"run_id": before["run_id"]}
+                )
+            del stored  # it would keep the replaced file on disk
+            return _continue(plan, stepper, folder, options, journal)
+
+
+def _continue(
+    plan: Plan, stepper: Stepper, folder: RunFolder, options: Options, journal: Journal
+) -> None:
+    with ResultFile(folder.result) as file:
+        stored = file.reader
+        durable.write_text(folder.scenario, stored.attributes["scenario"])
+        checkpoints = Checkpoints(folder.checkpoints, stored.attributes["run_id"])
+        to = Destination(file, stored.read(STEPS_DONE).copy(), folder, checkpoints)
+        execute(plan, stepper, to, options, journal)
+
+
+def _stepper(plan: Plan) -> Stepper:
+    expected: tuple[type[Exception], ...] = Unavailable, *plan.backend.failures
+    try:
+        return plan.make_stepper()
+    except expected as error:
+        raise ScenarioError(
+            f"the {plan.backend.name} back end cannot start the run: {error}"
+        ) from error
+
+
+@contextmanager
+def _refusing(folder: RunFolder) -> Iterator[None]:
+    """Before a run has begun, a folder that cannot be used is bad input."""
+    try:
+        yield
+    except OSError as error:
+        raise ScenarioError(f"cannot use {folder.path} ({error}); choose another folder") from error
+
+
+@contextmanager
+def _failures(plan: Plan, journal: Journal) -> Iterator[None]:
+    expected: tuple[type[Exception], ...] = RunError, OSError, *plan.backend.failures
+    try:
+        yield
+    except expected as error:
+        cause = "cannot write the results" if isinstance(error, OSError) else "the device failed"
+        message = str(error) if isinstance(error, RunError) else f"{cause}: {error}"
+        journal.note(f"error: {message}")
+        raise RunError(message) from error

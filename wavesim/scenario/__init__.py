@@ -1,0 +1,1 @@
+"""Scenario files: reading them, their typed tables, and messages about their mistakes."""

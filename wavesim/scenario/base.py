@@ -1,0 +1,79 @@
+"""The kinds of value that all tables are made of."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, frozen=True)
+
+    def given(self, *keys: str) -> list[str]:
+        return [key for key in keys if getattr(self, key) is not None]
+
+    def at_most_one(self, *keys: str) -> None:
+        if len(given := self.given(*keys)) > 1:
+            raise ValueError(f"{' and '.join(given)} exclude each other; keep one")
+
+    def exactly_one(self, *keys: str) -> None:
+        self.at_most_one(*keys)
+        if not self.given(*keys):
+            raise ValueError(f"needs one of {', '.join(keys)}")
+
+
+def _whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _listed(value: Any) -> Any:
+    """A NumPy array, a range or a single value may stand for a list."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return list(value) if isinstance(value, list | range) else [value]
+
+
+T = TypeVar("T")
+List = Annotated[list[T], BeforeValidator(_listed)]
+Some = Annotated[list[T], Field(min_length=1), BeforeValidator(_listed)]
+Pair = Annotated[list[T], Field(min_length=2, max_length=2), BeforeValidator(_listed)]
+
+LIMIT = 1e30  # no physical value is larger, and products of several stay finite
+Number = Annotated[float, Field(ge=-LIMIT, le=LIMIT)]
+Positive = Annotated[float, Field(gt=0, le=LIMIT)]
+NotNegative = Annotated[float, Field(ge=0, le=LIMIT)]
+Count = Annotated[int, Field(ge=1, le=2**31 - 1024), BeforeValidator(_whole)]
+Index = Annotated[int, Field(ge=0, lt=2**31), BeforeValidator(_whole)]
+Name = Annotated[str, Field(pattern=r"^\w[\w .+-]*$", max_length=64)]
+
+AxisName = Literal["x", "y", "z"]
+Position = dict[AxisName, Number]
+
+# The choices of a union are tagged in angle brackets, which messages leave out of a key.
+Spacing = Annotated[
+    Annotated[Positive, Tag("<number>")] | Annotated[dict[AxisName, Positive], Tag("<axes>")],
+    Discriminator(lambda value: "<axes>" if isinstance(value, dict) else "<number>"),
+]
+
+
+class ArrayReference(Table):
+    file: str | None = None
+    data: Any = None
+    key: str | None = None
+    axes: Some[str] | None = None
+    dtype: str | None = None
+    shape: dict[str, Count] | None = None
+    unit: str | None = None
+
+    def model_post_init(self, context: Any) -> None:
+        if self.file is None and self.data is None:
+            raise ValueError('needs a file, as in { file = "name.npy" }')
+        self.at_most_one("file", "data")
+
+
+def _as_table(value: Any) -> Any:
+    if isinstance(value, str):
+        raise ValueError(f'is text; write a number without quotes, or {{ file = "{value}" }}')
+    return {"data": value} if hasattr(value, "shape") or isinstance(value, list) else value
+
+
+BareArray = BeforeValidator(_as_table)
+Reference = Annotated[ArrayReference, BareArray]

@@ -1,0 +1,95 @@
+"""Turns a document into typed tables, or into one message that lists all its mistakes."""
+
+import difflib
+import reprlib
+from collections.abc import Iterator, Sequence
+from typing import Any, get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from wavesim.errors import ScenarioError
+from wavesim.scenario.base import Table
+from wavesim.scenario.document import Document
+from wavesim.scenario.tables import Scenario
+
+_MOST_SHOWN = 20
+
+# Where pydantic's own words speak of Python rather than of TOML.
+_WORDS = {
+    "dict_type": "must be a table, such as {{ x = 100.0, z = 50.0 }}",
+    "model_type": "must be a table",
+    "model_attributes_type": "must be a table",
+    "float_type": "must be a number",
+    "int_type": "must be a whole number",
+    "bool_type": "must be true or false",
+    "string_type": "must be text in quotes",
+    "too_short": "needs at least {min_length} value(s)",
+    "too_long": "takes at most {max_length} values",
+    "string_pattern_mismatch": "must be made of letters, digits, spaces and _ . + -",
+    "union_tag_invalid": "needs a kind out of {expected_tags}",
+    "union_tag_not_found": "needs a kind",
+}
+
+
+def validate(document: Document) -> Scenario:
+    try:
+        return Scenario.model_validate(document)
+    except ValidationError as error:
+        lines = list(dict.fromkeys(_messages(error.errors())))
+    if len(lines) > _MOST_SHOWN:
+        lines[_MOST_SHOWN:] = [f"and {len(lines) - _MOST_SHOWN} more"]
+    raise ScenarioError("\n  ".join(lines if len(lines) == 1 else ["in the scenario:", *lines]))
+
+
+def _messages(errors: list[ErrorDetails]) -> Iterator[str]:
+    misspelt = set()  # a key that is missing because of its spelling is one mistake
+    for error in errors:
+        if error["type"] == "extra_forbidden":
+            *table, name = error["loc"]
+            known = _follow(table)[1]
+            near = difflib.get_close_matches(str(name).lower(), known, 1)
+            misspelt.add((*table, *near))
+            hint = f"did you mean {near[0]}?" if near else f"the keys here are {', '.join(known)}"
+            yield f"{_follow(error['loc'])[0]}: unknown key; {hint}"
+    for error in errors:
+        key, kind = _follow(error["loc"])[0], error["type"]
+        if kind == "missing":
+            if error["loc"] not in misspelt:
+                yield f"{key}: is missing; add it"
+        elif kind == "value_error":
+            yield f"{key}: {error['ctx']['error']}"
+        elif error["loc"][-1:] == ("[key]",):
+            yield f"{key}: is not an axis; the axes are x, y and z"
+        elif kind not in ("extra_forbidden", "default_factory_not_called"):
+            words = error["msg"].replace("Input should", "must").replace(f"1{'0' * 30}", "1e30")
+            if kind in _WORDS:
+                words = _WORDS[kind].format(**error.get("ctx", {}))
+            yield f"{key}: {words}; found {reprlib.repr(error['input'])}"
+
+
+def _follow(location: Sequence[str | int]) -> tuple[str, list[str]]:
+    """The key as a user would write it, and the keys that the table there knows."""
+    tables: list[type[Table]] = [Scenario]
+    parts = []
+    for part in location:
+        if len(tables) > 1 and isinstance(part, str):  # the tag of a union
+            tables = [
+                table for table in tables if part.strip("<>").lower() == table.__name__.lower()
+            ]
+        elif not str(part).startswith(("<", "[key]")):
+            parts.append(str(part))
+            if isinstance(part, str):
+                field = tables[0].model_fields.get(part) if tables else None
+                tables = list(_tables_in(field.annotation)) if field else []
+    fields = tables[0].model_fields if tables else {}
+    return ".".join(parts), [
+        field.alias or name for name, field in fields.items() if name != "data"
+    ]
+
+
+def _tables_in(annotation: Any) -> Iterator[type[Table]]:
+    if isinstance(annotation, type) and issubclass(annotation, Table):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _tables_in(argument)

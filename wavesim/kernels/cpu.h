@@ -2,6 +2,9 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define ALIGNED(bytes)
+#ifndef __has_builtin
+#define __has_builtin(name) 1  // GCC before 10, which has the one asked for here
+#endif
 
 typedef real Vec __attribute__((vector_size(LANES * sizeof(real)), aligned(sizeof(real))));
 
@@ -12,15 +15,12 @@ INLINE void store(real *address, const Vec value) { *(Vec *)address = value; }
 INLINE int count_bits(const unsigned bits) { return __builtin_popcount(bits); }
 
 INLINE Vec fused(const Vec a, const Vec b, const Vec c) {
-#if defined(__clang__) && (defined(__FMA__) || defined(__aarch64__))
-#pragma clang fp contract(fast)
-  return a * b + c;
-#elif defined(__FMA__)
+#if defined(__FMA__) && __has_builtin(__builtin_ia32_vfmaddps256)
   typedef float Floats __attribute__((vector_size(32)));
   typedef double Doubles __attribute__((vector_size(32)));
   return sizeof(real) == 4 ? (Vec)__builtin_ia32_vfmaddps256((Floats)a, (Floats)b, (Floats)c)
                            : (Vec)__builtin_ia32_vfmaddpd256((Doubles)a, (Doubles)b, (Doubles)c);
-#elif defined(__aarch64__)
+#elif defined(__FMA__) || defined(__aarch64__)
   Vec result;
   for (int lane = 0; lane < LANES; lane++)
     result[lane] = sizeof(real) == 4 ? __builtin_fmaf(a[lane], b[lane], c[lane])

@@ -69,9 +69,10 @@ def profiles(axis: Axis, speed: float, dt: float) -> Array:
     peak = (POWER + 1) / 2 * -math.log(design_reflection(cells)) * crossings
     damping = peak * np.abs(depth) ** POWER
     slope = peak * POWER / cells * np.abs(depth) ** (POWER - 1) * np.sign(depth)
-    # Without α a nearly static mode grows. This is over twice the least that stops it, found
-    # from the eigenvalues of a step. More would let the lowest frequencies through.
-    alpha = max(100 / cells**3.6, 1e-3) * crossings
+    # Without α a nearly static mode grows. The first value is over twice the least that stops
+    # it, by the eigenvalues of a step. The second keeps rounding errors from building up in the
+    # corners. More would let the lowest frequencies through.
+    alpha = max(100 / cells**3.6, 0.05) * crossings
 
     half = 1 / (2 + alpha + damping)
     rows = [(2 - alpha - damping) * half, -damping * half, -slope * half]

@@ -1,5 +1,6 @@
 """Central finite differences on unit spacing, and their errors."""
 
+import itertools
 import math
 
 import numpy as np
@@ -25,13 +26,14 @@ def rounded_second_derivative(radius: int, dtype: np.dtype) -> list[float]:
     """w[0..radius] of f'' ≈ w[0] f(0) + Σ w[k] (f(k) + f(-k)), each exact in `dtype`.
 
     Weights rounded one by one do not sum to zero, and a constant field then grows
-    exponentially. Rounding all to one quantum makes the sum exact. The first takes up what
-    the others lost of Σ k² w[k] = 1, which sets the wave speed.
+    exponentially. So it is the sum of each weight with those beyond it that is rounded, to the
+    precision of the next weight inward. The differences of these sums are then exact.
     """
-    quantum = float(np.finfo(dtype).eps)
-    outer = [round(weight / quantum) * quantum for weight in second_derivative(radius)[1:]]
-    first = 1 - math.fsum(k * k * weight for k, weight in enumerate(outer, 2))
-    return [-2 * math.fsum([first, *outer]), first, *outer]
+    exact = second_derivative(radius)
+    inward = [math.fsum(exact), *exact[:-1]]
+    quanta = [float(np.spacing(dtype.type(abs(weight)))) for weight in inward]
+    tails = [round(math.fsum(exact[k:]) / quantum) * quantum for k, quantum in enumerate(quanta)]
+    return [-2 * tails[0], *(a - b for a, b in itertools.pairwise([*tails, 0.0]))]
 
 
 def apparent_wavenumber(radius: int, wavenumber: Array | float) -> Array:

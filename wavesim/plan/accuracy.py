@@ -83,6 +83,15 @@ class Accuracy:
                     "that stays or keeps rising; a ricker wavelet has none"
                 )
 
+    def rounding_warnings(self, dtype: np.dtype, steps: int) -> Iterator[str]:
+        """With no second axis to pull it back, the mean of a field keeps its rounding errors."""
+        drift = steps * float(np.finfo(dtype).eps)
+        if len(self.grid.axes) == 1 and drift > 1e-3:
+            yield (
+                f"over {steps:,} steps in 1D, {dtype} may let the field drift by {drift:.1%} of "
+                'its peak; set run.precision = "float64"'
+            )
+
     def aliasing_warnings(self, key: str, interval: float) -> Iterator[str]:
         highest = max((spectrum.highest for spectrum in self.wavelets.values()), default=0)
         if 2 * highest * interval > 1:

@@ -86,6 +86,7 @@ class _GridRun:
             self.dt, self.dt_reason = timing.choose_dt(self.limit, accurate, receivers)
             self._fill_in(time=time.model_copy(update={"dt": self.dt}))
         self.steps = timing.count_steps(time, self.dt)
+        self.warnings += self.accuracy.rounding_warnings(self.dtype, self.steps)
 
     def _plan_outputs(self) -> None:
         if not self.scenario.receivers and not self.scenario.snapshots:

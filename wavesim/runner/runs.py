@@ -81,6 +81,7 @@ def resume(
     folder: RunFolder, scenario: Document | None, length: dict[str, float], options: Options
 ) -> None:
     """`scenario` stands in for the stored one. `length` holds a new duration or steps, if any."""
+    Reader(folder.result)  # no lock is left in a folder that is not wavesim's
     with _refusing(folder), folder.locked():
         stored = Reader(folder.result)
         before, journal = stored.attributes, Journal(options.quiet, folder.log)

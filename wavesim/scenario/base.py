@@ -2,7 +2,15 @@
 
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+)
 
 
 class Table(BaseModel):
@@ -25,6 +33,12 @@ def _whole(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
+def _not_tiny(value: float) -> float:
+    if value < 1 / LIMIT:
+        raise ValueError(f"{value:g} is too small to compute with")
+    return value
+
+
 def _listed(value: Any) -> Any:
     """A NumPy array, a range or a single value may stand for a list."""
     value = value.tolist() if hasattr(value, "tolist") else value
@@ -36,9 +50,9 @@ List = Annotated[list[T], BeforeValidator(_listed)]
 Some = Annotated[list[T], Field(min_length=1), BeforeValidator(_listed)]
 Pair = Annotated[list[T], Field(min_length=2, max_length=2), BeforeValidator(_listed)]
 
-LIMIT = 1e30  # no physical value is larger, and products of several stay finite
+LIMIT = 1e30  # no physical value is larger, or smaller than one over it
 Number = Annotated[float, Field(ge=-LIMIT, le=LIMIT)]
-Positive = Annotated[float, Field(gt=0, le=LIMIT)]
+Positive = Annotated[float, Field(gt=0, le=LIMIT), AfterValidator(_not_tiny)]
 NotNegative = Annotated[float, Field(ge=0, le=LIMIT)]
 Count = Annotated[int, Field(ge=1, le=2**31 - 1024), BeforeValidator(_whole)]
 Index = Annotated[int, Field(ge=0, lt=2**31), BeforeValidator(_whole)]

@@ -112,18 +112,24 @@ def references(value: Any, key: str = "") -> Iterator[tuple[str, Document]]:
 
 
 def to_toml(table: Table) -> str:
-    def unpack(value: Any) -> Any:
-        if isinstance(value, Table):
-            fields = type(value).model_fields
-            return {
-                fields[name].alias or name: IN_MEMORY if name == "data" else unpack(inner)
-                for name, inner in sorted(value, key=lambda item: item[0] != "kind")
-                if (inner is not None and (name == "data" or inner not in ([], {})))
-                or fields[name].is_required()
-            }
-        return [unpack(inner) for inner in value] if isinstance(value, list) else value
+    return tomli_w.dumps(_unpack(table))
 
-    return tomli_w.dumps(unpack(table))
+
+def _unpack(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_unpack(inner) for inner in value]
+    if not isinstance(value, Table):
+        return value
+    unpacked = {}
+    for name, field in type(value).model_fields.items():
+        inner = getattr(value, name)
+        if name == "data" and inner is not None:
+            unpacked[name] = IN_MEMORY
+        elif name == "at" and inner and len(inner) == 1:
+            unpacked[name] = inner[0]
+        elif field.is_required() or inner not in (None, [], {}):
+            unpacked[field.alias or name] = _unpack(inner)
+    return unpacked
 
 
 def _plain(value: Any, depth: int = 0) -> Any:

@@ -127,15 +127,17 @@ class GridStepper:
     def _fill_halo(self, flat: DeviceArray) -> None:
         """Does for a field from the host what the kernels do for their own values."""
         whole, radius = self._layout.with_halo(flat), self._layout.grid.radius
-        for axis in range(whole.ndim):
-            for image in self._layout.images(axis, self._program.equation.image_signs):
-                if image.sign < 0:  # a field that is odd about a face is zero on it
-                    whole[along(axis, radius + image.pivot // 2)] = 0
-                ends = (image.pivot + image.direction * cell for cell in (image.first, image.last))
-                start = radius + min(ends)
-                cells = whole[along(axis, slice(radius + image.first, radius + image.last + 1))]
-                copy = image.sign * cells[along(axis, slice(None, None, image.direction))]
-                whole[along(axis, slice(start, start + radius))] = copy
+        signs = self._program.equation.image_signs
+        images = [(a, each) for a in range(whole.ndim) for each in self._layout.images(a, signs)]
+        for axis, image in images:
+            if image.sign < 0:  # a field that is odd about a face is zero on it
+                whole[along(axis, radius + image.pivot // 2)] = 0
+        for axis, image in images:
+            ends = (image.pivot + image.direction * cell for cell in (image.first, image.last))
+            start = radius + min(ends)
+            cells = whole[along(axis, slice(radius + image.first, radius + image.last + 1))]
+            copy = image.sign * cells[along(axis, slice(None, None, image.direction))]
+            whole[along(axis, slice(start, start + radius))] = copy
 
     def _extend_into_layers(self, flat: DeviceArray) -> None:
         cells = self._layout.cells_of(flat)

@@ -1,0 +1,36 @@
+import functools
+import os
+from pathlib import Path
+
+import pytest
+
+from wavesim import backends
+from wavesim.backends.base import Unavailable
+
+
+@functools.cache
+def why_no_gpu():
+    try:
+        backends.load("cuda")
+    except Unavailable as why:
+        return str(why)
+    return None
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and why_no_gpu():
+        pytest.skip(why_no_gpu())
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture
+def data():
+    """The folder of public data, which is not part of the project."""
+    folder = Path(os.environ.get("WAVESIM_DATA", "/nonexistent"))
+    if not folder.is_dir():
+        pytest.skip("WAVESIM_DATA does not name the folder of public data")
+    return folder

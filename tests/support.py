@@ -1,0 +1,93 @@
+"""Small scenarios, and ways to run and compare them."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tomli_w
+
+import wavesim
+
+ROOT = Path(__file__).parent.parent
+RICKER = {"kind": "ricker", "frequency": 10.0, "delay": 0.15}
+
+rough = pytest.mark.filterwarnings("ignore::UserWarning")  # for cases that are rough on purpose
+
+
+def small(**tables):
+    """2D, with a wave that reaches the absorbing layers while the source still fires."""
+    return {
+        "grid": {"shape": {"x": 41, "z": 31}, "spacing": 10.0},
+        "medium": {"vp": {"value": 2000.0, "gradient": {"z": 1.0}}},
+        "boundary": {"z_min": "free", "absorbing_cells": 10},
+        "time": {"steps": 200, "dt": 0.002},
+        "sources": [{"at": {"x": 53.0, "z": 104.0}, "wavelet": dict(RICKER)}],
+        "receivers": [
+            {"line": {"from": {"x": 5.0, "z": 22.0}, "to": {"x": 395.0, "z": 60.0}, "count": 12}}
+        ],
+        "snapshots": [{"every_steps": 30}],
+    } | tables
+
+
+def run(scenario, output=None, **options):
+    return wavesim.run(
+        scenario, output, **{"backend": "cpu", "quiet": True, "plot": False} | options
+    )
+
+
+def resume(folder, scenario=None, **options):
+    return wavesim.resume(
+        folder, scenario, **{"backend": "cpu", "quiet": True, "plot": False} | options
+    )
+
+
+def traces(result, name="main"):
+    """The times, and the first shot as (time, receiver)."""
+    array = result.traces[name]["p"]
+    return array.coords["time"], array[0]
+
+
+def frames(result, name="main"):
+    return result.snapshots[name]["p"][0]
+
+
+def misfit(found, expected):
+    return np.linalg.norm(np.ravel(found - expected)) / np.linalg.norm(np.ravel(expected))
+
+
+def refusal(scenario, **options):
+    with pytest.raises(wavesim.ScenarioError) as caught:
+        run(scenario, **options)
+    return str(caught.value)
+
+
+def same_bytes(*folders):
+    first, second = ((folder / "result.h5").read_bytes() for folder in folders)
+    return first == second
+
+
+def save(scenario, path):
+    path.write_text(tomli_w.dumps(scenario))
+    return path
+
+
+def start(*arguments, cwd=None, **environment):
+    return subprocess.Popen(
+        [sys.executable, "-m", "wavesim", *map(str, arguments)],
+        cwd=cwd,
+        env=os.environ | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def command(*arguments, **options):
+    """The exit status, and all that was printed."""
+    process = start(*arguments, **options)
+    out, err = process.communicate(timeout=300)
+    assert "Traceback" not in err, err
+    return process.returncode, out + err

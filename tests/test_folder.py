@@ -1,0 +1,73 @@
+"""A run never destroys what it did not write."""
+
+import shutil
+import types
+
+import pytest
+from support import refusal, run, small
+
+import wavesim
+
+
+def listing(folder):
+    return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+def test_a_folder_that_holds_a_run_is_refused(tmp_path):
+    run(small(), tmp_path)
+    before = listing(tmp_path)
+    assert "--overwrite" in refusal(small(), output=tmp_path)
+    assert "unstable" in refusal(small(), output=tmp_path, overwrite=True, set=["time.dt=1"])
+    assert listing(tmp_path) == before
+
+
+def test_overwrite_removes_only_what_wavesim_wrote(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    assert "holds other files, such as notes.txt" in refusal(small(), output=tmp_path)
+    run(small(), tmp_path, overwrite=True, plot=True)
+    (tmp_path / "plots/mine.png").write_text("mine")
+    (tmp_path / "checkpoints/mine.ckpt").write_text("mine")
+    run(small(time={"steps": 10}), tmp_path, overwrite=True)
+    files = listing(tmp_path)
+    assert [name for name in sorted(files) if files[name] == b"mine"] == [
+        "checkpoints/mine.ckpt",
+        "notes.txt",
+        "plots/mine.png",
+    ]
+    assert [name for name in files if "shot0" in name] == [
+        "checkpoints/shot00000_step000000010.ckpt"
+    ]
+
+
+@pytest.mark.parametrize("name", ["scenario.toml", "result.h5"])
+def test_a_users_file_with_one_of_our_names_is_never_overwritten(name, tmp_path):
+    (tmp_path / name).write_text("mine")
+    assert f"{name} would be overwritten" in refusal(small(), output=tmp_path, overwrite=True)
+    refusal(small(), output=tmp_path, resume=True)
+    assert listing(tmp_path) == {name: b"mine"}
+
+
+def test_a_run_killed_while_it_laid_out_its_file_can_start_again(tmp_path):
+    (tmp_path / "run.lock").touch()
+    (tmp_path / "result.h5.partial").write_text("half")
+    assert run(small(), tmp_path, resume=True).complete
+
+
+def test_a_disk_too_small_is_refused_up_front(tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: types.SimpleNamespace(free=50_000))
+    assert "of disk, and 50 kB is free" in refusal(small(), output=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_folder_that_cannot_be_made(tmp_path):
+    (tmp_path / "file").touch()
+    assert "is a file" in refusal(small(), output=tmp_path / "file")
+    assert "cannot use" in refusal(small(), output=tmp_path / "file/run")
+
+
+def test_opening_what_is_not_a_run(tmp_path):
+    with pytest.raises(wavesim.ScenarioError, match=r"holds no result\.h5"):
+        wavesim.open(tmp_path)
+    (tmp_path / "result.h5").write_text("text")
+    with pytest.raises(wavesim.ScenarioError, match="cannot be read as a wavesim result"):
+        wavesim.open(tmp_path)

@@ -1,0 +1,192 @@
+"""A stopped run ends with the same bytes as an unbroken one."""
+
+import copy
+import errno
+import shutil
+
+import numpy as np
+import pytest
+from support import frames, resume, run, same_bytes, small, traces
+
+import wavesim
+from wavesim.store.result_file import ResultFile
+
+SURVEY = {"shots": {"count": 3, "shift": {"x": 40.0}}}
+
+
+def checkpoints(folder):
+    return sorted((folder / "checkpoints").iterdir())
+
+
+@pytest.mark.parametrize("stops", [[73], [0], [60], [1, 2, 199], [90, 90, 10]])
+def test_stops_change_no_byte(stops, tmp_path, backend):
+    run(small(), tmp_path / "whole", backend=backend)
+    result = run(small(), tmp_path / "broken", backend=backend, stop_after=stops[0])
+    assert not result.complete
+    assert result.steps_done == [stops[0]]
+    for stop in stops[1:]:
+        resume(tmp_path / "broken", backend=backend, stop_after=stop)
+    assert resume(tmp_path / "broken", backend=backend).complete
+    assert same_bytes(tmp_path / "whole", tmp_path / "broken")
+
+
+@pytest.mark.parametrize("precision", ["float32", "float64"])
+def test_3d_with_every_kind_of_face_and_an_initial_field(precision, tmp_path, backend):
+    noise = np.random.default_rng(0).standard_normal((13, 14, 15))
+    scenario = {
+        "run": {"precision": precision},
+        "grid": {"shape": {"x": 15, "y": 14, "z": 13}, "spacing": 10.0},
+        "medium": {"vp": 2000.0},
+        "boundary": {
+            "z_min": "free",
+            "x_max": "rigid",
+            "y_min": "periodic",
+            "y_max": "periodic",
+            "absorbing_cells": 5,
+        },
+        "initial": {"p": {"data": noise, "axes": ["z", "y", "x"]}},
+        "time": {"steps": 100},
+        "receivers": [{"at": {"x": 3.0, "y": 134.0, "z": 7.0}, "every_steps": 3}],
+        "snapshots": [{"every_steps": 10}],
+    }
+    run(scenario, tmp_path / "whole", backend=backend)
+    run(scenario, tmp_path / "broken", backend=backend, stop_after=37)
+    with pytest.raises(wavesim.ScenarioError, match=r"initial\.p: this array was in memory"):
+        resume(tmp_path / "broken")
+    other = scenario | {"initial": {"p": {"data": -noise, "axes": ["z", "y", "x"]}}}
+    with pytest.raises(wavesim.ScenarioError, match=r"initial\.p: the array has changed"):
+        resume(tmp_path / "broken", other)
+    resume(tmp_path / "broken", scenario, backend=backend)
+    assert same_bytes(tmp_path / "whole", tmp_path / "broken")
+
+
+def test_a_survey_resumes_in_the_shot_under_way(tmp_path, backend):
+    run(small(**SURVEY), tmp_path / "whole", backend=backend)
+    folder = tmp_path / "broken"
+    assert run(small(**SURVEY), folder, backend=backend, stop_after=200).steps_done.tolist() == [
+        200,
+        -1,
+        -1,
+    ]
+    assert resume(folder, backend=backend, stop_after=73).steps_done.tolist() == [200, 73, -1]
+    assert [path.name for path in checkpoints(folder)] == ["shot00001_step000000073.ckpt"]
+    resume(folder, backend=backend)
+    assert same_bytes(tmp_path / "whole", folder)
+    assert checkpoints(folder) == []
+
+
+def test_the_last_two_checkpoints_are_kept(tmp_path):
+    run(small(checkpoint={"every_steps": 45}), tmp_path)
+    assert [path.stem[-3:] for path in checkpoints(tmp_path)] == ["180", "200"]
+
+
+def test_checkpoints_by_the_clock(tmp_path):
+    run(small(checkpoint={"every_wall": 1e-6}), tmp_path)
+    assert len(checkpoints(tmp_path)) == 2
+
+
+def flip(position):
+    return lambda data: data[:position] + bytes([data[position] ^ 1]) + data[position + 1 :]
+
+
+@pytest.mark.parametrize(
+    "damage", [flip(30), flip(9000), lambda data: data[:-100], lambda data: b""]
+)
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(damage, tmp_path):
+    scenario, folder = small(checkpoint={"every_steps": 50}), tmp_path / "broken"
+    run(scenario, tmp_path / "whole")
+    run(scenario, folder, stop_after=120)
+    newest = checkpoints(folder)[-1]
+    newest.write_bytes(damage(newest.read_bytes()))
+    with pytest.warns(UserWarning, match=f"{newest.name} is damaged"):
+        assert resume(folder, stop_after=100).steps_done == [100]
+    with pytest.warns(UserWarning, match="is damaged"):
+        resume(folder)
+    assert same_bytes(tmp_path / "whole", folder)
+
+
+def test_without_a_checkpoint_of_its_own_a_run_starts_again(tmp_path):
+    run(small(), tmp_path / "whole")
+    run(small(), tmp_path / "broken", stop_after=50)
+    run(small(medium={"vp": 2100.0}), tmp_path / "other", stop_after=50)
+    shutil.copy(checkpoints(tmp_path / "other")[0], checkpoints(tmp_path / "broken")[0])
+    with pytest.warns(UserWarning, match="belongs to another run"):
+        resume(tmp_path / "broken")
+    assert same_bytes(tmp_path / "whole", tmp_path / "broken")
+
+
+@pytest.mark.parametrize("tables", [{}, SURVEY])
+@pytest.mark.parametrize("stop_after", [None, 73])
+def test_a_lengthened_run_equals_one_that_was_long_from_the_start(tables, stop_after, tmp_path):
+    run(small(**tables, time={"duration": 0.7}), tmp_path / "long")
+    run(small(**tables, time={"steps": 150}), tmp_path / "short", stop_after=stop_after)
+    resume(tmp_path / "short", duration=0.7)
+    assert same_bytes(tmp_path / "long", tmp_path / "short")
+    with pytest.raises(wavesim.ScenarioError, match="can only be lengthened"):
+        resume(tmp_path / "short", steps=150)
+
+
+def test_default_snapshots_keep_their_interval_when_a_run_is_lengthened(tmp_path):
+    scenario = small(receivers=[], snapshots=[])
+    before = frames(run(scenario, tmp_path))
+    after = frames(run(scenario, tmp_path, resume=True, set={"time.steps": 300}))
+    assert (len(before), len(after)) == (21, 31)
+    np.testing.assert_array_equal(after[:21], before)
+
+
+def test_run_with_resume_is_safe_to_repeat(tmp_path):
+    run(small(), tmp_path / "whole")
+    for stop in 50, 120, None, None:
+        run(small(), tmp_path / "job", resume=True, stop_after=stop)
+    assert same_bytes(tmp_path / "whole", tmp_path / "job")
+    with pytest.raises(wavesim.ScenarioError, match=r"sources\.0\.at\.x is 60\.0, but was 53\.0"):
+        run(small(), tmp_path / "job", resume=True, set=["sources.0.at.x=60"])
+
+
+def test_every_try_under_a_time_limit_gets_further(tmp_path):
+    done = [run(small(), tmp_path, resume=True, max_time=0).steps_done[0] for _ in range(3)]
+    assert 0 < done[0] < done[1] < done[2] < 200
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A folder with a model file and a stopped run of it, and that run's finished traces."""
+    folder = tmp_path / "project"
+    folder.mkdir()
+    np.save(folder / "vp.npy", np.random.default_rng(0).uniform(2000, 2500, (31, 41)))
+    scenario = small(medium={"vp": {"file": folder / "vp.npy", "axes": ["z", "x"]}})
+    given = copy.deepcopy(scenario)
+    run(scenario, folder / "run", stop_after=73)
+    assert scenario == given
+    return folder, traces(run(scenario))[1]
+
+
+def test_a_changed_model_is_refused_by_name(project):
+    folder, _ = project
+    np.save(folder / "vp.npy", np.load(folder / "vp.npy") + 1)
+    with pytest.raises(wavesim.ScenarioError, match=r"medium\.vp: .*vp\.npy has changed"):
+        resume(folder / "run")
+
+
+@pytest.mark.parametrize(("moved", "run_folder"), [("project/run", "new"), ("project", "new/run")])
+def test_a_moved_run_resumes(moved, run_folder, project, tmp_path):
+    (tmp_path / moved).rename(tmp_path / "new")
+    np.testing.assert_array_equal(traces(resume(tmp_path / run_folder))[1], project[1])
+
+
+def test_a_disk_that_fails_at_frame_3_leaves_a_resumable_run(tmp_path, monkeypatch, backend):
+    scenario, write = small(checkpoint={"every_steps": 25}), ResultFile.write
+    run(scenario, tmp_path / "whole", backend=backend)
+
+    def failing(self, path, start, data):
+        if path == "snapshots/main/p" and start >= 3 * data.nbytes:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(self, path, start, data)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ResultFile, "write", failing)
+        with pytest.raises(wavesim.RunError, match="No space left on device"):
+            run(scenario, tmp_path / "broken", backend=backend)
+    assert wavesim.open(tmp_path / "broken").steps_done[0] < 90
+    resume(tmp_path / "broken", backend=backend)
+    assert same_bytes(tmp_path / "whole", tmp_path / "broken")

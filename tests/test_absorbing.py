@@ -37,14 +37,14 @@ def test_echo_up_to_45_degrees(spacing, backend, record_property):
     along = np.linspace(0, 600, 11)
     receivers = [{"x": x, "z": 0.0} for x in along] + [{"x": 600.0, "z": z} for z in along]
     worst = echo("xz", spacing, receivers, backend)
-    record_property("echo", worst)
+    record_property("echo", float(worst))
     assert worst < 1e-4
 
 
 def test_echo_in_3d_from_faces_edges_and_a_corner(backend, record_property):
     receivers = [{"x": 0.0, "y": y, "z": z} for y in (0.0, 200.0, 400.0) for z in (200.0, 400.0)]
     worst = echo("xyz", 20.0, receivers, backend, size=400.0, duration=0.6)
-    record_property("echo", worst)
+    record_property("echo", float(worst))
     assert worst < 1e-4
 
 

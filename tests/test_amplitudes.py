@@ -34,7 +34,7 @@ def misfits(result, images, receivers, record=None):
         )
         errors.append(misfit(trace, expected))
     if record:
-        record("misfit", max(errors))
+        record("misfit", float(max(errors)))
     return max(errors)
 
 

@@ -32,7 +32,7 @@ def test_order_in_space(order, record_property):
         measured = 2 / dt * np.sin(np.arccos(amplitude) / steps / 2)
         errors.append(abs(measured / frequency - 1))
     measured_order = np.log(errors[0] / errors[1]) / np.log(sizes[1] / sizes[0])
-    record_property("order", measured_order)
+    record_property("order", float(measured_order))
     assert measured_order == pytest.approx(order, rel=0.04)
 
 
@@ -42,5 +42,5 @@ def test_order_in_time(record_property):
         amplitude, frequency = standing_wave(40, 1, 16, 0.9 / steps, steps)
         errors.append(abs(amplitude - np.cos(frequency * 0.9)))
     orders = np.log2(np.divide(errors[:-1], errors[1:]))
-    record_property("order", orders[-1])
+    record_property("order", float(orders[-1]))
     assert orders == pytest.approx(2, abs=0.01)

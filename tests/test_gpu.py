@@ -70,7 +70,7 @@ def test_gpu_equals_cpu(shape, order, boundary, precision, record_property):
         for kind in ("traces", "snapshots")
         for name in getattr(cpu, kind)
     )
-    record_property("misfit", worst)
+    record_property("misfit", float(worst))
     assert worst < (1e-5 if precision == "float32" else 1e-12)
 
 

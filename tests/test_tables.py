@@ -78,6 +78,12 @@ def test_columns_of_samples(text, tmp_path):
     np.testing.assert_array_equal(block(tmp_path, text), [0, 0.5, -1])
 
 
+@pytest.mark.parametrize("first", ["n/a", '""', "#DIV/0!", "about 0"])
+def test_a_bad_first_sample_does_not_pass_for_a_heading(first, tmp_path):
+    with pytest.raises(ScenarioError, match="line 2"):
+        block(tmp_path, f"amplitude\n{first}\n0.5\n-1\n")
+
+
 def test_samples_beside_their_times_need_a_key(tmp_path):
     with pytest.raises(ScenarioError, match='key = "its heading"'):
         block(tmp_path, "t,s\n0.0,1\n0.1,2\n0.2,3\n")

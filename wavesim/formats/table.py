@@ -35,7 +35,8 @@ class TextTable:
         self._lines = [
             (number, line)
             for number, line in enumerate(text.split("\n"), 1)
-            if line.strip(' \t,;|"') and not re.fullmatch('"?sep=."?', line.strip())
+            if (line.strip(' \t,;|"') or line == '""')
+            and not re.fullmatch('"?sep=."?', line.strip())
         ]
 
     def named(self, needed: Sequence[str], optional: Sequence[str] = ()) -> dict[str, Column]:
@@ -72,8 +73,12 @@ class TextTable:
         separator = self._separator([line for _, line in lines])
         rows = [(number, _split(line, separator)) for number, line in lines]
         start = next((k for k, (_, cells) in enumerate(rows) if _numeric(cells)), len(rows))
-        if 0 < start < len(rows) and any(map(_LOOKS_NUMERIC.fullmatch, rows[start - 1][1][:1])):
-            start -= 1  # a first row with a mistake in it, which must not pass for a title
+        if start == len(rows) > 1:
+            raise ScenarioError(
+                f'{self.path} has no row of numbers alone; pick one column with key = "its heading"'
+            )
+        if 0 < start < len(rows) and _is_bad_row(rows[start - 1][1], under_heading=start > 1):
+            start -= 1
         places = sorted({k for _, cells in rows[start:] for k, cell in enumerate(cells) if cell})
         return self._numbers(rows[start:], places, max(places, default=0) + 1)
 
@@ -159,6 +164,14 @@ def _without_comments(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
 
 def _numeric(cells: list[str]) -> bool:
     return all(_LOOKS_NUMERIC.fullmatch(cell) for cell in cells if cell)
+
+
+def _is_bad_row(cells: list[str], under_heading: bool) -> bool:
+    """Whether a line above the numbers is their first row with a mistake, and not a title."""
+    first = cells[0]
+    if _LOOKS_NUMERIC.fullmatch(first) or re.fullmatch(r"#.*|n/?a|null|none", first, re.IGNORECASE):
+        return True
+    return under_heading and bool(re.search(r"(^|\s)[-+]?\d[\d.,]*(\s|$)", first))
 
 
 def _grouped(cell: str, mark: str) -> bool:

@@ -12,6 +12,7 @@ INLINE Vec splat(const real value) { return value - (Vec){0}; }
 INLINE Vec load(const real *address) { return *(const Vec *)address; }
 INLINE Vec load_shifted(const real *address, const int shift) { return load(address + shift); }
 INLINE void store(real *address, const Vec value) { *(Vec *)address = value; }
+INLINE void prefetch(const real *address) {}  // the processor sees these streams coming
 INLINE int count_bits(const unsigned bits) { return __builtin_popcount(bits); }
 
 INLINE Vec fused(const Vec a, const Vec b, const Vec c) {

@@ -22,6 +22,8 @@ INLINE Vec fused(const Vec a, const Vec b, const Vec c) { FROM_LANES(fma(a[lane]
 INLINE Vec load(const real *address) { return *(const Vec *)address; }
 INLINE void store(real *address, const Vec value) { *(Vec *)address = value; }
 
+INLINE void prefetch(const real *address) { asm volatile("prefetch.global.L1 [%0];" ::"l"(address)); }
+
 // Picks lanes from two aligned loads, which the compiler shares among a stencil's neighbours.
 INLINE Vec load_shifted(const real *address, const int shift) {
   const int skip = shift & (LANES - 1);

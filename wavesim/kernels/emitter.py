@@ -67,6 +67,11 @@ class _Emitter:
         operands = operands_of(stage)
         lines = [
             f"const offset at = {self.layout.origin}LL + {_dot(self.names, self.layout.strides)};",
+            *(
+                self._prefetch(o)
+                for o in operands
+                if isinstance(o, Derivative) and self.program.filters(o)
+            ),
             "const Marks marks = marks_at(a, at);",
         ]
         for name in dict.fromkeys(t.coefficient for t in terms_of(stage) if t.coefficient):
@@ -114,28 +119,40 @@ class _Emitter:
             ]
         yield from _accumulate(name, reversed(list(zip(weights, parts, strict=True))))
 
+    def _prefetch(self, derivative: Derivative) -> str:
+        """Asks early for the memory variables, whose loads sit behind a branch."""
+        filters = self.program.filters(derivative)
+        return self._in_slab(
+            derivative, [f"prefetch(a.{each.memory} + in_slab);" for each in filters]
+        )
+
     def _stretch(self, derivative: Derivative) -> str:
         name, axis = _name(derivative), self.program.axis_of(derivative)
-        index, slab, table = derivative.axis, self.layout.slab(axis), self.program.profiles[axis]
+        table, filters = self.program.profiles[axis], self.program.filters(derivative)
 
         def profile(row: int) -> str:
-            address = f"a.{table} + {row * self.program.shapes[table][1]}LL + {index}"
+            address = f"a.{table} + {row * self.program.shapes[table][1]}LL + {derivative.axis}"
             return f"load({address})" if axis == self.last else f"splat(*({address}))"
 
-        indices = list(self.names)
-        indices[axis] = f"({index} < {slab.low} ? {index} : {index} - {slab.gap})"
-        filters = self.program.filters(derivative)
-        lines = [f"const offset in_slab = {_dot(indices, strides_of(slab.shape))};"]
-        lines += [f"Vec {each.memory} = load(a.{each.memory} + in_slab);" for each in filters]
+        lines = [f"Vec {each.memory} = load(a.{each.memory} + in_slab);" for each in filters]
+        lines.append(f"const Vec decay = {profile(absorbing.DECAY)};")
         for each in filters:
             if each.input:
                 lines += self._derivative(each.input)
             driven = f"{profile(each.profile)} * {_name(each.input or derivative)}"
-            lines.append(
-                f"{name} = {name} + filter(&{each.memory}, {profile(absorbing.DECAY)}, {driven});"
-            )
+            lines.append(f"{name} = {name} + filter(&{each.memory}, decay, {driven});")
         lines += [f"store(a.{each.memory} + in_slab, {each.memory});" for each in filters]
-        return _block(f"if (edge && ({index} < {slab.low} || {index} >= {slab.high}))", lines)
+        return self._in_slab(derivative, lines)
+
+    def _in_slab(self, derivative: Derivative, lines: list[str]) -> str:
+        """Runs `lines` in the layers of the derivative's axis."""
+        axis, index = self.program.axis_of(derivative), derivative.axis
+        slab, indices = self.layout.slab(axis), list(self.names)
+        indices[axis] = f"({index} < {slab.low} ? {index} : {index} - {slab.gap})"
+        place = f"const offset in_slab = {_dot(indices, strides_of(slab.shape))};"
+        return _block(
+            f"if (edge && ({index} < {slab.low} || {index} >= {slab.high}))", [place, *lines]
+        )
 
     def _sum(self, update: Update) -> Iterator[str]:
         """Terms that share a coefficient are added before it multiplies them."""

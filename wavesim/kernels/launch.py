@@ -11,7 +11,7 @@ OPTIONS = ("--std=c++17", "--fmad=false")  # CuPy adds the flushing of denormals
 
 # By the number of axes: planes, rows and vectors in a block, and the blocks that should fit on
 # a multiprocessor at once, which limits the registers of a thread.
-SHAPES = {1: ((1, 1, 128), 4), 2: ((1, 8, 32), 4), 3: ((4, 4, 16), 3)}
+SHAPES = {1: ((1, 1, 128), 4), 2: ((1, 8, 16), 7), 3: ((2, 4, 16), 7)}
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Launch:
     def of(cls, program: Program) -> "Launch":
         layout = program.layout
         block, resident = SHAPES[len(layout.cells)]
+        if layout.grid.order > 8:  # longer stencils would spill out of the registers
+            resident //= 2
         constants = {f"BLOCK{axis}": count for axis, count in enumerate(block)}
         source = emitter.source(program, "cuda", constants | {"RESIDENT_BLOCKS": resident})
         covered = (*block[:2], block[2] * layout.lanes)[-len(layout.cells) :]

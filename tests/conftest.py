@@ -34,3 +34,12 @@ def data():
     if not folder.is_dir():
         pytest.skip("WAVESIM_DATA does not name the folder of public data")
     return folder
+
+
+def pytest_terminal_summary(terminalreporter):
+    """With -v, lists what the tests measured. The accuracy figures in the docs come from here."""
+    for report in (
+        terminalreporter.stats.get("passed", []) if terminalreporter.verbosity > 0 else []
+    ):
+        for name, value in report.user_properties:
+            terminalreporter.write_line(f"{name} {value:<10.4g} {report.head_line}")

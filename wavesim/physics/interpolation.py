@@ -8,7 +8,7 @@ import numpy as np
 from wavesim.arrays import Array
 from wavesim.physics.grid import Axis, Face, Grid
 
-# Together these keep the error under 2e-4 down to four points per wavelength.
+# Together these keep the error under 3e-4 down to four points per wavelength.
 RADIUS, SHAPE = 5, 7.9
 
 

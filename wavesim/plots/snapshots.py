@@ -81,6 +81,7 @@ def _panels(series: Series, planes: list[Plane], frames: list[int], columns: int
         start = 3 - len(bars) + 2 * number
         axes = footer.add_subplot(slots[start : start + 2])
         figure.colorbar(image, cax=axes, orientation="horizontal", label=label, extend=extend)
+        axes.locator_params(nbins=5)
     if series.title:
         main.suptitle(series.title)
     return figure

@@ -138,7 +138,7 @@ def wait_for_progress(process, folder, beyond):
 
 def test_signals_stop_a_run_at_a_checkpoint_and_a_second_process_is_kept_out(long_run, tmp_path):
     folder, done = tmp_path / "broken", 0
-    for number in signal.SIGINT, signal.SIGTERM, signal.SIGUSR1:
+    for number in signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP:
         process = start(*long_run)
         wait_for_progress(process, folder, done)
         process.send_signal(signal.SIGSTOP)

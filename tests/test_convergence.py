@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import frames, run
+from support import frames, rough, run
 
 LENGTH, SPEED = 1000.0, 1000.0
 
@@ -22,6 +22,7 @@ def standing_wave(nodes, waves, order, dt, steps):
     return frames(run(scenario))[-1, 0, 0], SPEED * np.sqrt(2) * 2 * np.pi * waves / LENGTH
 
 
+@rough
 @pytest.mark.parametrize("order", range(2, 17, 2))
 def test_order_in_space(order, record_property):
     """Leapfrog's own share of the frequency is known exactly, and is taken out."""

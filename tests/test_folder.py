@@ -27,7 +27,7 @@ def test_overwrite_removes_only_what_wavesim_wrote(tmp_path):
     run(small(), tmp_path, overwrite=True, plot=True)
     (tmp_path / "plots/mine.png").write_text("mine")
     (tmp_path / "checkpoints/mine.ckpt").write_text("mine")
-    run(small(time={"steps": 10}), tmp_path, overwrite=True)
+    run(small(time={"steps": 90}), tmp_path, overwrite=True)
     files = listing(tmp_path)
     assert [name for name in sorted(files) if files[name] == b"mine"] == [
         "checkpoints/mine.ckpt",
@@ -35,7 +35,7 @@ def test_overwrite_removes_only_what_wavesim_wrote(tmp_path):
         "plots/mine.png",
     ]
     assert [name for name in files if "shot0" in name] == [
-        "checkpoints/shot00000_step000000010.ckpt"
+        "checkpoints/shot00000_step000000090.ckpt"
     ]
 
 

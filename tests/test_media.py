@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from support import refusal, run, small
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*after the end of the run")  # one step will do
+
 Z, X = np.mgrid[:31, :41] * 10.0
 MODEL = (2000 + Z + X // 20).astype("f4")
 
@@ -111,6 +113,11 @@ def test_the_first_bad_speed_is_located(value):
     assert f"medium.vp is {value:g} at x = 70, z = 40" in bad_model(
         {"data": model, "axes": ["z", "x"]}
     )
+
+
+def test_masked_speeds_are_refused():
+    masked = np.ma.masked_greater(MODEL, 2300)
+    assert "medium.vp is nan" in bad_model({"data": masked, "axes": ["z", "x"]})
 
 
 class Trap:

@@ -88,7 +88,7 @@ def test_the_automatic_dt_divides_every_trace_interval(rates):
 
 
 def test_otherwise_the_automatic_dt_has_two_digits():
-    dt = run(small(time={"steps": 1})).dt
+    dt = run(small(time={"duration": 0.2})).dt
     assert dt == float(f"{dt:.2g}")
 
 

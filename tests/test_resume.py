@@ -4,9 +4,10 @@ import copy
 import errno
 import shutil
 
+import h5py
 import numpy as np
 import pytest
-from support import frames, resume, run, same_bytes, small, traces
+from support import frames, resume, rough, run, same_bytes, small, traces
 
 import wavesim
 from wavesim.store.result_file import ResultFile
@@ -30,6 +31,7 @@ def test_stops_change_no_byte(stops, tmp_path, backend):
     assert same_bytes(tmp_path / "whole", tmp_path / "broken")
 
 
+@rough
 @pytest.mark.parametrize("precision", ["float32", "float64"])
 def test_3d_with_every_kind_of_face_and_an_initial_field(precision, tmp_path, backend):
     noise = np.random.default_rng(0).standard_normal((13, 14, 15))
@@ -100,9 +102,42 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(damage, tmp_path):
     newest.write_bytes(damage(newest.read_bytes()))
     with pytest.warns(UserWarning, match=f"{newest.name} is damaged"):
         assert resume(folder, stop_after=100).steps_done == [100]
-    with pytest.warns(UserWarning, match="is damaged"):
+    resume(folder)
+    assert same_bytes(tmp_path / "whole", folder)
+
+
+def test_a_checkpoint_ahead_of_an_older_copy_of_the_result_is_not_believed(tmp_path):
+    folder = tmp_path / "broken"
+    run(small(), tmp_path / "whole")
+    run(small(), folder, stop_after=50)
+    backup = (folder / "result.h5").read_bytes()
+    resume(folder, stop_after=150)
+    (folder / "result.h5").write_bytes(backup)
+    with pytest.warns(UserWarning, match="is ahead of the result file"):
         resume(folder)
     assert same_bytes(tmp_path / "whole", folder)
+
+
+def test_a_mistyped_length_can_be_taken_back(tmp_path):
+    run(small(time={"steps": 300, "dt": 0.002}), tmp_path / "whole")
+    run(small(), tmp_path / "changed")
+    resume(tmp_path / "changed", steps=30_000, stop_after=250)
+    resume(tmp_path / "changed", steps=300)
+    assert same_bytes(tmp_path / "whole", tmp_path / "changed")
+
+
+def test_lengthening_keeps_what_a_user_has_added(tmp_path):
+    run(small(), tmp_path)
+    (tmp_path / "scenario.toml").write_text("# mine")
+    with h5py.File(tmp_path / "result.h5", "r+") as file:
+        file.create_dataset("picks/first", data=[1.0, 2.0], compression="gzip")
+        file.attrs["note"] = file["traces/main/p"].attrs["note"] = "mine"
+    with pytest.warns(UserWarning, match="yours is now"):
+        assert resume(tmp_path, steps=300).complete
+    assert (tmp_path / "scenario.edited1.toml").read_text() == "# mine"
+    with h5py.File(tmp_path / "result.h5") as file:
+        assert file["picks/first"][...].tolist() == [1, 2]
+        assert file.attrs["note"] == file["traces/main/p"].attrs["note"] == "mine"
 
 
 def test_without_a_checkpoint_of_its_own_a_run_starts_again(tmp_path):
@@ -122,7 +157,7 @@ def test_a_lengthened_run_equals_one_that_was_long_from_the_start(tables, stop_a
     run(small(**tables, time={"steps": 150}), tmp_path / "short", stop_after=stop_after)
     resume(tmp_path / "short", duration=0.7)
     assert same_bytes(tmp_path / "long", tmp_path / "short")
-    with pytest.raises(wavesim.ScenarioError, match="can only be lengthened"):
+    with pytest.raises(wavesim.ScenarioError, match="would cut the run"):
         resume(tmp_path / "short", steps=150)
 
 
@@ -172,6 +207,13 @@ def test_a_changed_model_is_refused_by_name(project):
 def test_a_moved_run_resumes(moved, run_folder, project, tmp_path):
     (tmp_path / moved).rename(tmp_path / "new")
     np.testing.assert_array_equal(traces(resume(tmp_path / run_folder))[1], project[1])
+
+
+def test_a_copied_project_resumes_from_its_own_model(project, tmp_path):
+    folder, expected = project
+    shutil.copytree(folder, tmp_path / "copy")
+    np.save(folder / "vp.npy", np.load(folder / "vp.npy") + 1)
+    np.testing.assert_array_equal(traces(resume(tmp_path / "copy/run"))[1], expected)
 
 
 def test_a_disk_that_fails_at_frame_3_leaves_a_resumable_run(tmp_path, monkeypatch, backend):

@@ -3,6 +3,7 @@
 import re
 import warnings
 
+import numpy as np
 import pytest
 from support import RICKER, ROOT, refusal, run, save, small
 
@@ -106,7 +107,7 @@ def warnings_of(scenario, *overrides):
 
 
 def test_a_coarse_grid_is_warned_of_with_a_spacing_that_will_do():
-    coarse = "medium.vp=1500", "sources.0.wavelet.frequency=25", "time={steps=1}"
+    coarse = "medium.vp=1500", "sources.0.wavelet.frequency=25", "time={duration=0.2}"
     (warning,) = warnings_of(small(), *coarse, "grid.spacing=20")
     spacing = re.search(r"a spacing of (\S+) m would do", warning)[1]
     assert not warnings_of(small(), *coarse, f"grid.spacing={spacing}", "grid.shape={x=99, z=99}")
@@ -119,6 +120,30 @@ def test_a_wavelet_with_a_mean_is_warned_of_in_a_closed_box_and_in_1d():
     assert "non-zero mean" in warnings_of(small(), gaussian, *line)[0]
     assert not warnings_of(small(), gaussian)
     assert not warnings_of(small(), box)
+
+
+@pytest.mark.parametrize(
+    ("override", "words"),
+    [
+        ("sources.0.at.z=0", "sources.0: its points lie on a free face"),
+        ("receivers.0.at={x=5, z=0}", "receivers.0: its points lie on a free face"),
+        ("sources.0.wavelet.delay=100", "after the end of the run"),
+        ("sources.0.wavelet.delay=0", "already under way at time zero"),
+        ("shots.count=3", "all have the same sources"),
+        ("receivers.0.moves=true", "does nothing without a shift"),
+    ],
+)
+def test_a_run_that_cannot_be_meant_is_warned_of(override, words):
+    (warning,) = warnings_of(small(), override)
+    assert words in warning
+
+
+def test_a_rough_initial_field_is_warned_of():
+    spike = np.zeros((31, 41))
+    spike[15, 20] = 1
+    assert (
+        "of initial.p" in warnings_of(small(initial={"p": {"data": spike, "axes": ["z", "x"]}}))[0]
+    )
 
 
 def test_coarse_samples_are_warned_of():

@@ -11,6 +11,8 @@ from support import frames, misfit, refusal, rough, run, small, traces
 import wavesim
 from wavesim.physics import stencils
 
+pytestmark = rough  # most start from noise
+
 FREE_RIGID, RIGID_FREE, PERIODIC = ("free", "rigid"), ("rigid", "free"), ("periodic", "periodic")
 
 
@@ -128,7 +130,6 @@ def test_the_callers_floating_point_mode_is_restored():
     assert np.float32(1e-30) * np.float32(1e-10) > 0
 
 
-@rough
 def test_a_field_that_blows_up_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, backend):
     surge = {"kind": "gaussian", "frequency": 20.0, "delay": 0.4, "amplitude": 1e30}
     scenario = small(checkpoint={"every_steps": 20}, time={"steps": 5000, "dt": 0.002})

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from wavesim import ScenarioError
-from wavesim.plan.inputs import Inputs
+from wavesim.plan.inputs import SPEED, Inputs
 from wavesim.scenario.base import ArrayReference
 
 X, Z = [12.5, 1300.0, -4.0], [7.25, 0.0, 1000.5]
@@ -82,6 +82,27 @@ def test_columns_of_samples(text, tmp_path):
 def test_a_bad_first_sample_does_not_pass_for_a_heading(first, tmp_path):
     with pytest.raises(ScenarioError, match="line 2"):
         block(tmp_path, f"amplitude\n{first}\n0.5\n-1\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("n,s\n1,20\n2,21\n3,22\n", "pick one column"), ("1,20\n2,21\n", "one number or two")],
+)
+def test_two_columns_of_whole_numbers_are_not_read_as_decimals(text, cause, tmp_path):
+    with pytest.raises(ScenarioError, match=cause):
+        block(tmp_path, text)
+
+
+def test_headings_count_even_where_axes_are_given(tmp_path):
+    (tmp_path / "p.csv").write_text("Shot No,z (km),x (km)\n4,0.1,0.3\n")
+    reference = ArrayReference(file=str(tmp_path / "p.csv"), axes=["x", "z"])
+    assert Inputs().points("points", reference, ["x", "z"]) == {"shot": 4, "x": 300, "z": 100}
+
+
+def test_the_unit_in_a_heading_is_applied(tmp_path):
+    (tmp_path / "v.csv").write_text("depth,vp (ft/s)\n0,5000\n10,10000\n")
+    reference = ArrayReference(file=str(tmp_path / "v.csv"), key="vp")
+    assert Inputs().array("vp", reference, {"z": 2}, SPEED, ["z"]).tolist() == [1524, 3048]
 
 
 def test_samples_beside_their_times_need_a_key(tmp_path):

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Mapping
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ def run(
     output: PathName | None = None,
     *,
     backend: str = "auto",
-    set: Mapping[str, Any] | Iterable[str] = (),
+    set: Mapping[str, Any] | Iterable[str] | None = None,
     overwrite: bool = False,
     resume: bool = False,
     stop_after: int | None = None,
@@ -59,7 +60,7 @@ def run(
     options = _options(backend, stop_after, max_time, quiet)
     if overwrite and resume:
         raise ScenarioError("--overwrite and --resume exclude each other; keep one")
-    given = document.obtain(scenario, set)
+    given = document.obtain(scenario, set or ())
     if output is None:
         return runs.in_memory(given, options)
     folder = RunFolder(Path(output))
@@ -108,8 +109,8 @@ def open(dir: PathName) -> Result:
 def _options(
     backend: str, stop_after: int | None, max_time: float | str | None, quiet: bool
 ) -> Options:
-    if stop_after is not None and not (stop_after >= 0 and float(stop_after).is_integer()):
-        raise ScenarioError(f"--stop-after: must be a step number from 0, not {stop_after}")
+    if stop_after is not None and not (isinstance(stop_after, Integral) and stop_after >= 0):
+        raise ScenarioError(f"--stop-after: must be a step number from 0, not {stop_after!r}")
     seconds = math.inf if max_time is None else parse_wall_time(max_time)
     return Options(backend, None if stop_after is None else int(stop_after), seconds, quiet)
 
@@ -120,11 +121,14 @@ def _finish(folder: RunFolder, plot: bool, quiet: bool) -> Result:
         journal = Journal(quiet, folder.log)
         journal.say(f"results are in {folder.result}")
         if plot:
-            from wavesim import plots  # matplotlib is slow to load
-
             try:
+                from wavesim import plots  # matplotlib is slow to load
+
                 plots.draw_all(result, folder.plots)
                 journal.say(f"figures are in {folder.plots}")
             except OSError as error:
                 journal.warn(f"the run is complete, but its figures could not be saved: {error}")
+            except KeyboardInterrupt as interrupt:
+                interrupt.add_note("the run is complete; wavesim plot draws its figures")
+                raise
     return result

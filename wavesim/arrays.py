@@ -1,6 +1,7 @@
 """Array types, and walking through large arrays in bounded memory."""
 
 import math
+import mmap
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 DeviceArray: TypeAlias = Any  # NumPy's on the CPU, CuPy's on a GPU
+Matrix: TypeAlias = Any  # a dense array, or one of SciPy's sparse ones
 
 PIECE_BYTES = 32 << 20
 
@@ -21,6 +23,17 @@ def pieces(array: DeviceArray, limit: int = PIECE_BYTES) -> Iterator[tuple[slice
     for leading in np.ndindex(*shape[:axis]):
         for start in range(0, shape[axis], count):
             yield (*(slice(i, i + 1) for i in leading), slice(start, start + count))
+
+
+def to_host(array: DeviceArray) -> Array:
+    return np.asarray(array.get() if hasattr(array, "get") else array)
+
+
+def is_mapped(array: Matrix) -> bool:
+    """Whether its values are read from a file as they are used."""
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return isinstance(array, mmap.mmap)
 
 
 def along(axis: int, index: slice | int) -> tuple[slice | int, ...]:

@@ -38,6 +38,8 @@ def round_down(value: float, digits: int) -> float:
 
 def parse_wall_time(given: str | float) -> float:
     """Seconds from 90, "90s", "1h30m" or "01:30:00"."""
+    if not isinstance(given, str) and given >= 0:
+        return float(given)
     text, number = str(given).replace(" ", "").lower(), r"\d+\.?\d*"
     if re.fullmatch(number, text):
         return float(text)

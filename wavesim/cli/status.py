@@ -20,15 +20,18 @@ def reporting(folder: Path | None = None) -> Iterator[None]:
     """Turns warnings and expected errors into plain lines. `folder` is where a run is going."""
     warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
     if folder:
-        for number in signal.SIGTERM, signal.SIGUSR1:
-            signal.signal(number, signal.default_int_handler)
+        for number in signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP:
+            if signal.getsignal(number) != signal.SIG_IGN:  # as nohup leaves SIGHUP
+                signal.signal(number, signal.default_int_handler)
     try:
         yield
     except ScenarioError as error:
         _leave(BAD_INPUT, f"error: {error}")
     except RunError as error:
         _leave(FAILED, f"error: {error}{_how_to_resume(folder, 'what was saved is kept')}")
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
+        if notes := getattr(interrupt, "__notes__", None):
+            _leave(128 + signal.SIGINT, notes[0])
         stopped(folder)
 
 

@@ -25,6 +25,9 @@ def read_npy(path: Path) -> Array:
 
 def read_raw(path: Path, dtype_name: str, shape: dict[str, int | None]) -> Array:
     """One axis may have the length None, and then takes what the file's size leaves."""
+    if list(shape.values()).count(None) > 1:
+        example = ", ".join(f"{axis} = 100" for axis in shape)
+        raise ScenarioError(f"{path} is raw, so add its shape, as in shape = {{ {example} }}")
     dtype, found = _number_type(dtype_name), path.stat().st_size
     known = math.prod(count or 1 for count in shape.values()) * dtype.itemsize
     counts = [count or max(found // known, 1) for count in shape.values()]
@@ -49,7 +52,7 @@ def _number_type(name: str) -> np.dtype:
         dtype: np.dtype = np.dtype(name)
     except (TypeError, ValueError, SyntaxError):
         dtype = np.dtype(object)
-    if dtype.kind not in "fiu":
+    if dtype.kind not in "fciu":
         raise ScenarioError(f'dtype = "{name}" is not a number type such as "<f4", ">f4" or "<f8"')
     return dtype
 

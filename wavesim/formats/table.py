@@ -18,6 +18,7 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".asc", ".xyz")
 _MOST_BYTES = 256 << 20
 _LOOKS_NUMERIC = re.compile(r"[-+]?[.,]?\d[\d.,' ]*([ed][-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
 _HEADING = re.compile(r"(?P<name>.*?)\s*(?:[(\[](?P<unit>[^()\[\]]*)[)\]])?", re.DOTALL)
+_SHOT = re.compile(r"^shot[ _-]?(s|id|no\.?|nr\.?|num|number|index|#)$")
 
 Row = tuple[int, list[str]]  # the number of its line, and its cells
 
@@ -45,7 +46,9 @@ class TextTable:
             for separator in "\t;|, ":
                 cells = _split(line.lstrip("#% "), separator)
                 headings = [_HEADING.fullmatch(cell) for cell in cells]
-                names = [heading["name"].lower() for heading in headings if heading]
+                names = [
+                    _SHOT.sub("shot", heading["name"].lower()) for heading in headings if heading
+                ]
                 if set(needed) <= set(names):
                     body = _without_comments(self._lines[position + 1 :])
                     if len(cells) == 1:
@@ -66,6 +69,10 @@ class TextTable:
             f"{self.path} needs a header row that names the columns {', '.join(needed)}; "
             f"it starts with {first!r}"
         )
+
+    def has_headings(self, names: Sequence[str]) -> bool:
+        words = (set(re.findall(r"\w+", line.lower())) for _, line in self._lines[:100])
+        return any(set(names) <= found for found in words)
 
     def block(self) -> Array:
         """All the numbers, as (row, column). Lines of words above them are titles or headings."""
@@ -94,11 +101,17 @@ class TextTable:
             return ";"
         if any("." in line or '"' in line for line in sample):
             return ","
-        if all(
-            re.fullmatch(r"[-+]?\d+(,\d+)?(e[-+]?\d+)?", line, re.IGNORECASE) for line in sample
-        ):
-            return ";"  # one column with decimal commas
-        return ","
+        if not all(re.fullmatch(r"[-+]?\d+(,\d+)?([eE][-+]?\d+)?", line) for line in sample):
+            return ","
+        # Two columns of whole numbers, or one with decimal commas.
+        if headings := lines[: lines.index(body[0])]:
+            return "," if re.search(r"\w.*,.*\w", headings[-1]) else ";"
+        if any(re.search(r"^[^,]*$|,0\d|^-0,|e", line, re.IGNORECASE) for line in sample):
+            return ";"
+        raise ScenarioError(
+            f"{self.path}: {sample[0]!r} may be one number or two; "
+            "add a header row, or use decimal points"
+        )
 
     def _numbers(self, rows: list[Row], places: list[int], width: int) -> Array:
         if not rows:

@@ -72,10 +72,10 @@ class Saving:
 
         def job() -> None:
             self._store.sync()
-            if finish:
+            mark_done(self._store, shots, step)
+            if finish:  # last, so that no checkpoint is ever ahead of its result
                 finish()
                 self._cost = time.monotonic() - started
-            mark_done(self._store, shots, step)
 
         self._writer.afterwards(job)
         self._committed_at = time.monotonic()

@@ -22,13 +22,13 @@ class Spectrum:
     mean: float  # |∫s dt| / ∫|s| dt
 
     @classmethod
-    def of(cls, samples: Array, dt: float) -> "Spectrum | None":
+    def of(cls, samples: Array, dt: float, *, periodic: bool = False) -> "Spectrum | None":
         """Of the columns of `samples` together. Silence has none."""
         peak = np.abs(samples).max()
         if peak == 0:
             return None
         columns = samples.reshape(len(samples), -1).astype(float) / peak
-        length = round_up(4 * len(columns), 1024)
+        length = len(columns) if periodic else round_up(4 * len(columns), 1024)
         power = np.sum(np.abs(np.fft.rfft(columns, length, axis=0)) ** 2, axis=1)
         mean = np.abs(columns.sum(axis=0)).sum() / np.abs(columns).sum()
         return cls(np.fft.rfftfreq(length, dt), power / power.sum(), float(mean))
@@ -49,6 +49,7 @@ class Formula:
 
     shape: Shape
     spectrum: Spectrum | None
+    onset: float = 0.0  # before this it is silent, to within 1%
 
 
 def gaussian(frequency: float) -> Formula:
@@ -119,7 +120,9 @@ def resample(samples: Array, interval: float, times: Array, dt: float) -> Array:
 
 
 def _pulse(shape: Shape, frequency: float) -> Formula:
-    return Formula(shape, _spectrum(shape, -2 / frequency, 2 / frequency, frequency))
+    return Formula(
+        shape, _spectrum(shape, -2 / frequency, 2 / frequency, frequency), -0.85 / frequency
+    )
 
 
 def _spectrum(shape: Shape, start: float, stop: float, frequency: float) -> Spectrum | None:

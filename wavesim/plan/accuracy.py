@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,36 +24,41 @@ class Accuracy:
     grid: Grid
     slowest: float
     fastest: float
-    wavelets: Mapping[str, Spectrum]  # by key
-    spectra: Sequence[Spectrum]  # those, and the ones that initial fields set off
+    spectra: Mapping[str, Spectrum]  # of each wavelet and initial field, by key
 
     @classmethod
     def of(
         cls, grid: Grid, vp: Array, sources: Sequence[SourceGroup], initial: Mapping[str, Array]
     ) -> "Accuracy":
         slowest, fastest = float(vp.min()), float(vp.max())
-        wavelets = {f"{s.key}.wavelet": s.wavelet.spectrum for s in sources if s.wavelet.spectrum}
-        released = [each for values in initial.values() for each in _released(grid, vp, values)]
-        for key, spectrum in wavelets.items():
+        spectra = {f"{s.key}.wavelet": s.wavelet.spectrum for s in sources if s.wavelet.spectrum}
+        for key, spectrum in spectra.items():
             if fastest < 20 and fastest / spectrum.centre < 0.2 * grid.coarsest:
                 raise ScenarioError(
                     f"medium.vp is at most {fastest:g} m/s, so the waves of {key} are far shorter "
                     'than a cell; give speeds in m/s, or add unit = "km/s" to the model\'s file'
                 )
-        return cls(grid, slowest, fastest, wavelets, [*wavelets.values(), *released])
+        for name, values in initial.items():
+            if released := list(_released(grid, vp, values)):
+                sharpest = max(released, key=lambda spectrum: spectrum.highest)
+                spectra[f"initial.{name}"] = replace(sharpest, mean=0)
+        return cls(grid, slowest, fastest, spectra)
 
     @property
     def _cell_time(self) -> float:
         return self.grid.coarsest / self.slowest
 
     def accurate_dt(self) -> float:
-        steps = (dispersion.accurate_dt(s, self.grid.radius, self._cell_time) for s in self.spectra)
+        steps = (
+            dispersion.accurate_dt(s, self.grid.radius, self._cell_time)
+            for s in self.spectra.values()
+        )
         return min(steps, default=math.inf)
 
     def facts(self, dt: float) -> dict[str, str]:
         if not self.spectra:
             return {}
-        top = max(self.spectra, key=lambda spectrum: spectrum.highest)
+        top = max(self.spectra.values(), key=lambda spectrum: spectrum.highest)
         space = dispersion.grid_error(top, self.grid.radius, self._cell_time)
         return {
             "sampling": f"{1 / (top.highest * self._cell_time):.3g} points per wavelength at "
@@ -66,7 +71,7 @@ class Accuracy:
     def wavelet_warnings(self) -> Iterator[str]:
         needed = dispersion.points_needed(self.grid.radius)
         faces = {face for axis in self.grid.axes for face in axis.faces}
-        for key, spectrum in self.wavelets.items():
+        for key, spectrum in self.spectra.items():
             wavelength = self.slowest / spectrum.highest
             if wavelength < needed * self.grid.coarsest:
                 yield (
@@ -93,10 +98,10 @@ class Accuracy:
             )
 
     def aliasing_warnings(self, key: str, interval: float) -> Iterator[str]:
-        highest = max((spectrum.highest for spectrum in self.wavelets.values()), default=0)
+        highest = max((spectrum.highest for spectrum in self.spectra.values()), default=0)
         if 2 * highest * interval > 1:
             yield (
-                f"{key}: samples {interval:g} s apart will alias the wavelet, which reaches "
+                f"{key}: samples {interval:g} s apart will alias the waves, which reach "
                 f"{quantity(highest, 'Hz', 3)}; "
                 f"use every = {round_down(0.5 / highest, 2):g} or less"
             )
@@ -145,6 +150,6 @@ def _released(grid: Grid, vp: Array, values: Array) -> Iterator[Spectrum]:
     for number, axis in enumerate(grid.axes):
         line = values[(*node[:number], slice(None), *node[number + 1 :])]
         if np.ptp(line):
-            mirrored = np.concatenate([line, line[::-1]]) - line[0]  # so that it has no jumps
-            if spectrum := Spectrum.of(mirrored, axis.spacing / speed):
+            cycle = line if axis.periodic else np.concatenate([line, line[-2:0:-1]])
+            if spectrum := Spectrum.of(cycle - cycle.mean(), axis.spacing / speed, periodic=True):
                 yield spectrum

@@ -62,18 +62,20 @@ class _GridRun:
         layout = Layout(grid, dtype, self.backend.vector_bytes // dtype.itemsize)
         self.program = Program(self.equation, layout, frozenset(uniform))
         # Before any array is built, so that an absurd grid is refused at once.
-        self.spare = resources.check_memory(self.program.bytes, self.backend)
+        resources.check_memory("grid.shape", self.program.bytes, self.backend)
         self.vp = medium.make_speed(scenario.medium, grid, dtype, self.inputs, self.warnings)
         self.initial = medium.make_initial(scenario.initial, grid, dtype, self.inputs)
 
     def _plan_survey(self) -> None:
-        self.placement = points.place(self.scenario, self.grid, self.inputs)
+        self.placement = points.place(self.scenario, self.grid, self.inputs, self.warnings)
         self.sources = [
             sources.make_group(f"sources.{k}", table, self.placement.sources[k], self.inputs)
             for k, table in enumerate(self.scenario.sources)
         ]
         self.accuracy = Accuracy.of(self.grid, self.vp, self.sources, self.initial)
         self.warnings += self.accuracy.wavelet_warnings()
+        if self.placement.shots > 1 and not any(group.varies_by_shot for group in self.sources):
+            self.warnings.append("shots: all have the same sources; give [shots] a shift")
 
     def _plan_time(self) -> None:
         time, fastest = self.scenario.time, self.accuracy.fastest
@@ -87,6 +89,12 @@ class _GridRun:
             self._fill_in(time=time.model_copy(update={"dt": self.dt}))
         self.steps = timing.count_steps(time, self.dt)
         self.warnings += self.accuracy.rounding_warnings(self.dtype, self.steps)
+        for group in self.sources:
+            self.warnings += group.timing_warnings(self.steps * self.dt)
+        signals = sum(group.most_signals for group in self.sources) * self.steps
+        self.held = self.program.bytes + signals * self.dtype.itemsize
+        resources.check_host_memory("sources", 3 * 8 * signals)  # in double, while they are made
+        self.spare = resources.check_memory("grid.shape", self.held, self.backend)
 
     def _plan_outputs(self) -> None:
         if not self.scenario.receivers and not self.scenario.snapshots:
@@ -128,7 +136,7 @@ class _GridRun:
     def memory(self) -> Memory:
         frame = sum(len(each.fields) * each.nodes for each in self.frames) * self.dtype.itemsize
         state = self.program.bytes_of(*self.program.state)
-        return Memory(self.program.bytes, state, resources.transfer_size(frame, self.spare))
+        return Memory(self.held, state, resources.transfer_size(frame, self.spare))
 
     def facts(self) -> dict[str, str]:
         speeds = sorted({self.accuracy.slowest, self.accuracy.fastest})

@@ -28,7 +28,7 @@ class Placement:
         return f"{plural(self.shots, 'shot')} of {sources} and {receivers}"
 
 
-def place(scenario: Scenario, grid: Grid, inputs: Inputs) -> Placement:
+def place(scenario: Scenario, grid: Grid, inputs: Inputs, warnings: list[str]) -> Placement:
     groups: dict[str, tuple[Points, bool]] = {
         **{f"sources.{k}": (table, True) for k, table in enumerate(scenario.sources)},
         **{f"receivers.{k}": (table, table.moves) for k, table in enumerate(scenario.receivers)},
@@ -49,6 +49,13 @@ def place(scenario: Scenario, grid: Grid, inputs: Inputs) -> Placement:
         else:
             positions = points[None]
         _check_inside(key, positions, grid)
+        if _on_free_face(positions, grid).all():
+            warnings.append(
+                f"{key}: its points lie on a free face, where the pressure is always zero; "
+                "move them into the grid"
+            )
+        if key.startswith("receivers") and groups[key][1] and not shift.any():
+            warnings.append(f"{key}.moves does nothing without a shift in [shots]")
         placed.append(np.broadcast_to(positions, (shots, *positions.shape[1:])))
     return Placement(shots, placed[: len(scenario.sources)], placed[len(scenario.sources) :])
 
@@ -98,6 +105,14 @@ def _by_shot(points: Array, shot: Array, shots: int) -> Array:
     positions = np.full((shots, counts.max(), points.shape[1]), np.nan)
     positions[np.arange(counts.max()) < counts[:, None]] = points[order]
     return positions
+
+
+def _on_free_face(positions: Array, grid: Grid) -> Array:
+    found = np.isnan(positions[..., 0])
+    for number, axis in enumerate(grid.axes):
+        for face, node in zip(axis.faces, (0, axis.nodes - 1), strict=True):
+            found |= (face == "free") & (axis.locate(positions[..., number]) == node)
+    return np.asarray(found)
 
 
 def _check_inside(key: str, positions: Array, grid: Grid) -> None:

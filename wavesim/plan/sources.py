@@ -1,5 +1,6 @@
 """What the sources emit."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,7 @@ class Sampled:
     samples: Array  # (time, shot, source), where the last two may have length one
     interval: float
     spectrum: Spectrum | None
+    onset: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,26 @@ class SourceGroup:
     wavelet: Formula | Sampled
     delays: Array  # of each point
     amplitudes: Array
+
+    @property
+    def varies_by_shot(self) -> bool:
+        by_wavelet = isinstance(self.wavelet, Sampled) and self.wavelet.samples.shape[1] > 1
+        return by_wavelet or self.positions.strides[0] != 0
+
+    @property
+    def most_signals(self) -> int:
+        columns = self.wavelet.samples.shape[2] if isinstance(self.wavelet, Sampled) else 1
+        return max(len(np.unique(self.delays)), columns)
+
+    def timing_warnings(self, duration: float) -> Iterator[str]:
+        first, wavelet = float(self.delays.min()), self.wavelet
+        if first + wavelet.onset > duration:
+            yield f"{self.key}.wavelet: its delay of {first:g} s puts it after the end of the run"
+        elif isinstance(wavelet, Formula) and first + wavelet.onset < 0:
+            yield (
+                f"{self.key}.wavelet is already under way at time zero, and is cut off there; "
+                f"delay it by {-first - wavelet.onset:.3g} s more"
+            )
 
     def of_shot(self, shot: int, steps: int, dt: float, scale: float) -> Sources:
         """Points that emit the same signal share it."""

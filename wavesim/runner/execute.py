@@ -116,9 +116,10 @@ class _Run:
     def _begin(self, shots: range) -> None:
         """Goes to the newest good checkpoint of these shots, or else to step zero."""
         stepper, to = self._stepper, self._to
-        saved = to.checkpoints.newest(shots, self._journal.warn) if to.checkpoints else None
+        done = to.steps_done[shots.start : shots.stop]
+        saved = to.checkpoints and to.checkpoints.newest(shots, done.min(), self._journal.warn)
         step = saved.step if saved else -1
-        if (to.steps_done[shots.start : shots.stop] != step).any():
+        if done.max() > step:
             mark_done(to.store, shots, step)  # what comes after is about to be written again
         if saved:
             self._journal.say(f"resuming shot {shots.start} from step {step}")

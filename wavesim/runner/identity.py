@@ -43,14 +43,15 @@ def describe_for_resuming(plan: Plan, folder: Path) -> dict[str, Any]:
     return attributes | {"inputs": json.dumps(inputs), "run_id": run_id}
 
 
-def stored_scenario(stored: Attributes, folder: Path) -> Document:
-    """Files that are gone are looked for where they would be had they moved with the run."""
-    scenario, inputs = tomllib.loads(stored["scenario"]), json.loads(stored["inputs"])
-    for key, reference in document.references(scenario):
-        if "file" in reference and not Path(reference["file"]).exists():
-            moved = (folder.resolve() / inputs[key]["from_run_folder"]).resolve()
-            reference["file"] = str(moved) if moved.exists() else reference["file"]
-    return scenario
+def stored_scenarios(stored: Attributes, folder: Path) -> list[Document]:
+    """With its files where they were, and then where they would be had they moved with the run."""
+    scenario, moved = (tomllib.loads(stored["scenario"]) for _ in range(2))
+    inputs = json.loads(stored["inputs"])
+    for key, reference in document.references(moved):
+        if "file" in reference:
+            place = (folder.resolve() / inputs[key]["from_run_folder"]).resolve()
+            reference["file"] = str(place) if place.exists() else reference["file"]
+    return [scenario] if moved == scenario else [scenario, moved]
 
 
 def inherit_choices(scenario: Document, stored: Attributes) -> None:
@@ -71,14 +72,14 @@ def check_same(stored: Attributes, now: Attributes, folder: Path) -> None:
         if before.get(key) != after.get(key):
             raise ScenarioError(
                 f"{key} is {after.get(key, 'not set')}, but was {before.get(key, 'not set')} when "
-                f"the run in {folder} began; change it back, or start afresh with --overwrite"
+                f"the run in {folder} began; change it back, or begin again with run --overwrite"
             )
     old, new = json.loads(stored["inputs"]), json.loads(now["inputs"])
     for key, reference in document.references(scenario):
         if old[key]["sha256"] != new[key]["sha256"]:
             raise ScenarioError(
                 f"{key}: {reference.get('file', 'the array')} has changed since the run in "
-                f"{folder} began; put the original back, or start afresh with --overwrite"
+                f"{folder} began; put the original back, or begin again with run --overwrite"
             )
 
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from wavesim.backends import host
 from wavesim.backends.base import Unavailable
@@ -11,6 +12,7 @@ from wavesim.plan import Plan, make_plan
 from wavesim.quantities import plural, size
 from wavesim.runner import identity
 from wavesim.runner.execute import Destination, Options, execute
+from wavesim.runner.identity import Attributes
 from wavesim.runner.journal import Journal
 from wavesim.scenario import document
 from wavesim.scenario.document import Document
@@ -68,6 +70,7 @@ def start(scenario: Document, folder: RunFolder, overwrite: bool, options: Optio
         with folder.locked():
             folder.check_vacant(overwrite)  # again, now that nobody else can change it
             with _failures(plan, journal):
+                _keep_edits(folder, journal)
                 folder.clear()
                 result_file.create(folder.result, plan.contents, attributes)
                 for label, fact in plan.facts.items():
@@ -83,36 +86,66 @@ def resume(
     """`scenario` stands in for the stored one. `length` holds a new duration or steps, if any."""
     Reader(folder.result)  # no lock is left in a folder that is not wavesim's
     with _refusing(folder), folder.locked():
-        stored = Reader(folder.result)
-        before, journal = stored.attributes, Journal(options.quiet, folder.log)
-        if scenario is None and not length and Result(stored).complete:
+        stored, journal = Reader(folder.result), Journal(options.quiet, folder.log)
+        before, done = stored.attributes, stored.read(STEPS_DONE).copy()
+        del stored  # it would keep a replaced file on disk
+        complete = done.min() == before["steps"]
+        if complete and scenario is None and not length:
             return journal.say("the run is complete; lengthen it with --duration or --steps")
-        scenario = scenario or identity.stored_scenario(before, folder.path)
-        identity.inherit_choices(scenario, before)
-        for key, value in length.items():
-            document.assign(scenario, f"time.{key}", value)
-        plan = prepare(scenario, options.backend)
-        now = identity.describe_for_resuming(plan, folder.path)
-        identity.check_same(before, now, folder.path)
-        if plan.steps < before["steps"]:
-            raise ScenarioError(
-                f"time: {plural(plan.steps, 'step')} is shorter than the {before['steps']:,} of "
-                f"the run in {folder.path}, which can only be lengthened; ask for at least "
-                f"{before['steps'] * plan.dt:.6g} s, or use wavesim resume {folder.path}"
-            )
-        if longer := plan.steps > before["steps"]:
-            folder.check_room(plan.contents.nbytes + plan.memory.state)
-        elif Result(stored).complete:
+        candidates = [scenario] if scenario else identity.stored_scenarios(before, folder.path)
+        plan, now = _plan_again(candidates, length, before, folder, options)
+        if resized := plan.steps != before["steps"]:
+            _check_length(plan, done.max() + 1 if length else before["steps"], folder)
+        elif complete:
             return journal.say("the run is complete")
         stepper = _stepper(plan)
         with _failures(plan, journal):
-            if longer:
-                journal.say(f"lengthening the run to {plural(plan.steps, 'step')}")
-                result_file.lengthen(
-                    folder.result, plan.contents, now | {"run_id": before["run_id"]}
+            _keep_edits(folder, journal)
+            if resized:
+                again = "; its finished shots are run again" * (len(plan.groups) > 1)
+                journal.say(
+                    f"changing the run to {plural(plan.steps, 'step')} and "
+                    f"{size(plan.contents.nbytes)} of results{again}"
                 )
-            del stored  # it would keep the replaced file on disk
+                result_file.resize(folder.result, plan.contents, now | {"run_id": before["run_id"]})
             return _continue(plan, stepper, folder, options, journal)
+
+
+def _plan_again(
+    candidates: list[Document],
+    length: dict[str, float],
+    before: Attributes,
+    folder: RunFolder,
+    options: Options,
+) -> tuple[Plan, dict[str, Any]]:
+    """The plan and attributes of the first scenario that describes the stored run."""
+    errors = []
+    for scenario in candidates:
+        identity.inherit_choices(scenario, before)
+        for key, value in length.items():
+            document.assign(scenario, f"time.{key}", value)
+        try:
+            plan = prepare(scenario, options.backend)
+            now = identity.describe_for_resuming(plan, folder.path)
+            identity.check_same(before, now, folder.path)
+            return plan, now
+        except ScenarioError as error:
+            errors.append(error)
+    raise errors[-1]
+
+
+def _check_length(plan: Plan, least: int, folder: RunFolder) -> None:
+    if plan.steps < least:
+        raise ScenarioError(
+            f"time: {plural(plan.steps, 'step')} would cut the run in {folder.path} short; ask for "
+            f"at least {least:,} steps, or continue it as it is with wavesim resume {folder.path}"
+        )
+    folder.check_room(plan.contents.nbytes + plan.memory.state)
+
+
+def _keep_edits(folder: RunFolder, journal: Journal) -> None:
+    if kept := folder.set_aside_edits():
+        journal.warn(f"{folder.scenario} is a record that wavesim rewrites; yours is now {kept}")
 
 
 def _continue(

@@ -78,7 +78,7 @@ def _parse_override(text: str) -> tuple[str, Any]:
 
 
 def assign(document: Document, key: str, value: Any) -> None:
-    parts, value = key.split("."), _plain(value)
+    parts, value = str(key).split("."), _plain(value)
     place: Any = document
     for depth, part in enumerate(parts):
         where, last = ".".join(parts[:depth]), depth == len(parts) - 1

@@ -62,12 +62,16 @@ class Checkpoints:
 
         return commit
 
-    def newest(self, shots: range, complain: Callable[[str], None]) -> Saved | None:
-        for _, path in self._of(shots):
+    def newest(self, shots: range, done: int, complain: Callable[[str], None]) -> Saved | None:
+        """Of those that lie within the `done` steps which the result holds."""
+        for step, path in self._of(shots):
             try:
+                if step > done:
+                    raise _Unusable("is ahead of the result file, which must be an older copy")
                 return self._load(path, shots)
-            except (_Unusable, OSError) as error:
+            except _Unusable as error:
                 complain(f"the checkpoint {path} {error}; going back to what came before it")
+                path.unlink(missing_ok=True)
         return None
 
     def remove(self, shots: range, keep: tuple[Path, ...] = ()) -> None:

@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import itertools
 import re
 import shutil
 import time
@@ -12,8 +13,9 @@ from pathlib import Path
 from wavesim.errors import ScenarioError
 from wavesim.quantities import size
 from wavesim.store import checkpoints, durable
+from wavesim.store.result_file import Reader
 
-FIGURE = re.compile(r"(snapshots|frame|traces)_.+_shot\d+(_step\d+)?\.png")
+FIGURE = re.compile(r"(snapshots|frame|traces|map)_.+_shot\d+(_step\d+)?\.png")
 
 
 class RunFolder:
@@ -46,7 +48,7 @@ class RunFolder:
             )
         if overwrite:
             return
-        if self.result.exists():
+        if any(path != durable.partial(self.result) and path != self.log for path in ours):
             raise ScenarioError(
                 f"{self.path} already holds a run; continue it with --resume, "
                 "replace it with --overwrite, or choose another folder with -o"
@@ -93,8 +95,18 @@ class RunFolder:
                 raise self._in_use()
             yield
 
+    def set_aside_edits(self) -> Path | None:
+        """Renames a scenario.toml that is not the one in the result, and returns its new name."""
+        with suppress(ScenarioError, UnicodeError):
+            if not self.scenario.exists():
+                return None
+            if self.scenario.read_text("utf-8") == Reader(self.result).attributes["scenario"]:
+                return None
+        names = (self.path / f"scenario.edited{number}.toml" for number in itertools.count(1))
+        return self.scenario.rename(next(name for name in names if not name.exists()))
+
     def clear(self) -> None:
-        for path in list(self._own_files()):
+        for path in reversed(list(self._own_files())):  # the result last: it vouches for the rest
             path.unlink()
         for folder in self.checkpoints, self.plots:
             with suppress(OSError):

@@ -7,6 +7,7 @@ datasets' offsets, and h5py takes no part.
 
 import os
 import posixpath
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -65,7 +66,8 @@ class Reader:
             )
 
     def _note(self, path: str, item: Any) -> None:
-        if isinstance(item, h5py.Dataset):
+        """Datasets without labelled axes are a user's own, and are left alone."""
+        if isinstance(item, h5py.Dataset) and item.ndim and all(dim.label for dim in item.dims):
             if item.size and item.id.get_offset() is None:
                 raise OSError(f"/{path} is no longer stored contiguously; use the original file")
             dims = tuple(dim.label for dim in item.dims)
@@ -101,28 +103,30 @@ def create(path: Path, contents: Contents, attributes: Mapping[str, Any]) -> Non
         pass
 
 
-def lengthen(path: Path, contents: Contents, attributes: Mapping[str, Any]) -> None:
-    """Replaces a result by one with room for more samples, which holds all that the old one did."""
+def resize(path: Path, contents: Contents, attributes: Mapping[str, Any]) -> None:
+    """Replaces a result by one of another length in time, which holds all that the old one did."""
     old = Reader(path)
-    with _replacing(path, contents, attributes) as new:
+    with _replacing(path.resolve(), contents, attributes, inherit=True) as new:
         new.write(STEPS_DONE, 0, old.read(STEPS_DONE))
         for name, variable in contents.items():
-            if variable.values is None and old.variables[name].nbytes:
+            if variable.values is None and old.variables[name].nbytes and variable.nbytes:
                 for shot in range(variable.shape[0]):
-                    start = shot * variable.nbytes // variable.shape[0]
-                    for piece in pieces(old.read(name)[shot]):
-                        data = old.read(name)[shot][piece]  # mapped anew, to keep memory flat
+                    start, kept = shot * variable.nbytes // variable.shape[0], variable.shape[1]
+                    for piece in pieces(old.read(name)[shot, :kept]):
+                        data = old.read(name)[shot, :kept][piece]  # mapped anew: memory stays flat
                         new.write(name, start, data)
                         start += data.nbytes
 
 
 @contextmanager
 def _replacing(
-    path: Path, contents: Contents, attributes: Mapping[str, Any]
+    path: Path, contents: Contents, attributes: Mapping[str, Any], *, inherit: bool = False
 ) -> Iterator[ResultFile]:
     draft = durable.partial(path)
     try:
         _lay_out(draft, contents, attributes)
+        if inherit:
+            _copy_additions(path, draft)
         durable.reserve(draft)
         with ResultFile(draft) as file:
             for name, variable in contents.items():
@@ -166,3 +170,22 @@ def _lay_out(path: Path, contents: Contents, attributes: Mapping[str, Any]) -> N
             ]
             if variable.values is None and positions:
                 root[name].attrs["coordinates"] = " ".join(positions)  # for xarray
+
+
+def _copy_additions(old_path: Path, new_path: Path) -> None:
+    """Carries over the datasets and attributes that a user has added."""
+    with (
+        old_path.open("rb") as file,
+        h5py.File(file) as old,
+        h5py.File(new_path, "r+", locking=False) as new,
+    ):
+
+        def copy(name: str, item: Any) -> None:
+            if name not in new:
+                old.copy(item, new, name)
+            for key in item.attrs.keys() - new[name].attrs.keys():
+                new[name].attrs[key] = item.attrs[key]
+
+        copy("/", old)
+        old.visititems(copy)
+    shutil.copymode(old_path, new_path)

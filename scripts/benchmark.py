@@ -1,127 +1,44 @@
 #!/usr/bin/env python3
-"""Times wavesim through its public API, beside whichever peers are installed.
+"""Times wavesim through its public API, beside other ways to do the same work.
 
-Every case is order 8 in float32 on a random model, with 20 absorbing cells on each face, one
-source, and a receiver on every fourth node of one line. wavesim starts from a random field, so
-it gains nothing on zeros. The time of a step is the difference between a long and a short run,
-each the best of a few, which leaves set-up out. Cells include the absorbing layers.
+grid_cases.py and matrix_cases.py say what is timed, and how.
 """
 
 import argparse
-import math
-import time
+import itertools
 import warnings
-from dataclasses import dataclass
 
-import numpy as np
-from peers import CELLS, DT, FREQUENCY, ORDER, PEERS, SPACING
+import grid_cases
+import matrix_cases
 
 import wavesim
-
-
-@dataclass(frozen=True)
-class Case:
-    shape: tuple  # slowest axis first
-    steps: int
-    shots: int = 1
-
-    @property
-    def cells(self):
-        return self.shots * math.prod(n + 2 * CELLS for n in self.shape)
-
-    @property
-    def source(self):
-        return [n // 2 for n in self.shape]
-
-    @property
-    def receivers(self):
-        return [[2, *self.source[1:-1], x] for x in range(0, self.shape[-1], 4)]
-
-
-CASES = {
-    "cuda": {
-        "line2d": Case((400, 2001), 10001),
-        "survey2d": Case((751, 2301), 1200, shots=32),
-        "large2d": Case((8192, 8192), 1500),
-        "large3d": Case((512, 512, 512), 800),
-    },
-    "cpu": {
-        "line2d": Case((400, 2001), 1500),
-        "cube3d": Case((256, 256, 256), 80),
-    },
-}
-
-
-def wavesim_run(case, vp, backend):
-    axes = {2: ["z", "x"], 3: ["z", "y", "x"]}[vp.ndim]
-    noise = np.random.default_rng(1).random(case.shape, np.float32)
-
-    def position(node):
-        return {axis: SPACING * index for axis, index in zip(axes, node, strict=True)}
-
-    scenario = {
-        "grid": {
-            "shape": dict(zip(axes, case.shape, strict=True)),
-            "spacing": SPACING,
-            "order": ORDER,
-        },
-        "medium": {"vp": {"data": vp, "axes": axes}},
-        "boundary": {"absorbing_cells": CELLS},
-        "initial": {"p": {"data": noise, "axes": axes}},
-        "sources": [
-            {"at": position(case.source), "wavelet": {"kind": "ricker", "frequency": FREQUENCY}}
-        ],
-        "receivers": [{"at": [position(node) for node in case.receivers]}],
-        "shots": {"count": case.shots},
-    }
-    return lambda steps: wavesim.run(
-        scenario | {"time": {"steps": steps, "dt": DT}}, backend=backend, quiet=True
-    )
-
-
-def seconds_per_step(run, steps, repeats):
-    def best(count):
-        times = []
-        for _ in range(repeats):
-            start = time.perf_counter()
-            run(count)
-            times.append(time.perf_counter() - start)
-        return min(times)
-
-    short = steps // 5
-    run(short)  # compiles
-    return (best(steps) - best(short)) / (steps - short)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help="default: all of the back end's")
-    parser.add_argument("--backend", choices=CASES, default="cuda")
+    parser.add_argument("--backend", choices=("cuda", "cpu"), default="cuda")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--alone", action="store_true", help="time only wavesim")
     options = parser.parse_args()
-    cases = CASES[options.backend]
-    if unknown := set(options.cases) - set(cases):
-        parser.error(f"no case {unknown.pop()}; {options.backend} has {', '.join(cases)}")
+    families = {
+        name: family
+        for family in (grid_cases, matrix_cases)
+        for name in family.CASES[options.backend]
+    }
+    if unknown := set(options.cases) - set(families):
+        parser.error(f"no case {unknown.pop()}; {options.backend} has {', '.join(families)}")
 
     warnings.simplefilter("ignore")
-    print(f"{'case':10}{'solver':10}{'µs/step':>10}{'Gcell/s':>10}{'wavesim is':>12}")
-    for name in options.cases or cases:
-        case = cases[name]
-        vp = 2000 + 1000 * np.random.default_rng(0).random(case.shape, np.float32)
-        for solver, prepare in (
-            {"wavesim": wavesim_run} | ({} if options.no_peers else PEERS)
-        ).items():
-            try:
-                run = prepare(case, vp, options.backend)
-            except ModuleNotFoundError:
-                continue
-            if run:
-                step = seconds_per_step(run, case.steps, options.repeats)
-                if solver == "wavesim":
-                    ours = step
-                row = f"{name:10}{solver:10}{step * 1e6:10.1f}{case.cells / step / 1e9:10.2f}"
-                print(row + (f"{step / ours:11.2f}×" if solver != "wavesim" else ""), flush=True)
+    print(f"{'case':16}{'solver':16}{'µs/step':>10}{'its time / ours':>17}")
+    for name in options.cases or families:
+        rows = families[name].measure(name, options.backend, options.repeats)
+        ours = None
+        for solver, step, remark in itertools.islice(rows, 1 if options.alone else None):
+            ours = ours or step
+            print(
+                f"{name:16}{solver:16}{step * 1e6:10.2f}{step / ours:17.2f}   {remark}", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -91,3 +91,14 @@ def command(*arguments, **options):
     out, err = process.communicate(timeout=300)
     assert "Traceback" not in err, err
     return process.returncode, out + err
+
+
+def keys_of(value, key=""):
+    yield key
+    if isinstance(value, dict | list):
+        for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from keys_of(inner, f"{key}.{name}".lstrip("."))
+
+
+ODD = [0, 1, -1, 0.5, 1e-300, 1e-20, 1e20, 1e300, 10**30, float("nan"), True, "", "x", None]
+ODD += [[], [0], [[]], {}, {"x": 0}, {"file": ""}]

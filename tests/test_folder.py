@@ -27,7 +27,7 @@ def test_overwrite_removes_only_what_wavesim_wrote(tmp_path):
     run(small(), tmp_path, overwrite=True, plot=True)
     (tmp_path / "plots/mine.png").write_text("mine")
     (tmp_path / "checkpoints/mine.ckpt").write_text("mine")
-    run(small(time={"steps": 90}), tmp_path, overwrite=True)
+    run(small(time={"steps": 90, "dt": 0.002}), tmp_path, overwrite=True)
     files = listing(tmp_path)
     assert [name for name in sorted(files) if files[name] == b"mine"] == [
         "checkpoints/mine.ckpt",

@@ -9,12 +9,14 @@ import numpy as np
 import pytest
 from support import RICKER, frames, misfit, resume, rough, run, small, traces
 
-from wavesim.kernels import launch
+from wavesim.kernels import launch, matrix
 from wavesim.kernels.layout import Layout
 from wavesim.kernels.program import Program
 from wavesim.physics import scalar
-from wavesim.plan.space import make_grid
+from wavesim.plan.grid.space import make_grid
+from wavesim.plan.outputs import Outputs, with_defaults
 from wavesim.scenario.validate import validate
+from wavesim.steppers.grid.maps import sums_of
 
 MIXED = {"z_min": "free", "x_max": "rigid", "absorbing_cells": 7}
 CASES = [
@@ -51,6 +53,11 @@ def random_scenario(shape, order, boundary, precision):
             {"points": points(9)},
             {"name": "slow", "points": points(4), "every_steps": 7},
         ],
+        "maps": [
+            {"kind": "peak"},
+            {"kind": "rms", "stride": 2, "start": 0.1, "window": {"x": [30.0, 100.0]}},
+            {"kind": "spectrum", "frequencies": [10.0, 25.0], "shots": [1]},
+        ],
         "snapshots": [
             {"every_steps": 43},
             {"name": "part", "every": 0.1, "stride": 3, "window": {"x": [20.0, 90.0]}},
@@ -67,7 +74,7 @@ def test_gpu_equals_cpu(shape, order, boundary, precision, record_property):
     gpu, cpu = (run(scenario, backend=backend) for backend in ("cuda", "cpu"))
     worst = max(
         misfit(getattr(gpu, kind)[name]["p"][...], getattr(cpu, kind)[name]["p"][...])
-        for kind in ("traces", "snapshots")
+        for kind in ("traces", "snapshots", "maps")
         for name in getattr(cpu, kind)
     )
     record_property("misfit", float(worst))
@@ -117,10 +124,25 @@ def test_the_cuda_kernels_compile(shape, order, boundary, precision, nvrtc):
     grid = make_grid(scenario.grid, scenario.boundary)
     layout = Layout(grid, dtype, launch.VECTOR_BYTES // dtype.itemsize)
     uniform = frozenset({"courant2"} if order == 2 else ())
-    source = launch.Launch.of(Program(scalar.equation(grid), layout, uniform)).source
-
+    maps = Outputs(grid.axes, 2, 301, 0.001, []).maps(with_defaults(scenario, ["p"], 301).maps)
+    program = Program(scalar.equation(grid), layout, uniform, sums_of(grid, maps))
     architecture = "sm_90" if precision == "float32" else "sm_75"
-    options = [option.encode() for option in (*launch.OPTIONS, f"-arch={architecture}")]
+    options = *launch.OPTIONS, f"-arch={architecture}"
+    assert compiled(nvrtc, launch.Launch.of(program).source, options) == (0, "")
+
+
+@pytest.mark.parametrize(
+    "form", [matrix.PLAIN, matrix.SparseForm(8, 8, 2), matrix.SparseForm(32, 4, 8)]
+)
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "complex128"])
+def test_the_matrix_kernels_compile(dtype, form, nvrtc):
+    source = matrix.source(np.dtype(dtype), form)
+    assert compiled(nvrtc, source, [*matrix.OPTIONS, "-arch=sm_75"]) == (0, "")
+
+
+def compiled(nvrtc, source, options):
+    """The compiler's status and messages."""
+    options = [option.encode() for option in options]
     program, log = ctypes.c_void_p(), ctypes.create_string_buffer(1 << 20)
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"step.cu", 0, None, None)
     status = nvrtc.nvrtcCompileProgram(
@@ -128,4 +150,4 @@ def test_the_cuda_kernels_compile(shape, order, boundary, precision, nvrtc):
     )
     nvrtc.nvrtcGetProgramLog(program, log)
     nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
-    assert (status, log.value.decode()) == (0, "")
+    return status, log.value.decode()

@@ -50,6 +50,11 @@ def test_3d_with_every_kind_of_face_and_an_initial_field(precision, tmp_path, ba
         "time": {"steps": 100},
         "receivers": [{"at": {"x": 3.0, "y": 134.0, "z": 7.0}, "every_steps": 3}],
         "snapshots": [{"every_steps": 10}],
+        "maps": [
+            {"kind": "peak"},
+            {"kind": "rms", "stride": 2},
+            {"kind": "spectrum", "frequencies": [9.0]},
+        ],
     }
     run(scenario, tmp_path / "whole", backend=backend)
     run(scenario, tmp_path / "broken", backend=backend, stop_after=37)

@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
-from support import RICKER, ROOT, refusal, run, save, small
+from support import ODD, RICKER, ROOT, keys_of, refusal, run, save, small
 
 import wavesim
 from wavesim.runner.runs import prepare
@@ -200,13 +200,6 @@ def test_the_salt_dome_has_no_warning():
     assert not warnings_of(ROOT / "scenarios/salt_dome.toml")
 
 
-def keys_of(value, key=""):
-    yield key
-    if isinstance(value, dict | list):
-        for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from keys_of(inner, f"{key}.{name}".lstrip("."))
-
-
 RICH = small(
     time={"duration": 0.1},
     shots={"count": 2, "shift": {"x": 1.0}},
@@ -233,28 +226,6 @@ RICH["sources"] += [
 RICH["medium"]["regions"] = [
     {"kind": "ellipsoid", "center": {"x": 1.0, "z": 1.0}, "radii": 50.0, "vp": 1900.0},
     {"kind": "layer", "top": 100.0, "dip": {"x": 5.0}, "vp": 2100.0},
-]
-ODD = [
-    0,
-    1,
-    -1,
-    0.5,
-    1e-300,
-    1e-20,
-    1e20,
-    1e300,
-    10**30,
-    float("nan"),
-    True,
-    "",
-    "x",
-    None,
-    [],
-    [0],
-    [[]],
-    {},
-    {"x": 0},
-    {"file": ""},
 ]
 
 

@@ -103,7 +103,7 @@ def resume(
 def open(dir: PathName) -> Result:
     """The results in a run folder, whether the run is finished, stopped or still going."""
     folder = RunFolder.holding(Path(dir))
-    return Result(Reader(folder.result))
+    return Result(Reader(folder.result), folder.read_timing())
 
 
 def _options(

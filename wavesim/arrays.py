@@ -41,5 +41,14 @@ def along(axis: int, index: slice | int) -> tuple[slice | int, ...]:
     return (*[slice(None)] * axis, index)
 
 
+def corner(array: DeviceArray, shape: tuple[int, ...]) -> DeviceArray:
+    return array[tuple(map(slice, shape))]
+
+
+def widened(dtype: np.dtype) -> np.dtype:
+    """In double precision, real or complex as it was."""
+    return np.result_type(dtype, np.float64)
+
+
 def round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple

@@ -17,7 +17,8 @@ def drive(
     """Steps to `last` in bursts that end wherever an output is due, or until told to stop."""
     while stepper.step < last:
         first = stepper.step
-        stepper.advance(min(last, first + pace.steps, *(o.next_due(stepper) for o in outputs)))
+        paced = stepper.block_end(first + pace.steps)
+        stepper.advance(min(last, paced, *(output.next_due(stepper) for output in outputs)))
         for output in outputs:
             output.fire(stepper)
         pace.follow(stepper.step - first)
@@ -46,8 +47,8 @@ class Pace:
         took, self._time = now - self._time, now
         if took > 1.5 * BURST_SECONDS:
             self.steps = max(self.steps // 2, 1)
-        elif steps == self.steps and took < BURST_SECONDS / 2:
-            self.steps *= 4 if took < BURST_SECONDS / 32 else 2
+        elif steps >= self.steps and took < BURST_SECONDS / 2:
+            self.steps = 1 << (steps.bit_length() + (took < BURST_SECONDS / 32))
 
     def catch_up(self) -> None:
         if self._pending:

@@ -30,6 +30,10 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def name_shots(shots: range) -> str:
+    return f"shot {shots[0]}" if len(shots) == 1 else f"shots {shots[0]} to {shots[-1]}"
+
+
 def round_down(value: float, digits: int) -> float:
     """`value` cut to that many significant digits."""
     exponent = math.floor(math.log10(value)) - digits + 1

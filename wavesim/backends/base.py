@@ -4,7 +4,10 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Protocol
 
-from wavesim.arrays import Array, DeviceArray
+import numpy as np
+
+from wavesim.arrays import Array, DeviceArray, pieces
+from wavesim.backends.algebra import Algebra
 from wavesim.kernels.program import Program
 
 
@@ -24,9 +27,10 @@ class Kernels(Protocol):
 class Channel(Protocol):
     """A fixed buffer through which device arrays reach the host."""
 
-    def send(self, array: DeviceArray, start: int) -> Callable[[], Array]:
-        """Copies `array` as it is now to the buffer's bytes from `start` on.
+    def send(self, array: DeviceArray, start: int, into: Array | None) -> Callable[[], Array]:
+        """Copies `array` as it is now through the buffer's bytes from `start` on.
 
+        It ends up there, or in the bytes `into`, which `Backend.host_zeros` made.
         Calling the result, from any thread, waits for those bytes and returns them.
         """
 
@@ -46,7 +50,20 @@ class Backend(Protocol):
 
     def compile(self, program: Program) -> Kernels: ...
 
-    def channel(self, size: int) -> Channel: ...
+    def algebra(self) -> Algebra: ...
+
+    def host_zeros(self, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+        """Host memory that the device can write to directly."""
+
+    def channel(self, size: int, *, direct: bool) -> Channel:
+        """`direct` promises that every array will be sent `into` such memory."""
 
     def fence(self) -> Callable[[], None]:
         """Calling the result waits for the work that has been given so far."""
+
+
+def upload(backend: Backend, target: DeviceArray, values: Array) -> None:
+    """Broadcasts and converts `values` into `target`, with no whole second copy on either side."""
+    values = np.broadcast_to(values, target.shape)
+    for piece in pieces(target):
+        target[piece] = backend.xp.asarray(values[piece].astype(target.dtype, copy=False))

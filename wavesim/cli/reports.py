@@ -99,7 +99,7 @@ def _facts(folder: RunFolder) -> dict[str, Any]:
             for name, a in arrays.items()
         },
         "checkpoints": sorted(filter(checkpoints.NAME.fullmatch, saved)),
-        "speed": json.loads(folder.timing.read_text()) if folder.timing.exists() else None,
+        "speed": result.timing,
     }
 
 

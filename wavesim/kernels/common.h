@@ -8,7 +8,7 @@ typedef struct ALIGNED(16) {
   unsigned driven, first_driven, tapped, first_tapped;
 } Marks;
 
-// The one argument of a step. steppers/grid.py fills it in this order.
+// The one argument of a step. steppers/grid/stepper.py fills it in this order.
 typedef struct {
   real ARRAYS;
   const Marks *marks;
@@ -41,6 +41,24 @@ INLINE Vec filter(Vec *memory, const Vec decay, const Vec input) {
   const Vec output = *memory + input;
   *memory = fused(decay, output, input);
   return output;
+}
+
+// The three kinds of map; see steppers/requests.py.
+#define FOLD(kind) \
+  INLINE void fold_##kind(real *sums, const Vec value, const real *weights, const int planes, const offset stride)
+
+FOLD(peak) {
+  if (*weights) store(sums, larger_magnitude(load(sums), value));
+}
+
+FOLD(rms) {
+  if (*weights) store(sums, fused(value, value, load(sums)));
+}
+
+FOLD(spectrum) {
+  if (weights[0] || weights[1])
+    for (int plane = 0; plane < planes; plane++, sums += stride)
+      store(sums, fused(splat(weights[plane]), value, load(sums)));
 }
 
 // The last vector of a row may reach into the halo, which it must leave alone.

@@ -18,6 +18,7 @@ INLINE Vec operator+(const Vec a, const Vec b) { FROM_LANES(a[lane] + b[lane]); 
 INLINE Vec operator-(const Vec a, const Vec b) { FROM_LANES(a[lane] - b[lane]); }
 INLINE Vec operator*(const Vec a, const Vec b) { FROM_LANES(a[lane] * b[lane]); }
 INLINE Vec fused(const Vec a, const Vec b, const Vec c) { FROM_LANES(fma(a[lane], b[lane], c[lane])); }
+INLINE Vec larger_magnitude(const Vec peak, const Vec a) { FROM_LANES(fmax(peak[lane], fabs(a[lane]))); }
 
 INLINE Vec load(const real *address) { return *(const Vec *)address; }
 INLINE void store(real *address, const Vec value) { *(Vec *)address = value; }

@@ -9,7 +9,7 @@ from importlib.resources import files
 from textwrap import indent
 
 from wavesim.kernels.layout import MARK_VECTORS, strides_of
-from wavesim.kernels.program import Program
+from wavesim.kernels.program import Program, Sums
 from wavesim.physics import absorbing, stencils
 from wavesim.physics.terms import (
     Derivative,
@@ -187,6 +187,23 @@ class _Emitter:
         if update.field in self.equation.units:
             number = list(self.equation.units).index(update.field)
             yield f"tap(a, marks, at, step, {number}, {value});"
+        yield from (
+            self._fold(each, value) for each in self.program.sums if each.field == update.field
+        )
+
+    def _fold(self, sums: Sums, value: str) -> str:
+        """Takes a new value into a map. Its weights are zero at the steps that it leaves out."""
+        stored, columns = self.program.stored(sums), self.program.shapes["map_weights"][1]
+        plane, *strides = strides_of(self.program.shapes[sums.name])
+        pairs = list(zip(self.names, stored, strict=True))
+        inside = [
+            f"{i} >= {r.start} && {i} < {r.stop} && ({i} - {r.start}) % {r.step} == 0"
+            for i, r in pairs
+        ]
+        place = _dot((f"({i} - {r.start}) / {r.step}" for i, r in pairs), strides)
+        weights = f"a.map_weights + step * {columns} + {sums.column}"
+        arguments = f"a.{sums.name} + {place}, {value}, {weights}, {sums.planes}, {plane}LL"
+        return _block(f"if ({' && '.join(inside)})", [f"fold_{sums.kind}({arguments});"])
 
 
 def _name(operand: Operand) -> str:

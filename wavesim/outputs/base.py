@@ -4,6 +4,7 @@ import sys
 from typing import Protocol
 
 from wavesim.steppers.base import Stepper
+from wavesim.steppers.requests import Area
 
 NEVER = sys.maxsize
 
@@ -14,3 +15,10 @@ class Output(Protocol):
 
     def fire(self, stepper: Stepper) -> None:
         """Called at step zero and after every burst. Does whatever is due."""
+
+
+def rows_of(area: Area, stepper: Stepper) -> list[tuple[int, int]]:
+    """For each wanted shot under way: its place in the output, and its place in the stepper."""
+    return [
+        (area.shots.index(shot), k) for k, shot in enumerate(stepper.shots) if shot in area.shots
+    ]

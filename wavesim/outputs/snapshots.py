@@ -1,54 +1,31 @@
 """Pictures of a field at chosen steps."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
-import numpy as np
-
-from wavesim.arrays import Array
-from wavesim.outputs.base import NEVER
+from wavesim.outputs.base import NEVER, rows_of
 from wavesim.steppers.base import Stepper
-from wavesim.store.contents import Store
+from wavesim.steppers.requests import Frames
 from wavesim.store.writer import Writer
-
-
-@dataclass(frozen=True)
-class Frames:
-    name: str
-    fields: Sequence[str]
-    steps: Array  # rising
-    shots: Sequence[int]
-    window: tuple[slice, ...]
-
-    @property
-    def nodes(self) -> int:
-        return math.prod(len(range(s.start, s.stop, s.step)) for s in self.window)
 
 
 @dataclass(frozen=True)
 class Snapshots:
     frames: Frames
     writer: Writer
-    store: Store
 
     def next_due(self, stepper: Stepper) -> int:
         steps = self.frames.steps
-        later = np.searchsorted(steps, stepper.step, side="right")
-        return int(steps[later]) if later < len(steps) and self._wanted(stepper) else NEVER
+        later = steps.searchsorted(stepper.step, "right")
+        if later == len(steps) or not any(shot in self.frames.shots for shot in stepper.shots):
+            return NEVER
+        return stepper.shows_until(int(steps[later]))
 
     def fire(self, stepper: Stepper) -> None:
         frames = self.frames
-        number = int(np.searchsorted(frames.steps, stepper.step))
-        if number == len(frames.steps) or frames.steps[number] != stepper.step:
+        first, stop = frames.steps.searchsorted([stepper.since, stepper.step], "right").tolist()
+        if first == stop or not (rows := rows_of(frames, stepper)):
             return
         for field in frames.fields:
-            sink = partial(self.store.write, f"snapshots/{frames.name}/{field}")
-            for shot in self._wanted(stepper):
-                frame = stepper.field(field)[stepper.shots.index(shot)][frames.window]
-                place = frames.shots.index(shot) * len(frames.steps) + number
-                self.writer.send(frame, sink, place * frame.nbytes)
-
-    def _wanted(self, stepper: Stepper) -> list[int]:
-        return [shot for shot in stepper.shots if shot in self.frames.shots]
+            values = stepper.frames(frames, field, frames.steps[first:stop])
+            for row, shot in rows:
+                self.writer.write(f"snapshots/{frames.name}/{field}", (row, first), values[shot])

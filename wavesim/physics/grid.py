@@ -24,6 +24,9 @@ class Axis:
     faces: tuple[Face, Face]
     absorbing_cells: int
 
+    def __str__(self) -> str:
+        return f"{self.name} runs from {self.origin:.10g} to {self.end:.10g}"
+
     @property
     def layers(self) -> tuple[int, int]:
         """The absorbing cells before the first node and after the last."""

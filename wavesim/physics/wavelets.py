@@ -50,6 +50,28 @@ class Formula:
     shape: Shape
     spectrum: Spectrum | None
     onset: float = 0.0  # before this it is silent, to within 1%
+    columns = 1
+
+    def at(self, times: Array, dt: float, shot: int = 0, column: int = 0) -> Array:
+        return self.shape(times)
+
+
+@dataclass(frozen=True)
+class Sampled:
+    samples: Array  # (time, shot, source), where the last two may have length one
+    interval: float
+    spectrum: Spectrum | None
+    onset = 0.0
+
+    @property
+    def columns(self) -> int:
+        return int(self.samples.shape[2])
+
+    def at(self, times: Array, dt: float, shot: int = 0, column: int = 0) -> Array:
+        """`times` are `dt` apart."""
+        return _resample(
+            self.samples[:, shot % self.samples.shape[1], column], self.interval, times, dt
+        )
 
 
 def gaussian(frequency: float) -> Formula:
@@ -97,7 +119,7 @@ def chirp(start: float, stop: float, duration: float) -> Formula:
     return Formula(lasting(duration), _spectrum(lasting(short), 0, short, top))
 
 
-def resample(samples: Array, interval: float, times: Array, dt: float) -> Array:
+def _resample(samples: Array, interval: float, times: Array, dt: float) -> Array:
     """`samples`, `interval` apart and zero outside, at `times` that are `dt` apart.
 
     Frequencies that `dt` cannot hold are filtered out.

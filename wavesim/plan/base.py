@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from wavesim.backends.base import Backend
-from wavesim.outputs.snapshots import Frames
 from wavesim.plan.inputs import Inputs
 from wavesim.scenario.tables import Scenario
-from wavesim.steppers.base import Stepper
+from wavesim.steppers.base import Prepared
+from wavesim.steppers.requests import Frames, Map
 from wavesim.store.contents import Contents
 
 
@@ -18,6 +18,7 @@ class Memory:
     device: int  # all that the stepper holds
     state: int  # the part of that which a checkpoint saves
     transfer: int  # the buffer through which results leave, on the device and again on the host
+    direct: bool = False  # whether results come so fast that one in memory should be pinned
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,13 @@ class Plan:
     groups: Sequence[range]  # of shots that are stepped together
     cells: int  # updated in one step of one shot
     frames: Sequence[Frames]
+    maps: Sequence[Map]
     contents: Contents
     memory: Memory
     facts: dict[str, str]  # for `wavesim check`
     warnings: Sequence[str]
-    make_stepper: Callable[[], Stepper]
+    prepare: Callable[[], Prepared]
+    check_inputs: Callable[[], None] = lambda: None  # that those still being read are unchanged
 
     @property
     def shots(self) -> int:

@@ -1,57 +1,83 @@
-"""What the result of a grid run will hold."""
+"""What a result will hold."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from wavesim.arrays import Array
-from wavesim.outputs.snapshots import Frames
-from wavesim.physics.grid import Grid
+from wavesim.physics.grid import Axis
+from wavesim.steppers.requests import Area, Frames, Map
 from wavesim.store.contents import Contents
 
 
-class GridContents:
-    def __init__(
-        self, grid: Grid, shots: int, dt: float, dtype: np.dtype, units: Mapping[str, str]
-    ) -> None:
-        self.contents = Contents(shots)
-        self._grid, self._dt, self._dtype, self._units = grid, dt, dtype, units
+@dataclass(frozen=True)
+class ContentsBuilder:
+    contents: Contents
+    axes: Sequence[Axis]
+    length_unit: str
+    dt: float
+    dtype: np.dtype
+    units: Mapping[str, str]  # by field
+
+    @property
+    def _names(self) -> tuple[str, ...]:
+        return tuple(axis.name for axis in self.axes)
 
     def add_medium(self, name: str, values: Array, units: str) -> None:
-        self._add_axes("medium", [slice(None)] * len(self._grid.axes))
-        whole = np.broadcast_to(values, self._grid.shape)
-        self.contents.add(f"medium/{name}", self._grid.names, whole, units)
+        self._add_axes("medium", [slice(None)] * len(self.axes))
+        whole = np.broadcast_to(values, [axis.nodes for axis in self.axes])
+        self.contents.add(f"medium/{name}", self._names, whole, units)
 
-    def add_sources(self, groups: Sequence[Array]) -> None:
-        if groups:
-            self._add_points("sources", "source", np.concatenate(groups, axis=1))
+    def add_positions(self, group: str, dim: str, positions: Array) -> None:
+        self._add_points(group, dim, np.arange(positions.shape[1]))
+        for number, name in enumerate(self._names):
+            self.contents.add(f"{group}/{name}", ("shot", dim), positions[..., number], "m")
 
-    def add_traces(self, name: str, fields: Sequence[str], positions: Array, steps: range) -> None:
-        group = f"traces/{name}"
-        self._add_points(group, "receiver", positions)
-        self._add_fields(group, fields, np.arange(0, steps.stop, steps.step), ["receiver"])
+    def add_traces(
+        self, name: str, fields: Sequence[str], steps: range, labels: Array, dim: str = "receiver"
+    ) -> None:
+        self._add_points(f"traces/{name}", dim, labels)
+        self._add_series(f"traces/{name}", fields, np.arange(0, steps.stop, steps.step), [dim])
 
-    def add_snapshots(self, frames: Frames) -> None:
-        group = f"snapshots/{frames.name}"
-        self.contents.add_scale(f"{group}/shot", np.array(frames.shots))
-        self._add_axes(group, frames.window)
-        self._add_fields(group, frames.fields, frames.steps, self._grid.names)
+    def add_areas(self, frames: Sequence[Frames], maps: Sequence[Map]) -> None:
+        for each in frames:
+            self._add_series(
+                self._add_area("snapshots", each), each.fields, each.steps, self._names
+            )
+        for request in maps:
+            group, dims, dtype = (
+                self._add_area("maps", request),
+                self._names,
+                np.finfo(self.dtype).dtype,
+            )
+            if request.kind == "spectrum":
+                self.contents.add_scale(f"{group}/frequency", np.array(request.frequencies), "Hz")
+                dims, dtype = ("frequency", *dims), np.result_type(dtype, np.complex64)
+            for field in request.fields:
+                self.contents.reserve(f"{group}/{field}", ("shot", *dims), dtype, self.units[field])
 
-    def _add_fields(
+    def _add_area(self, kind: str, area: Area) -> str:
+        group = f"{kind}/{area.name}"
+        self.contents.add_scale(f"{group}/shot", np.array(area.shots))
+        self._add_axes(group, area.window)
+        return group
+
+    def _add_series(
         self, group: str, fields: Sequence[str], steps: Array, dims: Sequence[str]
     ) -> None:
-        self.contents.add_scale(f"{group}/time", steps * self._dt, "s")
+        self.contents.add_scale(f"{group}/time", steps * self.dt, "s")
         for field in fields:
             self.contents.reserve(
-                f"{group}/{field}", ("shot", "time", *dims), self._dtype, self._units[field]
+                f"{group}/{field}", ("shot", "time", *dims), self.dtype, self.units[field]
             )
 
     def _add_axes(self, group: str, window: Sequence[slice]) -> None:
-        for axis, nodes in zip(self._grid.axes, window, strict=True):
-            self.contents.add_scale(f"{group}/{axis.name}", axis.coordinates[nodes], "m")
+        for axis, nodes in zip(self.axes, window, strict=True):
+            self.contents.add_scale(
+                f"{group}/{axis.name}", axis.coordinates[nodes], self.length_unit
+            )
 
-    def _add_points(self, group: str, dim: str, positions: Array) -> None:
-        self.contents.add_scale(f"{group}/shot", np.arange(positions.shape[0]))
-        self.contents.add_scale(f"{group}/{dim}", np.arange(positions.shape[1]))
-        for number, name in enumerate(self._grid.names):
-            self.contents.add(f"{group}/{name}", ("shot", dim), positions[..., number], "m")
+    def _add_points(self, group: str, dim: str, labels: Array) -> None:
+        self.contents[f"{group}/shot"] = self.contents["shot"]
+        self.contents.add_scale(f"{group}/{dim}", labels)

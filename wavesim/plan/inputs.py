@@ -127,6 +127,14 @@ class Inputs:
             )
         _check_names(names, axes)
         values, unit = self._read(reference, {name: axes[name] for name in names})
+        if (
+            not reference.axes
+            and values.ndim > 1
+            and len(names) > 1
+            and formats.has_no_convention(Path(reference.file or ""), reference.dtype)
+        ):
+            raise ScenarioError(f"add axes, slowest first, such as {_listed(names)}")
+        names = names if reference.axes else names[: values.ndim]
         self._arrays[key] = _order(_dense(values), names, axes)
         return self._arrays[key], _agreed(reference.unit, unit)
 

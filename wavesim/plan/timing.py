@@ -7,8 +7,7 @@ from fractions import Fraction
 
 from wavesim.errors import ScenarioError
 from wavesim.quantities import round_down
-from wavesim.scenario.survey import Receiver
-from wavesim.scenario.tables import Time
+from wavesim.scenario.outputs import Time, Traces
 
 MOST_STEPS = 2**31 - 1024
 
@@ -16,7 +15,7 @@ _SAFETY = 0.95  # of the stability limit
 _EXACT = 1e-6  # in steps: this close to a whole number counts as one
 
 
-def choose_dt(limit: float, accurate: float, receivers: Sequence[Receiver]) -> tuple[float, str]:
+def choose_dt(limit: float, accurate: float, receivers: Sequence[Traces]) -> tuple[float, str]:
     """The longest step that is stable, accurate and fits the traces, and what held it back."""
     wanted, reason = min((_SAFETY * limit, "stability"), (accurate, "accuracy"))
     intervals = [_fraction(each.interval) for each in receivers if each.interval]
@@ -51,7 +50,7 @@ def count_steps(time: Time, dt: float) -> int:
     return steps
 
 
-def steps_between_samples(key: str, table: Receiver, dt: float) -> int:
+def steps_between_samples(key: str, table: Traces, dt: float) -> int:
     if table.interval is None:
         return table.every_steps or 1
     ratio = table.interval / dt

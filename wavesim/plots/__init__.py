@@ -7,7 +7,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from wavesim.errors import ScenarioError
-from wavesim.plots import gathers, snapshots, style
+from wavesim.plots import gathers, maps, snapshots, style
 from wavesim.plots.series import Series
 from wavesim.store.result import Result
 
@@ -44,12 +44,13 @@ def _figures(
     if time is None:
         for series in Series.all_of(result, "traces", field, shot):
             yield f"traces_{series.label}", gathers.draw(series)
+        for series in Series.all_of(result, "maps", field, shot):
+            yield f"map_{series.label}", maps.draw(series)
 
 
 def _check(result: Result, time: float | None, field: str | None, shot: int | None) -> None:
-    fields = {
-        name for group in (*result.snapshots.values(), *result.traces.values()) for name in group
-    }
+    groups = *result.snapshots.values(), *result.traces.values(), *result.maps.values()
+    fields = {name for group in groups for name in group}
     shots, end = len(result.steps_done), result.steps * result.dt
     if field is not None and field not in fields:
         raise ScenarioError(f"--field {field}: the run has only {', '.join(sorted(fields))}")

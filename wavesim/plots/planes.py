@@ -1,6 +1,7 @@
-"""A plane through the grid: the field over the model, with sources and receivers marked."""
+"""A plane through the grid: its values, its model, and the sources and receivers."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -25,8 +26,7 @@ class Plane:
     @classmethod
     def all_of(cls, series: Series) -> list["Plane"]:
         """The one plane of a flat frame, or three that cross at the source."""
-        axes = series.array.dims[2:]
-        wide = [axis for axis in axes if len(series.coords[axis]) > 1]
+        axes, wide = series.axes, series.wide_axes
         pairs = [wide] if len(wide) == 2 else [["z", "x"], ["z", "y"], ["y", "x"]]
         sources = series.sources()
 
@@ -48,71 +48,46 @@ class Plane:
 
     @property
     def place(self) -> list[str]:
-        size, unit = self._unit()
         cuts = (axis for axis, index in self.index.items() if isinstance(index, int))
-        return [f"{axis} = {self._nodes(axis) / size:.4g} {unit}" for axis in cuts]
+        return [self.series.lengths.text(axis, float(self._nodes(axis))) for axis in cuts]
 
-    def frame(self, number: int) -> Array:
-        return np.asarray(self.series.array[(self.series.row, number, *self.index.values())])
+    def frame(self, *leading: int) -> Array:
+        return self.series.read(*leading, *self.index.values())
 
     def model(self) -> Array:
-        vp = self.series.result.medium["vp"]
+        if (vp := self.series.result.medium.get("vp")) is None:
+            return np.ones((1, 1))
         nodes = (
             np.searchsorted(vp.coords[axis], np.atleast_1d(self._nodes(axis))) for axis in vp.dims
         )
         return np.asarray(vp[np.ix_(*nodes)]).squeeze()
 
-    def draw(
-        self, axes: Axes, frame: Array, limit: float, model: Array, speeds: tuple[float, float]
-    ) -> tuple[AxesImage, AxesImage]:
-        size, unit = self._unit()
-        (left, right), (top, bottom) = (
-            style.edges(self._nodes(a) / size) for a in (self.across, self.down)
-        )
-        extent = (left, right, bottom, top)
-        low, high = speeds
-        under = axes.imshow(
-            model,
-            style.model_greys(),
-            extent=extent,
-            vmin=low,
-            vmax=max(high, low * 1.001),
-            aspect="auto",
-        )
-        over = axes.imshow(
-            frame,
-            style.see_through_waves(),
-            extent=extent,
-            vmin=-limit,
-            vmax=limit,
-            aspect="auto",
-            interpolation="bilinear",
-            interpolation_stage="data",
-        )
+    def show(self, axes: Axes, values: Array, **look: Any) -> AxesImage:
+        scale = self.series.lengths
+        across, down = (style.edges(self._nodes(a) / scale.size) for a in (self.across, self.down))
+        image = axes.imshow(values, extent=(*across, *down[::-1]), aspect="auto", **look)
         axes.set_box_aspect(self.ratio)
-        axes.set(
-            xlabel=f"{self.across} ({unit})", ylabel=f"{self.down} ({unit})", xlim=(left, right)
-        )
-        axes.set_ylim((bottom, top) if self.down == "z" else (top, bottom))
+        axes.set(xlabel=scale.label(self.across), ylabel=scale.label(self.down))
+        axes.set(xlim=across, ylim=down[::-1] if self.down == "z" else down)
+        return image
+
+    def mark(self, axes: Axes) -> None:
+        (left, right), (low, high) = axes.get_xlim(), sorted(axes.get_ylim())
         marked = [(points, style.RECEIVER) for points in self.series.receivers()]
         for points, look in [*marked, (self.series.sources(), style.SOURCE)]:
             if points:
-                x, y = points[self.across] / size, points[self.down] / size
-                shown = np.flatnonzero((x >= left) & (x <= right) & (y >= top) & (y <= bottom))
+                x, y = (points[a] / self.series.lengths.size for a in (self.across, self.down))
+                shown = np.flatnonzero((x >= left) & (x <= right) & (y >= low) & (y <= high))
                 shown = shown[:: len(shown) // _MOST_MARKERS + 1]
-                axes.plot(
-                    x[shown],
-                    y[shown],
-                    linestyle="",
-                    clip_on=False,
-                    in_layout=False,
-                    zorder=3,
-                    **look,
-                )
-        return under, over
+                axes.plot(x[shown], y[shown], linestyle="", clip_on=False, in_layout=False, **look)
 
     def _nodes(self, axis: str) -> Array:
         return np.asarray(self.series.coords[axis][self.index[axis]])
 
-    def _unit(self) -> tuple[float, str]:
-        return style.scaled(np.concatenate([self.series.coords[axis] for axis in self.index]), "m")
+
+def line_of(series: Series) -> tuple[str, Array, tuple[slice | int, ...]]:
+    """For frames with one axis: its label, its nodes, and the index that takes them."""
+    axis, scale = max(series.axes, key=lambda name: len(series.coords[name])), series.lengths
+    some = thinned(len(series.coords[axis]), 4000)
+    index = tuple(some if name == axis else 0 for name in series.axes)
+    return scale.label(axis), series.coords[axis][some] / scale.size, index

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wavesim.arrays import Array
+from wavesim.plots.style import Scale
 from wavesim.store.result import LazyArray, Result
 
 
@@ -18,7 +19,7 @@ class Series:
     coords: dict[str, Array]
     shot: int
     row: int  # of that shot in the array
-    times: Array
+    times: Array  # none for a map
 
     @classmethod
     def all_of(
@@ -30,10 +31,51 @@ class Series:
                 coords = fields[each].coords
                 shots = coords["shot"].tolist()
                 if (chosen := shots[0] if shot is None else shot) in shots:
-                    written = np.rint(coords["time"] / result.dt) <= result.steps_done[chosen]
-                    if written.any():
-                        row, times = shots.index(chosen), coords["time"][written]
-                        yield cls(result, name, each, fields[each], coords, chosen, row, times)
+                    times, done = coords.get("time", np.empty(0)), result.steps_done[chosen]
+                    times = times[np.rint(times / result.dt) <= done]
+                    if len(times) or (kind == "maps" and done == result.steps):
+                        yield cls(
+                            result,
+                            name,
+                            each,
+                            fields[each],
+                            coords,
+                            chosen,
+                            shots.index(chosen),
+                            times,
+                        )
+
+    def read(self, *index: int | slice) -> Array:
+        """Of complex values over time, the real part; of a spectrum, the magnitude."""
+        values = np.asarray(self.array[self.row, *index])
+        return values.real if len(self.times) else np.abs(values)
+
+    @property
+    def axes(self) -> list[str]:
+        return [dim for dim in self.array.dims if dim not in ("shot", "time", "frequency")]
+
+    @property
+    def wide_axes(self) -> list[str]:
+        return [axis for axis in self.axes if len(self.coords[axis]) > 1]
+
+    @property
+    def lengths(self) -> Scale:
+        """A matrix run counts nodes."""
+        places = [self.coords[axis].ravel() for axis in "zyx" if axis in self.coords]
+        return Scale.of(np.concatenate(places), "m") if self.result.medium else Scale()
+
+    @property
+    def clock(self) -> tuple[str, Scale]:
+        """The name and scale of time. A matrix run with no dt of its own counts steps."""
+        if self.result.dt == 1 and not self.result.medium:
+            return "step", Scale()
+        return "t", Scale.of(self.times, "s")
+
+    def when(self, frame: int) -> str:
+        name, scale = self.clock
+        return scale.text(
+            name, float(f"{self.times[frame]:.4g}") if scale.unit else self.times[frame]
+        )
 
     @property
     def label(self) -> str:
@@ -46,7 +88,10 @@ class Series:
 
     @property
     def quantity(self) -> str:
-        return f"{self.field} ({self.array.units})"
+        name = (
+            f"Re {self.field}" if self.array.dtype.kind == "c" and len(self.times) else self.field
+        )
+        return Scale(unit=self.array.units).label(name)
 
     def sources(self) -> dict[str, Array]:
         return {axis: array[self.shot] for axis, array in self.result.sources.items()}

@@ -7,9 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from wavesim.plots import style
-from wavesim.plots.planes import Plane
+from wavesim.plots.planes import Plane, line_of
 from wavesim.plots.series import Series, thinned
-from wavesim.quantities import quantity
 
 _WIDTH = 12.0  # inches
 _PERCENTILE = 99.5
@@ -17,7 +16,7 @@ _PERCENTILE = 99.5
 
 def sheet(series: Series) -> Figure:
     """A few frames from across the run."""
-    if _wide_axes(series) < 2:
+    if len(series.wide_axes) < 2:
         return _lines(series, _spread(series, 5), history=len(series.times) > 1)
     planes = Plane.all_of(series)
     if len(planes) > 1:
@@ -27,20 +26,16 @@ def sheet(series: Series) -> Figure:
 
 
 def single(series: Series, frame: int) -> Figure:
-    if _wide_axes(series) < 2:
+    if len(series.wide_axes) < 2:
         return _lines(series, [frame], history=False)
     planes = Plane.all_of(series)
     return _panels(series, planes, [frame], columns=len(planes))
 
 
-def _wide_axes(series: Series) -> int:
-    return sum(count > 1 for count in series.array.shape[2:])
-
-
 def _spread(series: Series, most: int) -> list[int]:
     """Evenly chosen frames. Time zero is left out where nothing has happened yet."""
     count = len(series.times)
-    blank = count > 1 and series.times[0] == 0 and "initial" not in series.result.scenario
+    blank = count > 1 and series.times[0] == 0 and not series.result.scenario.get("initial")
     first = max(count // (most + 1), 1) if blank else 0
     return sorted({round(place) for place in np.linspace(first, count - 1, most)})
 
@@ -59,23 +54,23 @@ def _panels(series: Series, planes: list[Plane], frames: list[int], columns: int
 
     limit = style.colour_limit([planes[0].frame(f) for f in _spread(series, 6)], _PERCENTILE)
     models = [plane.model() for plane in planes]
-    speeds = float(min(m.min() for m in models)), float(max(m.max() for m in models))
+    slowest, fastest = float(min(m.min() for m in models)), float(max(m.max() for m in models))
+    greys = {"cmap": style.model_greys(), "vmin": slowest, "vmax": max(fastest, 1.001 * slowest)}
+    colours = {"cmap": style.see_through_waves(), "vmin": -limit, "vmax": limit}
+    smooth = {"interpolation": "bilinear", "interpolation_stage": "data"}
     for axes, (number, frame) in zip(grid, cells, strict=False):
         plane = planes[number]
-        model, waves = plane.draw(axes, plane.frame(frame), limit, models[number], speeds)
-        axes.set_title(
-            ", ".join([f"t = {quantity(series.times[frame], 's')}", *plane.place]),
-            loc="left",
-            pad=7,
-        )
+        model = plane.show(axes, models[number], **greys)
+        waves = plane.show(axes, plane.frame(frame), **colours, **smooth)
+        plane.mark(axes)
+        axes.set_title(", ".join([series.when(frame), *plane.place]), loc="left", pad=7)
         if len(planes) == 1 and len(cells) == len(grid):
             axes.label_outer()
     for axes in grid[len(cells) :]:
         axes.set_visible(False)
 
-    bars = [(waves, series.quantity, "both")] + [(model, "vp (m/s)", "neither")] * (
-        speeds[0] < speeds[1]
-    )
+    bars = [(waves, series.quantity, "both"), (model, "vp (m/s)", "neither")]
+    bars = bars[: 1 + (slowest < fastest)]
     slots = footer.add_gridspec(1, 6, wspace=0.15)
     for number, (image, label, extend) in enumerate(bars):
         start = 3 - len(bars) + 2 * number
@@ -89,30 +84,29 @@ def _panels(series: Series, planes: list[Plane], frames: list[int], columns: int
 
 def _lines(series: Series, frames: list[int], history: bool) -> Figure:
     """For frames with one axis: some of them as curves, and all as an image over time."""
-    dims = series.array.dims[2:]
-    axis = max(dims, key=lambda dim: len(series.coords[dim]))
-    index = tuple(thinned(len(series.coords[axis]), 4000) if dim == axis else 0 for dim in dims)
-    size, unit = style.scaled(series.coords[axis], "m")
-    nodes = series.coords[axis][index[dims.index(axis)]] / size
-
+    label, nodes, index = line_of(series)
     figure = Figure(figsize=(10, 7.5 if history else 4))
     panels = figure.subplots(1 + history, 1, sharex=True, squeeze=False).ravel()
     colours = matplotlib.colormaps["viridis"](np.linspace(0, 0.85, len(frames)))
     for frame, colour in zip(frames, colours, strict=True):
-        label = f"t = {quantity(series.times[frame], 's')}"
-        panels[0].plot(nodes, series.array[(series.row, frame, *index)], color=colour, label=label)
+        panels[0].plot(nodes, series.read(frame, *index), color=colour, label=series.when(frame))
     panels[0].legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     panels[0].set(ylabel=series.quantity, title=series.title)
-    panels[-1].set_xlabel(f"{axis} ({unit})")
+    panels[-1].set_xlabel(label)
     if history:
         some = thinned(len(series.times), 1000)
-        values = series.array[(series.row, some, *index)]
+        values = series.read(some, *index)
         limit = style.colour_limit([values], 99.9)
-        tick, time_unit = style.scaled(series.times, "s")
+        name, clock = series.clock
         image = panels[1].pcolormesh(
-            nodes, series.times[some] / tick, values, cmap=style.WAVES, vmin=-limit, vmax=limit
+            nodes,
+            series.times[some] / clock.size,
+            values,
+            cmap=style.WAVES,
+            vmin=-limit,
+            vmax=limit,
         )
-        panels[1].set_ylabel(f"time ({time_unit})")
+        panels[1].set_ylabel(clock.label(name))
         panels[1].invert_yaxis()
         figure.colorbar(
             image,

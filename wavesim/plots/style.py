@@ -1,6 +1,7 @@
 """The look that all figures share."""
 
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import Any
 
 import matplotlib
@@ -10,7 +11,7 @@ from matplotlib.colors import Colormap, ListedColormap
 from wavesim.arrays import Array
 from wavesim.quantities import prefixed
 
-WAVES = "RdBu_r"
+WAVES, LEVELS = "RdBu_r", "magma"
 SOURCE: dict[str, Any] = {
     "marker": "*",
     "markersize": 11,
@@ -52,9 +53,22 @@ def model_greys() -> Colormap:
     return ListedColormap(matplotlib.colormaps["gray"](np.linspace(0.98, 0.55, 256)))
 
 
-def scaled(values: Array, unit: str) -> tuple[float, str]:
-    """The multiple of `unit` in which to label an axis that shows `values`."""
-    return prefixed(float(np.nanmax(np.abs(values))) / 2, unit)
+@dataclass(frozen=True)
+class Scale:
+    """The multiple of a unit in which an axis is labelled."""
+
+    size: float = 1.0
+    unit: str = ""
+
+    @classmethod
+    def of(cls, values: Array, unit: str) -> "Scale":
+        return cls(*prefixed(float(np.nanmax(np.abs(values))) / 2, unit)) if unit else cls()
+
+    def label(self, name: str) -> str:
+        return f"{name} ({self.unit})" if self.unit else name
+
+    def text(self, name: str, value: float) -> str:
+        return f"{name} = {value / self.size:.6g} {self.unit}".strip()
 
 
 def edges(centres: Array) -> tuple[float, float]:

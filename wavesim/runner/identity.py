@@ -17,7 +17,7 @@ from wavesim.version import FORMAT_VERSION, __version__
 Attributes = Mapping[str, Any]
 
 
-def describe(plan: Plan) -> dict[str, Any]:
+def describe(plan: Plan, choices: Attributes) -> dict[str, Any]:
     """The root attributes that every result has."""
     return {
         "format_version": FORMAT_VERSION,
@@ -25,12 +25,13 @@ def describe(plan: Plan) -> dict[str, Any]:
         "scenario": document.to_toml(plan.scenario),
         "dt": plan.dt,
         "steps": plan.steps,
+        "choices": json.dumps(choices),
     }
 
 
-def describe_for_resuming(plan: Plan, folder: Path) -> dict[str, Any]:
+def describe_for_resuming(plan: Plan, choices: Attributes, folder: Path) -> dict[str, Any]:
     """The run id depends on the inputs alone, so that equal runs give equal files."""
-    attributes, digests = describe(plan), plan.inputs.digests()
+    attributes, digests = describe(plan, choices), plan.inputs.digests()
     scenario = tomllib.loads(attributes["scenario"])
     inputs = {key: {"sha256": digest} for key, digest in digests.items()}
     for key, reference in document.references(scenario):
@@ -38,7 +39,7 @@ def describe_for_resuming(plan: Plan, folder: Path) -> dict[str, Any]:
             inputs[key]["from_run_folder"] = os.path.relpath(
                 Path(reference["file"]).resolve(), folder.resolve()
             )
-    essence = json.dumps([dict(_essence(scenario)), digests], sort_keys=True)
+    essence = json.dumps([dict(_essence(scenario)), digests, choices], sort_keys=True)
     run_id = hashlib.sha256(essence.encode()).hexdigest()[:32]
     return attributes | {"inputs": json.dumps(inputs), "run_id": run_id}
 
@@ -57,11 +58,10 @@ def stored_scenarios(stored: Attributes, folder: Path) -> list[Document]:
 def inherit_choices(scenario: Document, stored: Attributes) -> None:
     """Fills in what the first run chose, so that it is not chosen differently now."""
     before = tomllib.loads(stored["scenario"])
-    if isinstance(scenario.get("time"), dict):
+    if isinstance(scenario.setdefault("time", {}), dict):
         scenario["time"].setdefault("dt", before["time"]["dt"])
-    if not any(table.get("receivers") for table in (scenario, before)) and not scenario.get(
-        "snapshots"
-    ):
+    others = any(table.get(key) for table in (scenario, before) for key in ("receivers", "maps"))
+    if not others and not scenario.get("snapshots"):
         scenario["snapshots"] = before["snapshots"]
 
 

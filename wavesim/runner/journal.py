@@ -9,7 +9,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from wavesim.plan import Plan
-from wavesim.quantities import quantity
+from wavesim.quantities import name_shots, quantity
 
 
 class Journal:
@@ -35,9 +35,9 @@ class Journal:
 class Progress:
     """A bar over the steps of all shots."""
 
-    def __init__(self, plan: Plan, done: int, quiet: bool) -> None:
-        self._plan, self._started, self._done = plan, time.perf_counter(), done
-        self.steps = 0  # taken by this process
+    def __init__(self, plan: Plan, done: int, quiet: bool, started: float) -> None:
+        self._plan, self._started, self._done, self._quiet = plan, started, done, quiet
+        self.steps = 0  # taken by this process, summed over shots
         self._bar = tqdm(
             total=plan.shots * plan.steps,
             initial=done,
@@ -53,23 +53,16 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self._bar.close()
 
-    @property
-    def seconds(self) -> float:
-        return time.perf_counter() - self._started
-
-    @property
-    def gigacells_per_second(self) -> float:
-        return self.steps * self._plan.cells / self.seconds / 1e9
-
-    def add(self, steps: int) -> None:
+    def add(self, steps: int, shots: range) -> None:
         plan = self._plan
-        self.steps += steps
-        shot, step = divmod(self._done + self.steps - 1, plan.steps)
-        parts = [
-            f"t = {quantity((step + 1) * plan.dt, 's')}",
-            f"{self.gigacells_per_second:.3g} Gcell/s",
-        ]
-        self._bar.set_postfix_str(
-            ", ".join([f"shot {shot}"] * (plan.shots > 1) + parts), refresh=False
-        )
-        self._bar.update(steps)
+        self.steps += steps * len(shots)
+        if self._quiet:
+            return
+        step = (self._done + self.steps - 1 - shots.start * plan.steps) // len(
+            shots
+        ) % plan.steps + 1
+        rate = self.steps * plan.cells / (time.perf_counter() - self._started) / 1e9
+        parts = [name_shots(shots)] * (len(plan.groups) > 1)
+        parts += [f"t = {quantity(step * plan.dt, 's')}", f"{rate:.3g} Gcell/s"]
+        self._bar.set_postfix_str(", ".join(parts), refresh=False)
+        self._bar.update(steps * len(shots))

@@ -1,7 +1,8 @@
 """The three ways to carry out a scenario."""
 
+import json
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,15 +12,13 @@ from wavesim.errors import RunError, ScenarioError
 from wavesim.plan import Plan, make_plan
 from wavesim.quantities import plural, size
 from wavesim.runner import identity
-from wavesim.runner.execute import Destination, Options, execute
+from wavesim.runner.execute import Job, Options, execute
 from wavesim.runner.identity import Attributes
 from wavesim.runner.journal import Journal
 from wavesim.scenario import document
 from wavesim.scenario.document import Document
 from wavesim.scenario.validate import validate
-from wavesim.steppers.base import Stepper
 from wavesim.store import durable, result_file
-from wavesim.store.checkpoints import Checkpoints
 from wavesim.store.contents import STEPS_DONE
 from wavesim.store.folder import RunFolder
 from wavesim.store.memory import MemoryStore
@@ -27,10 +26,10 @@ from wavesim.store.result import Result
 from wavesim.store.result_file import Reader, ResultFile
 
 
-def prepare(scenario: Document, backend: str) -> Plan:
+def prepare(scenario: Document, backend: str, choices: Mapping[str, Any] | None = None) -> Plan:
     """Plans, and gives the plan's warnings."""
     try:
-        plan = make_plan(validate(scenario), backend)
+        plan = make_plan(validate(scenario), backend, choices or {})
     except MemoryError as error:
         raise ScenarioError(
             f"the scenario's arrays do not fit in this computer's memory: {error}"
@@ -52,11 +51,12 @@ def in_memory(scenario: Document, options: Options) -> Result:
             f"the result takes {size(plan.contents.nbytes)}, and {size(free)} of memory is free; "
             "give an output folder, or take fewer snapshots"
         )
-    stepper, journal = _stepper(plan), Journal(options.quiet)
-    store = MemoryStore(plan.contents, identity.describe(plan))
-    with _failures(plan, journal):
-        execute(plan, stepper, Destination(store, store.read(STEPS_DONE).copy()), options, journal)
-    return Result(store)
+    job = _job(plan, options, Journal(options.quiet))
+    direct = plan.memory.direct and plan.contents.nbytes < free // 4  # it cannot be swapped out
+    with _failures(job):
+        attributes = identity.describe(plan, job.prepared.choices)
+        store = MemoryStore(plan.contents, attributes, plan.backend.host_zeros if direct else None)
+        return Result(store, execute(job, store))
 
 
 def start(scenario: Document, folder: RunFolder, overwrite: bool, options: Options) -> None:
@@ -65,11 +65,12 @@ def start(scenario: Document, folder: RunFolder, overwrite: bool, options: Optio
         folder.check_vacant(overwrite)
         plan = prepare(scenario, options.backend)
         folder.check_room(disk_needed(plan), reclaimed=True)
-        attributes = identity.describe_for_resuming(plan, folder.path)
-        stepper, journal = _stepper(plan), Journal(options.quiet, folder.log)
+        journal = Journal(options.quiet, folder.log)
+        job = _job(plan, options, journal)
+        attributes = identity.describe_for_resuming(plan, job.prepared.choices, folder.path)
         with folder.locked():
             folder.check_vacant(overwrite)  # again, now that nobody else can change it
-            with _failures(plan, journal):
+            with _failures(job):
                 _keep_edits(folder, journal)
                 folder.clear()
                 result_file.create(folder.result, plan.contents, attributes)
@@ -77,7 +78,7 @@ def start(scenario: Document, folder: RunFolder, overwrite: bool, options: Optio
                     journal.note(f"{label}: {fact}")
                 for warning in plan.warnings:
                     journal.note(f"warning: {warning}")
-                _continue(plan, stepper, folder, options, journal)
+                _continue(job, folder)
 
 
 def resume(
@@ -98,8 +99,8 @@ def resume(
             _check_length(plan, done.max() + 1 if length else before["steps"], folder)
         elif complete:
             return journal.say("the run is complete")
-        stepper = _stepper(plan)
-        with _failures(plan, journal):
+        job = _job(plan, options, journal)
+        with _failures(job):
             _keep_edits(folder, journal)
             if resized:
                 again = "; its finished shots are run again" * (len(plan.groups) > 1)
@@ -108,7 +109,7 @@ def resume(
                     f"{size(plan.contents.nbytes)} of results{again}"
                 )
                 result_file.resize(folder.result, plan.contents, now | {"run_id": before["run_id"]})
-            return _continue(plan, stepper, folder, options, journal)
+            return _continue(job, folder)
 
 
 def _plan_again(
@@ -119,14 +120,14 @@ def _plan_again(
     options: Options,
 ) -> tuple[Plan, dict[str, Any]]:
     """The plan and attributes of the first scenario that describes the stored run."""
-    errors = []
+    errors, choices = [], json.loads(before["choices"])
     for scenario in candidates:
         identity.inherit_choices(scenario, before)
         for key, value in length.items():
             document.assign(scenario, f"time.{key}", value)
         try:
-            plan = prepare(scenario, options.backend)
-            now = identity.describe_for_resuming(plan, folder.path)
+            plan = prepare(scenario, options.backend, choices)
+            now = identity.describe_for_resuming(plan, choices, folder.path)
             identity.check_same(before, now, folder.path)
             return plan, now
         except ScenarioError as error:
@@ -148,25 +149,18 @@ def _keep_edits(folder: RunFolder, journal: Journal) -> None:
         journal.warn(f"{folder.scenario} is a record that wavesim rewrites; yours is now {kept}")
 
 
-def _continue(
-    plan: Plan, stepper: Stepper, folder: RunFolder, options: Options, journal: Journal
-) -> None:
+def _continue(job: Job, folder: RunFolder) -> None:
     with ResultFile(folder.result) as file:
-        stored = file.reader
-        durable.write_text(folder.scenario, stored.attributes["scenario"])
-        checkpoints = Checkpoints(folder.checkpoints, stored.attributes["run_id"])
-        to = Destination(file, stored.read(STEPS_DONE).copy(), folder, checkpoints)
-        execute(plan, stepper, to, options, journal)
+        durable.write_text(folder.scenario, file.attributes["scenario"])
+        execute(job, file, folder)
 
 
-def _stepper(plan: Plan) -> Stepper:
+def _job(plan: Plan, options: Options, journal: Journal) -> Job:
     expected: tuple[type[Exception], ...] = Unavailable, *plan.backend.failures
     try:
-        return plan.make_stepper()
+        return Job(plan, plan.prepare(), options, journal)
     except expected as error:
-        raise ScenarioError(
-            f"the {plan.backend.name} back end cannot start the run: {error}"
-        ) from error
+        raise ScenarioError(f"the {plan.backend.name} back end cannot start: {error}") from error
 
 
 @contextmanager
@@ -179,12 +173,12 @@ def _refusing(folder: RunFolder) -> Iterator[None]:
 
 
 @contextmanager
-def _failures(plan: Plan, journal: Journal) -> Iterator[None]:
-    expected: tuple[type[Exception], ...] = RunError, OSError, *plan.backend.failures
+def _failures(job: Job) -> Iterator[None]:
+    expected: tuple[type[Exception], ...] = RunError, OSError, *job.plan.backend.failures
     try:
         yield
     except expected as error:
         cause = "cannot write the results" if isinstance(error, OSError) else "the device failed"
         message = str(error) if isinstance(error, RunError) else f"{cause}: {error}"
-        journal.note(f"error: {message}")
+        job.journal.note(f"error: {message}")
         raise RunError(message) from error

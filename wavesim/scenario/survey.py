@@ -8,7 +8,6 @@ from wavesim.scenario.base import (
     ArrayReference,
     BareArray,
     Count,
-    Name,
     NotNegative,
     Number,
     Pair,
@@ -18,6 +17,7 @@ from wavesim.scenario.base import (
     Some,
     Table,
 )
+from wavesim.scenario.outputs import Traces
 
 PointCount = Annotated[Count, Field(le=10**7)]
 
@@ -112,22 +112,12 @@ class Source(Points):
     weights: Some[Number] | None = None
 
 
-class Receiver(Points):
-    name: Name = "main"
-    fields: Some[str] = Field(default_factory=lambda: ["p"])
-    every: Positive | None = None
-    every_steps: Count | None = None
-    sample_rate: Positive | None = None
+class Receiver(Points, Traces):
     moves: bool = False
 
     def model_post_init(self, context: Any) -> None:
-        super().model_post_init(context)
-        self.at_most_one("every", "every_steps", "sample_rate")
-
-    @property
-    def interval(self) -> float | None:
-        """In seconds, if it is given as a time."""
-        return 1 / self.sample_rate if self.sample_rate else self.every
+        Points.model_post_init(self, context)
+        Traces.model_post_init(self, context)
 
 
 class Shots(Table):

@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 from wavesim.errors import ScenarioError
 from wavesim.scenario.base import Table
 from wavesim.scenario.document import Document
-from wavesim.scenario.tables import Scenario
+from wavesim.scenario.tables import GridScenario, MatrixScenario, Scenario
 
 _MOST_SHOWN = 20
 
@@ -33,27 +33,32 @@ _WORDS = {
 
 
 def validate(document: Document) -> Scenario:
+    misspelt = "grid" not in document and difflib.get_close_matches("operator", map(str, document))
+    root = MatrixScenario if "operator" in document or misspelt else GridScenario
     try:
-        return Scenario.model_validate(document)
+        return root.model_validate(document)
     except ValidationError as error:
-        lines = list(dict.fromkeys(_messages(error.errors())))
+        lines = list(dict.fromkeys(_messages(root, error.errors())))
     if len(lines) > _MOST_SHOWN:
         lines[_MOST_SHOWN:] = [f"and {len(lines) - _MOST_SHOWN} more"]
     raise ScenarioError("\n  ".join(lines if len(lines) == 1 else ["in the scenario:", *lines]))
 
 
-def _messages(errors: list[ErrorDetails]) -> Iterator[str]:
+def _messages(root: type[Table], errors: list[ErrorDetails]) -> Iterator[str]:
     misspelt = set()  # a key that is missing because of its spelling is one mistake
     for error in errors:
         if error["type"] == "extra_forbidden":
             *table, name = error["loc"]
-            known = _follow(table)[1]
-            near = difflib.get_close_matches(str(name).lower(), known, 1)
+            known = _follow(root, table)[1]
+            lowered = {key.lower(): key for key in known}
+            near = [
+                lowered[key] for key in difflib.get_close_matches(str(name).lower(), lowered, 1)
+            ]
             misspelt.add((*table, *near))
             hint = f"did you mean {near[0]}?" if near else f"the keys here are {', '.join(known)}"
-            yield f"{_follow(error['loc'])[0]}: unknown key; {hint}"
+            yield f"{_follow(root, error['loc'])[0]}: unknown key; {hint}"
     for error in errors:
-        key, kind = _follow(error["loc"])[0], error["type"]
+        key, kind = _follow(root, error["loc"])[0], error["type"]
         if kind == "missing":
             if error["loc"] not in misspelt:
                 yield f"{key}: is missing; add it"
@@ -68,9 +73,9 @@ def _messages(errors: list[ErrorDetails]) -> Iterator[str]:
             yield f"{key}: {words}; found {reprlib.repr(error['input'])}"
 
 
-def _follow(location: Sequence[str | int]) -> tuple[str, list[str]]:
+def _follow(root: type[Table], location: Sequence[str | int]) -> tuple[str, list[str]]:
     """The key as a user would write it, and the keys that the table there knows."""
-    tables: list[type[Table]] = [Scenario]
+    tables: list[type[Table]] = [root]
     parts = []
     for part in location:
         if len(tables) > 1 and isinstance(part, str):  # the tag of a union

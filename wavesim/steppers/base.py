@@ -1,9 +1,12 @@
 """What the driver and the outputs ask of a stepper, whatever it simulates."""
 
-from collections.abc import Mapping
-from typing import NamedTuple, Protocol
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
 
 from wavesim.arrays import Array, DeviceArray
+from wavesim.steppers.requests import Frames, Map
 
 
 class Recorded(NamedTuple):
@@ -20,7 +23,9 @@ class Stepper(Protocol):
 
     shots: range
     step: int
+    since: int  # the step before the last `advance`; -1 after `start`
     longest_burst: int  # the most steps whose traces it can hold
+    blow_up_cause: str
 
     def start(self, shots: range) -> None:
         """Goes to step zero of these shots."""
@@ -30,8 +35,17 @@ class Stepper(Protocol):
 
     def advance(self, to: int) -> None: ...
 
-    def field(self, name: str) -> DeviceArray:
-        """As (shot, ...), without absorbing cells."""
+    def block_end(self, step: int) -> int:
+        """The first end of a time block at or after `step`. Stopping earlier saves no work."""
+
+    def shows_until(self, step: int) -> int:
+        """How far it may advance and still show the frame of `step`."""
+
+    def frames(self, request: Frames, field: str, steps: Array) -> DeviceArray:
+        """As (shot, time, ...), for steps since the last `advance` began."""
+
+    def map_sums(self, request: Map, field: str) -> DeviceArray:
+        """As (shot, plane, ...), up to the present step."""
 
     def traces(self) -> list[Recorded]:
         """What the last `start` or `advance` recorded."""
@@ -40,3 +54,15 @@ class Stepper(Protocol):
 
     def is_finite(self) -> bool:
         """Waits for the device."""
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A stepper, and what was only learned in making it."""
+
+    stepper: Stepper
+    choices: Mapping[str, Any] = dataclasses.field(
+        default_factory=dict
+    )  # those that a resume must repeat
+    warnings: Sequence[str] = ()
+    seconds: float = 0.0  # spent on work that only time blocks need

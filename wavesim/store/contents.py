@@ -2,8 +2,9 @@
 
 import math
 import posixpath
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -47,8 +48,21 @@ class Contents(dict[str, Variable]):
         return sum(variable.nbytes for variable in self.values())
 
 
-class Store(Protocol):
+class Source(Protocol):
     """Holds the variables of some `Contents`, each as one run of bytes in C order."""
+
+    @property
+    def attributes(self) -> Mapping[str, Any]: ...
+
+    @property
+    def variables(self) -> Mapping[str, Variable]: ...
+
+    def read(self, path: str) -> Array:
+        """A view, of which nothing has been read yet."""
+
+
+class Store(Source, Protocol):
+    direct: bool  # whether the device may write straight into what `read` gives
 
     def write(self, path: str, start: int, data: Array) -> None:
         """Puts the bytes `data` at byte `start` of a variable. Any thread may call it."""

@@ -3,12 +3,14 @@
 import errno
 import fcntl
 import itertools
+import json
 import re
 import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from wavesim.errors import ScenarioError
 from wavesim.quantities import size
@@ -70,6 +72,11 @@ class RunFolder:
                 f"{self.path}: the run needs {size(needed)} of disk, and {size(free)} is free; "
                 "take fewer snapshots, give them a stride or a window, or use another disk"
             )
+
+    def read_timing(self) -> dict[str, Any] | None:
+        with suppress(OSError, ValueError):
+            return dict(json.loads(self.timing.read_text()))
+        return None
 
     def is_running(self) -> bool:
         if not self._lock.exists():

@@ -1,6 +1,6 @@
 """A result that lives in memory."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,17 @@ from wavesim.store.contents import Contents
 
 
 class MemoryStore:
-    def __init__(self, contents: Contents, attributes: Mapping[str, Any]) -> None:
-        self.variables, self.attributes = contents, attributes
+    def __init__(
+        self,
+        contents: Contents,
+        attributes: Mapping[str, Any],
+        host_zeros: Callable[[tuple[int, ...], np.dtype], Array] | None,
+    ) -> None:
+        """With a back end's `host_zeros`, the device writes here directly."""
+        self.variables, self.attributes, self.direct = contents, attributes, host_zeros is not None
+        zeros = host_zeros or np.zeros
         self._arrays = {
-            path: np.zeros(each.shape, each.dtype) if each.values is None else _own(each.values)
+            path: zeros(each.shape, each.dtype) if each.values is None else _own(each.values)
             for path, each in contents.items()
         }
 

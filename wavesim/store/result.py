@@ -3,23 +3,12 @@
 import posixpath
 import tomllib
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from wavesim.arrays import Array
-from wavesim.store.contents import STEPS_DONE, Variable, sibling
-
-
-class Source(Protocol):
-    @property
-    def attributes(self) -> Mapping[str, Any]: ...
-
-    @property
-    def variables(self) -> Mapping[str, Variable]: ...
-
-    def read(self, path: str) -> Array:
-        """A view, of which nothing has been read yet."""
+from wavesim.store.contents import STEPS_DONE, Source, sibling
 
 
 class LazyArray:
@@ -62,11 +51,12 @@ class Result:
     """A finished, running or stopped run. Samples after `steps_done` are not valid yet.
 
     `traces`, `snapshots` and `maps` hold lazy arrays by name and then by field. `medium` holds
-    them by property, and `sources` by axis. `scenario` is the scenario as it was run.
+    them by property, and `sources` by axis. `scenario` is the scenario as it was run, and
+    `timing` tells of the latest stretch of steps.
     """
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, source: Source, timing: Mapping[str, Any] | None = None) -> None:
+        self._source, self.timing = source, timing
         self.scenario: dict[str, Any] = tomllib.loads(source.attributes["scenario"])
         self.dt = float(source.attributes["dt"])
         self.steps = int(source.attributes["steps"])

@@ -77,11 +77,13 @@ class Reader:
             self.offsets[path] = item.id.get_offset()
 
 
-class ResultFile:
+class ResultFile(Reader):
     """A laid-out result, open for writing."""
 
+    direct = False
+
     def __init__(self, path: Path) -> None:
-        self.reader = Reader(path)
+        super().__init__(path)
         self._descriptor = os.open(path, os.O_WRONLY)
 
     def __enter__(self) -> "ResultFile":
@@ -91,8 +93,8 @@ class ResultFile:
         os.close(self._descriptor)
 
     def write(self, path: str, start: int, data: Array) -> None:
-        assert 0 <= start <= self.reader.variables[path].nbytes - data.nbytes
-        durable.write_at(self._descriptor, data, self.reader.offsets[path] + start)
+        assert 0 <= start <= self.variables[path].nbytes - data.nbytes
+        durable.write_at(self._descriptor, data, self.offsets[path] + start)
 
     def sync(self) -> None:
         os.fsync(self._descriptor)

@@ -1,12 +1,17 @@
 """Takes arrays off the device and writes them, while the steps go on."""
 
+import math
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
+
+import numpy as np
 
 from wavesim.arrays import PIECE_BYTES, Array, DeviceArray, pieces, round_up
 from wavesim.backends.base import Backend
+from wavesim.store.contents import Store
 
 Sink = Callable[[int, Array], None]  # takes a position in bytes, and the bytes for it
 
@@ -27,13 +32,15 @@ class Writer:
     After a failure in either, no later job runs, and the next call raises the error.
     """
 
-    def __init__(self, backend: Backend, size: int) -> None:
-        self._channel, self._size, self._head = backend.channel(size), size, 0
+    def __init__(self, backend: Backend, size: int, store: Store) -> None:
+        self._channel = backend.channel(size, direct=store.direct)
+        self._store, self._size, self._head = store, size, 0
         self._in_flight: deque[_InFlight] = deque()
         self._writing = ThreadPoolExecutor(1, "wavesim-write")
         self._syncing = ThreadPoolExecutor(1, "wavesim-sync")
         self._last_sync: Future[None] | None = None
         self._error: BaseException | None = None
+        self._writing.submit(int)  # starts the thread now, and not in the first burst
 
     def __enter__(self) -> "Writer":
         return self
@@ -54,15 +61,28 @@ class Writer:
         if self._error:
             raise self._error
 
-    def send(self, array: DeviceArray, sink: Sink, position: int = 0) -> None:
-        """Gives `sink` the bytes of `array` as it is now, in C order, from `position` on."""
-        for piece in pieces(array, min(PIECE_BYTES, self._size // 2)):
-            part = array[piece]
-            start = self._reserve(part.nbytes)
-            receive = self._channel.send(part, start)
-            job = self._writing.submit(self._guard, _deliver, receive, sink, position)
-            self._in_flight.append(_InFlight(start, self._head, job))
-            position += part.nbytes
+    def write(self, path: str, index: tuple[int, ...], array: DeviceArray) -> None:
+        """Stores `array` in a variable, from the place where its leading axes have `index`."""
+        store, variable = self._store, self._store.variables[path]
+        position = sum(i * math.prod(variable.shape[axis + 1 :]) for axis, i in enumerate(index))
+        position *= variable.dtype.itemsize
+        array = array.astype(variable.dtype, copy=False)
+        if store.direct:
+            self._send(
+                array, lambda *_: None, position, store.read(path).reshape(-1).view(np.uint8)
+            )
+        else:
+            self._send(array, partial(store.write, path), position, None)
+
+    def send(self, array: DeviceArray, sink: Sink) -> None:
+        """Gives `sink` the bytes of `array` as it is now, in C order."""
+        self._send(array, sink, 0, None)
+
+    def drain(self) -> None:
+        """Waits until all that has been sent is written, if not yet synced."""
+        while self._in_flight:
+            self._in_flight.popleft().job.result()
+        self.check()
 
     def afterwards(self, job: Callable[[], None]) -> None:
         """Runs `job` once all that has been sent is written."""
@@ -80,6 +100,16 @@ class Writer:
         if self._last_sync:
             self._last_sync.result()
         self.check()
+
+    def _send(self, array: DeviceArray, sink: Sink, position: int, target: Array | None) -> None:
+        for piece in pieces(array, min(PIECE_BYTES, self._size // 2)):
+            part = array[piece]
+            start = self._reserve(part.nbytes)
+            into = None if target is None else target[position : position + part.nbytes]
+            receive = self._channel.send(part, start, into)
+            job = self._writing.submit(self._guard, _deliver, receive, sink, position)
+            self._in_flight.append(_InFlight(start, self._head, job))
+            position += part.nbytes
 
     def _reserve(self, count: int) -> int:
         start = self._head if self._head + count <= self._size else 0

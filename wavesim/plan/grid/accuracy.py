@@ -12,7 +12,7 @@ from wavesim.errors import ScenarioError
 from wavesim.physics import absorbing, dispersion
 from wavesim.physics.grid import Grid
 from wavesim.physics.wavelets import Spectrum
-from wavesim.plan.sources import SourceGroup
+from wavesim.plan.grid.sources import SourceGroup
 from wavesim.quantities import quantity, round_down
 
 _NOTICEABLE = 0.01  # of the direct wave: an echo, or the mean of a wavelet

@@ -7,7 +7,9 @@ from types import ModuleType
 import numpy as np
 
 from wavesim.arrays import Array
-from wavesim.backends import compiler, host
+from wavesim.backends import host
+from wavesim.backends.cpu import compiler
+from wavesim.backends.cpu.algebra import CpuAlgebra
 from wavesim.kernels import emitter
 from wavesim.kernels.program import Program
 from wavesim.quantities import plural
@@ -23,7 +25,7 @@ class Cpu:
     failures: tuple[type[Exception], ...] = (MemoryError,)
 
     def __init__(self) -> None:
-        self._compiler, self._cores = compiler.find(), host.cores()
+        self._cores = host.cores()
         self.device = f"{host.processor()[0]}, {plural(self._cores, 'core')}"
 
     def free_memory(self) -> int:
@@ -37,9 +39,15 @@ class Cpu:
         column = (layout.grid.order + 3) * layout.cells[-1] * layout.dtype.itemsize
         source = emitter.source(program, "cpu", {"TILE_ROWS": max(_CACHE_BYTES // column, 8)})
         threads = min(self._cores, layout.grid.cells // _CELLS_PER_THREAD + 1)
-        return _Kernels(compiler.library(self._compiler, source), threads)
+        return _Kernels(compiler.library(compiler.find(), source), threads)
 
-    def channel(self, size: int) -> "_Channel":
+    def algebra(self) -> CpuAlgebra:
+        return CpuAlgebra(self._cores)
+
+    def host_zeros(self, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+        return np.zeros(shape, dtype)
+
+    def channel(self, size: int, *, direct: bool) -> "_Channel":
         return _Channel(size)
 
     def fence(self) -> Callable[[], None]:
@@ -61,7 +69,7 @@ class _Channel:
     def __init__(self, size: int) -> None:
         self._buffer = np.empty(size, np.uint8)
 
-    def send(self, array: Array, start: int) -> Callable[[], Array]:
-        copy = self._buffer[start : start + array.nbytes]
+    def send(self, array: Array, start: int, into: Array | None) -> Callable[[], Array]:
+        copy = self._buffer[start : start + array.nbytes] if into is None else into
         copy.view(array.dtype).reshape(array.shape)[...] = array
         return lambda: copy

@@ -15,12 +15,11 @@ import scipy.sparse
 from wavesim.arrays import Array, DeviceArray
 from wavesim.backends.base import Backend, Kernels
 from wavesim.kernels.layout import MARK_VECTORS
-from wavesim.kernels.program import Program
+from wavesim.kernels.program import MOST_STEPS, Program
 from wavesim.physics.interpolation import footprint
 from wavesim.physics.terms import Equation
 from wavesim.steppers.base import Recorded
 
-_MOST_STEPS = 256  # in a chunk
 _CHUNK_BYTES = 32 << 20
 _TRACE_BYTES = 2 << 20  # small, so that traces leave while later ones are computed
 
@@ -64,7 +63,7 @@ class Coupling:
 
         drives, taps = len(equation.drives) * driven.cells, len(self._fields) * tapped.cells
         size = layout.dtype.itemsize
-        self.chunk = _steps_within(_CHUNK_BYTES, (drives + taps) * size, _MOST_STEPS)
+        self.chunk = _steps_within(_CHUNK_BYTES, (drives + taps) * size, MOST_STEPS)
         self._drives = xp.zeros((self.chunk, drives), layout.dtype)
         self._taps = xp.zeros((self.chunk, len(self._fields), tapped.cells), layout.dtype)
         self.arguments = [

@@ -11,7 +11,7 @@ import numpy as np
 from wavesim.arrays import Array
 from wavesim.errors import ScenarioError
 from wavesim.physics.grid import ON_NODE, Grid
-from wavesim.plan import space
+from wavesim.plan.grid import space
 from wavesim.plan.inputs import PRESSURE, SPEED, Inputs, Units
 from wavesim.scenario.base import ArrayReference
 from wavesim.scenario.medium import Box, Ellipsoid, Gradient, Initial, Layer, Medium

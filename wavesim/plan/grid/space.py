@@ -76,10 +76,6 @@ def describe(grid: Grid, position: Array) -> str:
     return ", ".join(f"{name} = {value:.10g}" for name, value in pairs)
 
 
-def span(axis: Axis) -> str:
-    return f"{axis.name} runs from {axis.origin:.10g} to {axis.end:.10g} m"
-
-
 def _faces(boundary: Boundary, name: str) -> tuple[Face, Face]:
     low, high = (getattr(boundary, f"{name}_{side}") or boundary.default for side in ("min", "max"))
     if (low == "periodic") != (high == "periodic"):

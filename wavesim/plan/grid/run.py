@@ -1,57 +1,59 @@
 """Plans a finite-difference run."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from wavesim import backends
 from wavesim.backends.base import Backend
 from wavesim.errors import ScenarioError
 from wavesim.kernels.layout import Layout
 from wavesim.kernels.program import Program
 from wavesim.physics import absorbing, scalar
-from wavesim.plan import frames, medium, points, resources, sources, space, timing
-from wavesim.plan.accuracy import Accuracy
+from wavesim.plan import resources, timing
 from wavesim.plan.base import Memory, Plan
-from wavesim.plan.contents import GridContents
+from wavesim.plan.contents import ContentsBuilder
+from wavesim.plan.grid import medium, points, sources, space
+from wavesim.plan.grid.accuracy import Accuracy
 from wavesim.plan.inputs import Inputs
+from wavesim.plan.outputs import Outputs, with_defaults
 from wavesim.quantities import plural, quantity
-from wavesim.scenario.tables import Scenario
-from wavesim.steppers.coupling import Receivers, Sources
-from wavesim.steppers.grid import GridStepper
+from wavesim.scenario.tables import GridScenario
+from wavesim.steppers.base import Prepared
+from wavesim.steppers.grid.coupling import Receivers, Sources
+from wavesim.steppers.grid.maps import sums_of
+from wavesim.steppers.grid.stepper import GridStepper
 from wavesim.store.contents import Contents
 
 
-def make_plan(scenario: Scenario, backend_name: str) -> Plan:
-    """Raises `ScenarioError` for anything that would make the run fail or mislead."""
-    if not scenario.sources and not scenario.initial:
-        raise ScenarioError("nothing would move: add a [[sources]] table or an [initial] field")
-    backend, reason = backends.choose(backend_name)
-    run = _GridRun(scenario, backend)
-    return Plan(
-        scenario=run.scenario,
-        inputs=run.inputs,
-        backend=backend,
-        backend_reason=reason,
-        dt=run.dt,
-        steps=run.steps,
-        groups=[range(shot, shot + 1) for shot in range(run.placement.shots)],
-        cells=run.grid.cells,
-        frames=run.frames,
-        contents=run.contents(),
-        memory=run.memory(),
-        facts=run.facts(),
-        warnings=run.warnings,
-        make_stepper=run.stepper,
-    )
-
-
-class _GridRun:
-    def __init__(self, scenario: Scenario, backend: Backend) -> None:
-        self.scenario, self.backend, self.inputs = scenario, backend, Inputs()
+class GridRun:
+    def __init__(self, scenario: GridScenario, backend: Backend, reason: str) -> None:
+        if not scenario.sources and not scenario.initial:
+            raise ScenarioError("nothing would move: add a [[sources]] table or an [initial] field")
+        self.scenario, self.backend, self.reason, self.inputs = scenario, backend, reason, Inputs()
         self.warnings: list[str] = []
         self._plan_space()
         self._plan_survey()
         self._plan_time()
         self._plan_outputs()
+
+    def plan(self) -> Plan:
+        return Plan(
+            scenario=self.scenario,
+            inputs=self.inputs,
+            backend=self.backend,
+            backend_reason=self.reason,
+            dt=self.dt,
+            steps=self.steps,
+            groups=[range(shot, shot + 1) for shot in range(self.placement.shots)],
+            cells=self.grid.cells,
+            frames=self.frames,
+            maps=self.maps,
+            contents=self._contents(),
+            memory=self._memory(),
+            facts=self._facts(),
+            warnings=self.warnings,
+            prepare=self._prepare,
+        )
 
     def _plan_space(self) -> None:
         scenario = self.scenario
@@ -86,59 +88,59 @@ class _GridRun:
         else:
             accurate, receivers = self.accuracy.accurate_dt(), self.scenario.receivers
             self.dt, self.dt_reason = timing.choose_dt(self.limit, accurate, receivers)
-            self._fill_in(time=time.model_copy(update={"dt": self.dt}))
+            filled = time.model_copy(update={"dt": self.dt})
+            self.scenario = self.scenario.model_copy(update={"time": filled})
         self.steps = timing.count_steps(time, self.dt)
         self.warnings += self.accuracy.rounding_warnings(self.dtype, self.steps)
         for group in self.sources:
             self.warnings += group.timing_warnings(self.steps * self.dt)
-        signals = sum(group.most_signals for group in self.sources) * self.steps
-        self.held = self.program.bytes + signals * self.dtype.itemsize
-        resources.check_host_memory("sources", 3 * 8 * signals)  # in double, while they are made
-        self.spare = resources.check_memory("grid.shape", self.held, self.backend)
 
     def _plan_outputs(self) -> None:
-        if not self.scenario.receivers and not self.scenario.snapshots:
-            self._fill_in(snapshots=[frames.default_snapshots(self.steps)])
-        scenario, grid, dt, steps = self.scenario, self.grid, self.dt, self.steps
-        frames.check_outputs("receivers", scenario.receivers, list(self.equation.units))
-        frames.check_outputs("snapshots", scenario.snapshots, list(self.equation.units))
-        self.frames = [
-            frames.make_frames(
-                f"snapshots.{k}", table, grid, self.placement.shots, steps, dt, self.warnings
-            )
-            for k, table in enumerate(scenario.snapshots)
-        ]
-        self.every_steps = []
-        for k, table in enumerate(scenario.receivers):
-            key, positions = f"receivers.{k}", self.placement.receivers[k]
-            self.every_steps.append(timing.steps_between_samples(key, table, dt))
+        self.scenario = with_defaults(self.scenario, list(self.equation.units), self.steps)
+        scenario, dt = self.scenario, self.dt
+        outputs = Outputs(self.grid.axes, self.placement.shots, self.steps, dt, self.warnings)
+        self.frames, self.maps = outputs.frames(scenario.snapshots), outputs.maps(scenario.maps)
+        self.every_steps = outputs.every_steps(scenario.receivers)
+        self.program = replace(self.program, sums=sums_of(self.grid, self.maps))
+        for k, positions in enumerate(self.placement.receivers):
+            key = f"receivers.{k}"
             self.warnings += self.accuracy.aliasing_warnings(key, self.every_steps[k] * dt)
             self.warnings += self.accuracy.grazing_warnings(
-                key, self.sources, positions, steps * dt
+                key, self.sources, positions, self.steps * dt
             )
 
-    def _fill_in(self, **tables: object) -> None:
-        self.scenario = self.scenario.model_copy(update=tables)
-
-    def contents(self) -> Contents:
-        result = GridContents(
-            self.grid, self.placement.shots, self.dt, self.dtype, self.equation.units
+    def _contents(self) -> Contents:
+        contents, placement = Contents(self.placement.shots), self.placement
+        builder = ContentsBuilder(
+            contents, self.grid.axes, "m", self.dt, self.dtype, self.equation.units
         )
-        result.add_medium("vp", self.vp, "m/s")
-        result.add_sources(self.placement.sources)
-        for k, table in enumerate(self.scenario.receivers):
-            sampled = range(0, self.steps + 1, self.every_steps[k])
-            result.add_traces(table.name, table.fields, self.placement.receivers[k], sampled)
-        for each in self.frames:
-            result.add_snapshots(each)
-        return result.contents
+        builder.add_medium("vp", self.vp, "m/s")
+        if placement.sources:
+            builder.add_positions("sources", "source", np.concatenate(placement.sources, axis=1))
+        for table, positions, every in zip(
+            self.scenario.receivers, placement.receivers, self.every_steps, strict=True
+        ):
+            builder.add_positions(f"traces/{table.name}", "receiver", positions)
+            builder.add_traces(
+                table.name,
+                table.fields or (),
+                range(0, self.steps + 1, every),
+                np.arange(positions.shape[1]),
+            )
+        builder.add_areas(self.frames, self.maps)
+        return contents
 
-    def memory(self) -> Memory:
-        frame = sum(len(each.fields) * each.nodes for each in self.frames) * self.dtype.itemsize
+    def _memory(self) -> Memory:
+        signals = sum(group.most_signals for group in self.sources) * self.steps
+        signals += sum(each.planes * len(each.steps) for each in self.maps)
+        resources.check_host_memory("sources", 3 * 8 * signals)  # in double, while they are made
+        held = self.program.bytes + signals * self.dtype.itemsize
+        spare = resources.check_memory("grid.shape", held, self.backend)
+        frame = sum(each.values for each in self.frames) * self.dtype.itemsize
         state = self.program.bytes_of(*self.program.state)
-        return Memory(self.held, state, resources.transfer_size(frame, self.spare))
+        return Memory(held, state, resources.transfer_size(frame, spare))
 
-    def facts(self) -> dict[str, str]:
+    def _facts(self) -> dict[str, str]:
         speeds = sorted({self.accuracy.slowest, self.accuracy.fastest})
         limit = quantity(self.limit, "s")
         return {
@@ -151,14 +153,22 @@ class _GridRun:
             "survey": str(self.placement),
         }
 
-    def stepper(self) -> GridStepper:
+    def _prepare(self) -> Prepared:
         profiles = {
             axis: absorbing.profiles(self.grid.axes[axis], self.accuracy.fastest, self.dt)
             for axis in self.program.profiles
         }
         coefficients = scalar.coefficients(self.grid, self.vp, self.dt)
-        return GridStepper(
-            self.backend, self.program, coefficients, profiles, self.initial, self._survey
+        return Prepared(
+            GridStepper(
+                self.backend,
+                self.program,
+                coefficients,
+                profiles,
+                self.initial,
+                self._survey,
+                self.maps,
+            )
         )
 
     def _survey(self, shot: int) -> tuple[list[Sources], list[Receivers]]:
@@ -166,7 +176,10 @@ class _GridRun:
         emitting = [group.of_shot(shot, self.steps, self.dt, scale) for group in self.sources]
         listening = [
             Receivers(
-                table.name, self.placement.receivers[k][shot], table.fields, self.every_steps[k]
+                table.name,
+                self.placement.receivers[k][shot],
+                table.fields or (),
+                self.every_steps[k],
             )
             for k, table in enumerate(self.scenario.receivers)
         ]

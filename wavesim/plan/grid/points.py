@@ -7,11 +7,11 @@ import numpy as np
 from wavesim.arrays import Array
 from wavesim.errors import ScenarioError
 from wavesim.physics.grid import Grid
-from wavesim.plan import space
+from wavesim.plan.grid import space
 from wavesim.plan.inputs import Inputs
 from wavesim.quantities import plural
 from wavesim.scenario.survey import Points
-from wavesim.scenario.tables import Scenario
+from wavesim.scenario.tables import GridScenario
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Placement:
         return f"{plural(self.shots, 'shot')} of {sources} and {receivers}"
 
 
-def place(scenario: Scenario, grid: Grid, inputs: Inputs, warnings: list[str]) -> Placement:
+def place(scenario: GridScenario, grid: Grid, inputs: Inputs, warnings: list[str]) -> Placement:
     groups: dict[str, tuple[Points, bool]] = {
         **{f"sources.{k}": (table, True) for k, table in enumerate(scenario.sources)},
         **{f"receivers.{k}": (table, table.moves) for k, table in enumerate(scenario.receivers)},
@@ -82,7 +82,7 @@ def _points(key: str, table: Points, grid: Grid, inputs: Inputs) -> tuple[Array,
     return np.stack([columns[name] for name in grid.names], axis=1), columns.get("shot")
 
 
-def _count_shots(scenario: Scenario, labels: dict[str, Array]) -> int:
+def _count_shots(scenario: GridScenario, labels: dict[str, Array]) -> int:
     if not labels:
         return scenario.shots.count if scenario.shots else 1
     (first, expected), *others = labels.items()
@@ -123,5 +123,5 @@ def _check_inside(key: str, positions: Array, grid: Grid) -> None:
             which = f"point {point}" + (f" of shot {shot}" if len(positions) > 1 else "")
             raise ScenarioError(
                 f"{key}: {which}, at {space.describe(grid, positions[shot, point])}, is outside "
-                f"the grid, whose {space.span(axis)}; move it or enlarge the grid"
+                f"the grid, whose {axis} m; move it or enlarge the grid"
             )

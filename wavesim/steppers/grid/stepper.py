@@ -5,11 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from wavesim.arrays import Array, DeviceArray, along, pieces
-from wavesim.backends.base import Backend
+from wavesim.arrays import Array, DeviceArray, along
+from wavesim.backends.base import Backend, upload
 from wavesim.kernels.program import Program
 from wavesim.steppers.base import Recorded
-from wavesim.steppers.coupling import Coupling, Receivers, Sources
+from wavesim.steppers.grid.coupling import Coupling, Receivers, Sources
+from wavesim.steppers.grid.maps import GridMaps
+from wavesim.steppers.requests import Frames, Map
 
 Survey = Callable[[int], tuple[Sequence[Sources], Sequence[Receivers]]]
 
@@ -21,7 +23,9 @@ class GridStepper:
 
     shots: range
     step: int
+    since: int
     longest_burst: int
+    blow_up_cause = "a time step too near its limit, or huge amplitudes; lower time.dt or those"
     _arguments: Array
 
     def __init__(
@@ -32,19 +36,21 @@ class GridStepper:
         profiles: Mapping[int, Array],
         initial: Mapping[str, Array],
         survey: Survey,
+        maps: Sequence[Map],
     ) -> None:
         self._backend, self._program, self._layout = backend, program, program.layout
         self._initial, self._survey = initial, survey
         self._kernels = backend.compile(program)
         self._arrays = {name: self._zeros(shape) for name, shape in program.shapes.items()}
+        self._maps = GridMaps(backend, program, maps, self._arrays)
         self._swaps = {u.field: u.into for u in program.equation.updates if u.into}
         for axis, name in program.profiles.items():
-            self._upload(self._arrays[name][:, : self._layout.cells[axis]], profiles[axis])
+            upload(self._backend, self._arrays[name][:, : self._layout.cells[axis]], profiles[axis])
         for name, values in coefficients.items():
             if name in program.uniform:
                 self._arrays[name].fill(values.item())
             else:
-                self._upload(self._layout.nodes_of(self._arrays[name]), values)
+                upload(self._backend, self._nodes(name), values)
                 self._extend_into_layers(self._arrays[name])
 
     def start(self, shots: range) -> None:
@@ -52,26 +58,39 @@ class GridStepper:
         if self._initial:
             self._start_at_rest()
         self._coupling.record_start(self._arrays)
+        self._maps.fold_start(self._nodes)
+        self.since = -1
 
     def restore(self, shots: range, step: int, state: Mapping[str, Array]) -> None:
         self._reset(shots, step)
         for name, part in self.state().items():
-            self._upload(part, state[name])
+            upload(self._backend, part, state[name])
         for name in self._program.equation.fields:
             self._fill_halo(self._arrays[name])
 
     def advance(self, to: int) -> None:
         self._coupling.clear()
+        self.since = self.step
         while count := min(to - self.step, self._coupling.chunk):
             self._coupling.drive(self.step, count)
+            self._maps.weigh(self.step, count)
             self._kernels.run_steps(self._arguments, count)
             self._coupling.record(self.step, count)
             self.step += count
             if count % 2:
                 self._arrays, self._arguments = self._swapped(), self._arguments[::-1].copy()
 
-    def field(self, name: str) -> DeviceArray:
-        return self._layout.nodes_of(self._arrays[name])[None]
+    def block_end(self, step: int) -> int:
+        return step
+
+    def shows_until(self, step: int) -> int:
+        return step
+
+    def frames(self, request: Frames, field: str, steps: Array) -> DeviceArray:
+        return self._nodes(field)[request.window][None, None]
+
+    def map_sums(self, request: Map, field: str) -> DeviceArray:
+        return self._maps.sums(request, field)[None]
 
     def traces(self) -> list[Recorded]:
         return self._coupling.traces()
@@ -82,7 +101,7 @@ class GridStepper:
         for name, axis in self._program.memories.items():
             for side, layer in self._layout.layers_of(self._arrays[name], axis).items():
                 parts[f"{name}_{side}"] = layer
-        return {name: part[None] for name, part in parts.items()}
+        return {name: part[None] for name, part in (parts | self._maps.state()).items()}
 
     def is_finite(self) -> bool:
         with np.errstate(over="ignore", invalid="ignore"):  # a sum needs no second array
@@ -90,7 +109,8 @@ class GridStepper:
 
     def _reset(self, shots: range, step: int) -> None:
         (shot,) = self.shots = shots
-        self.step = step
+        self.step = self.since = step
+        self._maps.reset(shot)
         for name in self._program.state:
             self._arrays[name].fill(0)
         self._coupling = Coupling(self._backend, self._kernels, self._program, *self._survey(shot))
@@ -103,6 +123,9 @@ class GridStepper:
             np.uint64,
         )
 
+    def _nodes(self, field: str) -> DeviceArray:
+        return self._layout.nodes_of(self._arrays[field])
+
     def _swapped(self) -> dict[str, DeviceArray]:
         """The arrays under the names that they have after one more step."""
         other = self._swaps | {into: field for field, into in self._swaps.items()}
@@ -114,7 +137,7 @@ class GridStepper:
         An undriven step from two equal levels gives f + L f.
         """
         for name, values in self._initial.items():
-            self._upload(self._layout.nodes_of(self._arrays[name]), values)
+            upload(self._backend, self._nodes(name), values)
             self._fill_halo(self._arrays[name])
             self._arrays[self._swaps[name]][...] = self._arrays[name]
         self._kernels.run_steps(self._arguments, 1)
@@ -151,8 +174,3 @@ class GridStepper:
         spare = self._backend.xp.zeros(size + _ALIGNMENT // itemsize, self._layout.dtype)
         start = -self._backend.address(spare) % _ALIGNMENT // itemsize
         return spare[start : start + size].reshape(shape)
-
-    def _upload(self, target: DeviceArray, values: Array) -> None:
-        values = np.broadcast_to(values, target.shape)
-        for piece in pieces(target):
-            target[piece] = self._backend.xp.asarray(values[piece].astype(target.dtype, copy=False))

@@ -1,0 +1,55 @@
+"""The GPU back end, and the only package that imports CuPy."""
+
+from collections.abc import Callable
+from types import ModuleType
+
+import cupy
+import numpy as np
+
+from wavesim.arrays import Array, DeviceArray
+from wavesim.backends.cuda import queues, transfer
+from wavesim.backends.cuda.algebra import CudaAlgebra
+from wavesim.backends.cuda.grid import GridKernels
+from wavesim.kernels import launch
+from wavesim.kernels.program import Program
+
+
+class Cuda:
+    """Computes on the caller's current device and stream."""
+
+    name = "cuda"
+    vector_bytes = launch.VECTOR_BYTES
+    xp: ModuleType = cupy
+    failures: tuple[type[Exception], ...] = (
+        MemoryError,
+        cupy.cuda.runtime.CUDARuntimeError,
+        cupy.cuda.driver.CUDADriverError,
+    )
+
+    def __init__(self) -> None:
+        properties = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)
+        self.device = str(properties["name"].decode())
+        # Finds a missing compiler, or one that does not fit the card, while there is a choice.
+        cupy.RawKernel('extern "C" __global__ void probe() {}', "probe")((1,), (1,), ())
+
+    def free_memory(self) -> int:
+        return int(cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())
+
+    def address(self, array: DeviceArray) -> int:
+        return int(array.data.ptr)
+
+    def compile(self, program: Program) -> GridKernels:
+        return GridKernels(program)
+
+    def algebra(self) -> CudaAlgebra:
+        return CudaAlgebra()
+
+    def host_zeros(self, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+        return transfer.pinned_zeros(shape, dtype)
+
+    def channel(self, size: int, *, direct: bool) -> transfer.Channel:
+        return transfer.Channel(size, direct)
+
+    def fence(self) -> Callable[[], None]:
+        wait: Callable[[], None] = queues.mark().synchronize
+        return wait

@@ -1,0 +1,115 @@
+"""Copies between host and device, through pinned memory, on streams of their own."""
+
+import itertools
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import cupy
+import cupyx
+import numpy as np
+
+from wavesim.arrays import Array, DeviceArray, corner, pieces
+from wavesim.backends import host
+from wavesim.backends.cuda.queues import mark
+
+_ALIGNMENT = 256  # of CuPy's own arrays; cuBLAS may take another kernel for less
+_LEAST_SHARE = 2 << 20  # bytes for one thread to copy
+
+
+def pinned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> Array:
+    """From outside CuPy's pool, which would round it up to a power of two and never free it."""
+    memory = cupy.cuda.PinnedMemory(max(math.prod(shape) * dtype.itemsize, 1))
+    array: Array = np.ndarray(shape, dtype, cupy.cuda.PinnedMemoryPointer(memory, 0))
+    array.fill(0)
+    return array
+
+
+class Channel:
+    """Gathers into a staging buffer, which a second stream copies to pinned memory."""
+
+    def __init__(self, size: int, direct: bool) -> None:
+        self._staging = cupy.empty(size, np.uint8)
+        self._pinned = cupyx.empty_pinned(1 if direct else size, np.uint8)
+        self._stream = cupy.cuda.Stream(non_blocking=True)
+
+    def send(self, array: DeviceArray, start: int, into: Array | None) -> Callable[[], Array]:
+        span = slice(start, start + array.nbytes)
+        staged, pinned = self._staging[span], self._pinned[span] if into is None else into
+        assert pinned.nbytes == array.nbytes
+        staged.view(array.dtype).reshape(array.shape)[...] = array
+        self._stream.wait_event(mark())
+        staged.data.copy_to_host_async(pinned.ctypes.data, array.nbytes, self._stream)
+        arrived = mark(self._stream)
+
+        def receive() -> Array:
+            arrived.synchronize()
+            return np.asarray(pinned)
+
+        return receive
+
+    def __del__(self) -> None:
+        if hasattr(self, "_stream"):  # the buffers must outlast the copies
+            self._stream.synchronize()
+
+
+class DeviceStream:
+    """For parts that are on the device already."""
+
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self._buffer = cupy.empty(shape, dtype)
+
+    def put(self, part: DeviceArray) -> DeviceArray:
+        buffer = self._buffer
+        if part.shape != buffer.shape:
+            buffer.fill(0)
+        elif (
+            part.dtype == buffer.dtype
+            and part.flags.c_contiguous
+            and part.data.ptr % _ALIGNMENT == 0
+        ):
+            return part
+        if part.size:
+            corner(buffer, part.shape)[...] = part
+        return buffer
+
+
+class HostStream:
+    """While the device computes on one part, the next crosses the bus and a third is being packed.
+
+    One thread cannot fill pinned memory as fast as the bus empties it, so several do.
+    """
+
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self._slots = [_Slot(shape, dtype) for _ in range(3)]
+        self._turns, self._last = itertools.cycle(self._slots), self._slots[-1]
+        self._stream = cupy.cuda.Stream(non_blocking=True)
+        self._cores = host.cores()
+        self._threads = ThreadPoolExecutor(self._cores, "wavesim-upload")
+
+    def put(self, part: Array) -> DeviceArray:
+        self._last.used = mark()
+        slot = self._last = next(self._turns)
+        slot.copied.synchronize()
+        if part.shape != slot.pinned.shape:
+            slot.pinned.fill(0)
+        target = corner(slot.pinned, part.shape)
+        shares = (
+            pieces(target, max(target.nbytes // self._cores, _LEAST_SHARE)) if part.size else ()
+        )
+        list(
+            self._threads.map(lambda share: np.copyto(target[share], part[share], "unsafe"), shares)
+        )
+        self._stream.wait_event(slot.used)
+        slot.array.data.copy_from_host_async(
+            slot.pinned.ctypes.data, slot.pinned.nbytes, self._stream
+        )
+        slot.copied = mark(self._stream)
+        cupy.cuda.get_current_stream().wait_event(slot.copied)
+        return slot.array
+
+
+class _Slot:
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self.pinned, self.array = pinned_zeros(shape, dtype), cupy.empty(shape, dtype)
+        self.copied = self.used = mark()

@@ -1,0 +1,1 @@
+"""Plans finite-difference runs."""

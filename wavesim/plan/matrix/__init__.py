@@ -1,0 +1,1 @@
+"""Plans runs of a user's own matrices."""

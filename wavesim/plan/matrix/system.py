@@ -1,0 +1,183 @@
+"""The matrices, input and initial state of a scenario, checked against each other."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wavesim.arrays import Array, DeviceArray, Matrix, to_host
+from wavesim.errors import ScenarioError
+from wavesim.physics import matrices
+from wavesim.physics.grid import Axis
+from wavesim.physics.matrices import describe, shape_of
+from wavesim.plan.inputs import Inputs
+from wavesim.quantities import plural
+from wavesim.scenario.matrices import Operator
+from wavesim.scenario.tables import MatrixScenario
+
+_KEYS = "A", "mass", "damping", "stiffness", "B", "C"
+
+
+@dataclass(frozen=True)
+class System:
+    matrices: dict[str, Matrix]  # by their keys; a synthesis's A is already transposed
+    size: int  # of the state
+    fields: list[str]  # each is `size` long, and they lie end to end
+    u: DeviceArray | None  # (time, shot or one for all, input)
+    initial: Array | None  # (shot or one for all, row)
+    shots: int
+    dtype: np.dtype
+
+    @property
+    def width(self) -> int:
+        return self.size * len(self.fields)
+
+
+def load(scenario: MatrixScenario, inputs: Inputs) -> System:
+    table = scenario.operator
+    found = {
+        key: inputs.matrix(
+            f"operator.{key}", getattr(table, key), "row" if key == "B" else "column"
+        )
+        for key in table.given(*_KEYS)
+    }
+    for key, matrix in found.items():
+        _check_finite(f"operator.{key}", matrix)
+    if table.transpose:
+        found["A"] = matrices.transposed(found["A"])
+    size = _check_shapes(table, found)
+    fields = ["state", "velocity"] if table.form == "second_order" else ["state"]
+    u, initial = _load_input(scenario, found, size, inputs), _load_initial(scenario, size, inputs)
+    if scenario.input is None and (table.form == "synthesis" or not initial):
+        also = "" if table.form == "synthesis" else " or an [initial] state"
+        raise ScenarioError(f"nothing would move: add an [input]{also}")
+
+    counts = {f"initial.{key}": len(values) for key, values in initial.items()}
+    counts |= {} if u is None else {"input.u": u.shape[1]}
+    shots = max(counts.values(), default=1)
+    if any(count not in (1, shots) for count in counts.values()):
+        listed = " and ".join(f"{key} has {plural(count, 'shot')}" for key, count in counts.items())
+        raise ScenarioError(f"{listed}; make them agree")
+
+    types = [
+        each.dtype for each in (*found.values(), *initial.values(), *([] if u is None else [u]))
+    ]
+    dtype = np.result_type(*types).newbyteorder("=")
+    if precision := scenario.run.precision:
+        dtype = np.result_type(precision, np.complex64 if dtype.kind == "c" else np.float32)
+    if table.form != "synthesis" and scenario.input is None:
+        found.pop("B", None)
+    start = None
+    if initial:
+        parts = np.broadcast_arrays(*(initial.get(field, np.zeros((1, size))) for field in fields))
+        start = np.concatenate(parts, axis=1)
+    return System(found, size, fields, u, start, shots, np.dtype(dtype.char))
+
+
+def picture(table: Operator, size: int) -> tuple[list[Axis], Array]:
+    """The axes of results, in the order z, y, x, and the state's row at each of their nodes."""
+    shape: dict[str, int] = {str(name): count for name, count in (table.shape or {}).items()} or {
+        "index": size
+    }
+    stored = list(table.axes or shape)
+    if np.prod(list(shape.values()), dtype=object) != size:
+        raise ScenarioError(
+            f"operator.shape: {shape} does not hold the state's {size:,} values; make the two agree"
+        )
+    names = sorted(shape, reverse=True)
+    rows = np.arange(size).reshape([shape[name] for name in stored])
+    axes = [Axis(name, shape[name], 1, 0, ("rigid", "rigid"), 0) for name in names]
+    return axes, rows.transpose([stored.index(name) for name in names])
+
+
+def _check_shapes(table: Operator, found: dict[str, Matrix]) -> int:
+    main = "mass" if table.form == "second_order" else "A"
+    size = shape_of(found[main])[0]
+    against = f"{main} is {describe(found[main])}" + " once transposed" * bool(table.transpose)
+    for key, matrix in found.items():
+        rows, columns = shape_of(matrix)
+        if (
+            key == "C"
+            and table.form == "second_order"
+            and rows == columns == size > 1
+            and not table.damping
+        ):
+            raise ScenarioError(
+                f"operator.C is {describe(matrix)}, and there is no damping. Many files call the "
+                "damping C: if this one does, use the key damping. C is recorded as C x"
+            )
+        if key == "B":
+            problem = rows != size and f"needs {size} rows"
+        elif key == "C":
+            problem = columns != size and f"needs {size} columns"
+        elif key == main:
+            problem = table.form != "synthesis" and rows != columns and "must be square"
+        else:
+            problem = (rows, columns) != (size, size) and "must be the same size"
+        if problem:
+            because = "" if key == main else f", since {against}"
+            turned = '; if it is stored transposed, add axes = ["column", "row"]' * (
+                key in "BC" and size in (rows, columns)
+            )
+            raise ScenarioError(
+                f"operator.{key} is {describe(matrix)}, but {problem}{because}{turned}"
+            )
+    return size
+
+
+def _load_input(
+    scenario: MatrixScenario, found: dict[str, Matrix], size: int, inputs: Inputs
+) -> DeviceArray | None:
+    if scenario.input is None:
+        return None
+    key = "A" if scenario.operator.form == "synthesis" else "B"
+    about = f"{key} is {describe(found[key])}" if key in found else "there is no B"
+    found.setdefault(key, matrices.selection(np.arange(size), size).astype(np.float32))
+    width = shape_of(found[key])[1]
+    if scenario.input.u is None:
+        if width != 1:
+            raise ScenarioError(
+                f"input.wavelet is one signal, but {about}, which makes {width} inputs; "
+                f"give u, or a {key} of one column"
+            )
+        return None
+    u = inputs.signal(
+        "input.u", scenario.input.u, dict.fromkeys(("time", "shot", "input")), ["time", "input"]
+    )
+    if u.shape[2] != width:
+        raise ScenarioError(
+            f"input.u has {plural(len(u), 'sample')} of {plural(u.shape[2], 'input')}, "
+            f"but {about}, so it needs {width}; check its axes"
+        )
+    _check_finite("input.u", u)
+    return u
+
+
+def _load_initial(scenario: MatrixScenario, size: int, inputs: Inputs) -> dict[str, Array]:
+    table, given = scenario.operator, scenario.initial.given("state", "velocity")
+    if "velocity" in given and table.form != "second_order":
+        raise ScenarioError('initial.velocity belongs to form = "second_order"; remove it')
+    if given and table.form == "synthesis" and not table.accumulate:
+        raise ScenarioError(
+            "initial.state has no effect on a synthesis; remove it, or set operator.accumulate"
+        )
+    found = {}
+    for key in given:
+        values = inputs.signal(
+            f"initial.{key}",
+            getattr(scenario.initial, key),
+            {"shot": None, "index": size},
+            ["index"],
+        )
+        _check_finite(f"initial.{key}", values)
+        found[key] = to_host(values).copy()
+    return found
+
+
+def _check_finite(key: str, values: Matrix) -> None:
+    if place := matrices.first_not_finite(values):
+        shown = (
+            place[1:]
+            if key.startswith("operator") and len(place) == 3 and len(values) == 1
+            else place
+        )
+        raise ScenarioError(f"{key} is {values[place]} at index {shown}; values must be finite")

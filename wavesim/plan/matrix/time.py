@@ -1,0 +1,60 @@
+"""The time axis of a matrix run, and its input on that axis."""
+
+import math
+
+import numpy as np
+
+from wavesim.arrays import Array, DeviceArray, to_host
+from wavesim.errors import ScenarioError
+from wavesim.plan import resources, timing
+from wavesim.plan.inputs import Inputs
+from wavesim.plan.matrix.system import System
+from wavesim.plan.wavelets import make_wavelet
+from wavesim.scenario.tables import MatrixScenario
+
+
+def plan_time(
+    scenario: MatrixScenario, system: System, inputs: Inputs, warnings: list[str]
+) -> tuple[float, int, DeviceArray | None]:
+    """The step, the number of steps, and the input at each step as (time, shot, input)."""
+    time, u = scenario.time, system.u
+    source = scenario.input and (scenario.input.u or scenario.input.wavelet)
+    own_dt: float | None = getattr(source, "dt", None)
+    dt = time.dt or own_dt or (1.0 if scenario.operator.form in ("step", "synthesis") else None)
+    if dt is None:
+        raise ScenarioError(
+            f'time.dt: is missing; form = "{scenario.operator.form}" needs it, or a dt for input.u'
+        )
+    if u is not None and own_dt and not math.isclose(own_dt, dt, rel_tol=1e-9):
+        u = _resample(to_host(u), own_dt, dt, warnings)
+    if time.given("duration", "steps"):
+        steps = timing.count_steps(time, dt)
+    elif u is not None:
+        steps = len(u) - 1
+    else:
+        raise ScenarioError("time: needs one of duration, steps")
+    if scenario.input and (table := scenario.input.wavelet):
+        resources.check_host_memory("time", 32 * steps)
+        wavelet = make_wavelet("input.wavelet", table, 1, 1, inputs)
+        u = table.amplitude * wavelet.at(np.arange(steps + 1) * dt - table.delay, dt)[:, None, None]
+    return dt, steps, u
+
+
+def _resample(u: Array, interval: float, dt: float, warnings: list[str]) -> Array:
+    """Linear between the samples."""
+    ratio = interval / dt
+    if ratio < 1:
+        raise ScenarioError(
+            f"time.dt = {dt:g} s would skip samples of input.u, which are {interval:g} s apart; "
+            "leave it out, and thin the outputs with their own every"
+        )
+    if abs(ratio - round(ratio)) > 1e-6 * ratio:
+        warnings.append(
+            f"time.dt = {dt:g} s does not divide the {interval:g} s between samples of input.u, "
+            "so the input's corners are cut"
+        )
+    count = math.floor((len(u) - 1) * ratio + 1e-6) + 1
+    resources.check_host_memory("input.u", 4 * count * u[0].size * 8)
+    whole, fraction = np.divmod(np.arange(count)[:, None, None] / ratio, 1)
+    before = whole.astype(np.int64).ravel()
+    return np.asarray(u[before] * (1 - fraction) + u[np.minimum(before + 1, len(u) - 1)] * fraction)

@@ -1,0 +1,149 @@
+"""When and where outputs are taken."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from wavesim.arrays import Array
+from wavesim.errors import ScenarioError
+from wavesim.physics.grid import Axis
+from wavesim.plan import timing
+from wavesim.quantities import plural
+from wavesim.scenario import outputs as tables
+from wavesim.scenario.tables import GridScenario, MatrixScenario
+from wavesim.steppers.requests import Frames, Map
+
+S = TypeVar("S", GridScenario, MatrixScenario)
+
+DEFAULT_FRAMES = 20
+_MOST_FRAMES = 10**8
+
+
+def with_defaults(scenario: S, fields: Sequence[str], steps: int) -> S:
+    """Fills in and checks the names and fields of outputs. The first field is the default."""
+    groups: dict[str, Sequence[tables.Output]] = {
+        "receivers": scenario.receivers,
+        "snapshots": scenario.snapshots,
+        "maps": scenario.maps,
+    }
+    if not any(groups.values()):
+        groups["snapshots"] = [tables.Snapshots(every_steps=max(steps // DEFAULT_FRAMES, 1))]
+    for key, group in groups.items():
+        groups[key] = [t.model_copy(update={"fields": t.fields or [fields[0]]}) for t in group]
+        for number, table in enumerate(group):
+            if table.name in (earlier.name for earlier in group[:number]):
+                raise ScenarioError(
+                    f'{key}.{number}.name: "{table.name}" is taken; give each table its own'
+                )
+            if sorted(asked := table.fields or []) != sorted(set(asked) & set(fields)):
+                raise ScenarioError(
+                    f"{key}.{number}.fields: found {asked}; "
+                    f"name each once, out of {', '.join(fields)}"
+                )
+    return scenario.model_copy(update=groups)
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """Turns the tables of a scenario into steps and nodes."""
+
+    axes: Sequence[Axis]
+    shots: int
+    steps: int
+    dt: float
+    warnings: list[str]
+
+    def every_steps(self, receivers: Sequence[tables.Traces]) -> list[int]:
+        return [
+            timing.steps_between_samples(f"receivers.{k}", t, self.dt)
+            for k, t in enumerate(receivers)
+        ]
+
+    def frames(self, snapshots: Sequence[tables.Snapshots]) -> list[Frames]:
+        return [self._frames(f"snapshots.{k}", table) for k, table in enumerate(snapshots)]
+
+    def maps(self, maps: Sequence[tables.Map]) -> list[Map]:
+        return [self._map(f"maps.{k}", table) for k, table in enumerate(maps)]
+
+    def _frames(self, key: str, table: tables.Snapshots) -> Frames:
+        due = self._steps_due(key, table)
+        if len(due) == 0 or max(table.times or [0]) / self.dt > self.steps + 0.5:
+            self._warn_of_times(key, plural(len(due), "frame"))
+        return Frames(**self._area(key, table), steps=due)
+
+    def _map(self, key: str, table: tables.Map) -> Map:
+        first, last = self._span(table)
+        steps = range(round(first), max(last + 1, round(first)))
+        if not steps:
+            self._warn_of_times(key, "no sample")
+        frequencies = table.frequencies or []
+        if max(map(abs, frequencies), default=0) * self.dt > 0.5:
+            raise ScenarioError(
+                f"{key}.frequencies: steps of {self.dt:g} s hold only up to {0.5 / self.dt:g} Hz; "
+                "lower them, or time.dt"
+            )
+        return Map(
+            **self._area(key, table),
+            kind=table.kind,
+            steps=steps,
+            frequencies=frequencies,
+            dt=self.dt,
+        )
+
+    def _warn_of_times(self, key: str, outcome: str) -> None:
+        self.warnings.append(
+            f"{key}: asks for times outside the run or outside its own start and stop, and gets "
+            f"{outcome}; the run ends at {self.steps * self.dt:.6g} s"
+        )
+
+    def _area(self, key: str, table: tables.Area) -> dict[str, Any]:
+        names = [axis.name for axis in self.axes]
+        if extra := [name for name in table.window if name not in names]:
+            raise ScenarioError(
+                f"{key}.window: there is no {extra[0]} axis; use {', '.join(names)}"
+            )
+        shots = sorted(set(table.shots)) if table.shots else range(self.shots)
+        if shots[-1] >= self.shots:
+            raise ScenarioError(
+                f"{key}.shots: there is no shot {shots[-1]}; "
+                f"the run has {plural(self.shots, 'shot')}, counted from 0"
+            )
+        window = (
+            _nodes(f"{key}.window.{a.name}", a, table.window.get(a.name), table.stride)
+            for a in self.axes
+        )
+        return {"name": table.name, "fields": table.fields, "shots": shots, "window": tuple(window)}
+
+    def _span(self, table: tables.Area) -> tuple[float, int]:
+        """In steps; the first is not rounded."""
+        last = self.steps if table.stop is None else min(round(table.stop / self.dt), self.steps)
+        return min((table.start or 0) / self.dt, self.steps + 1), last
+
+    def _steps_due(self, key: str, table: tables.Snapshots) -> Array:
+        """Each time is taken to its nearest step. A regular series counts from `start`."""
+        first, last = self._span(table)
+        if table.times:
+            due = np.rint(np.array(table.times) / self.dt)
+        else:
+            every = table.every_steps or max((table.every or 0) / self.dt, 1)
+            count = max(math.floor((last - first) / every) + 2, 0)
+            if count > _MOST_FRAMES:
+                raise ScenarioError(f"{key}: asks for {count:.3g} frames; space them further apart")
+            due = np.floor(first + every * np.arange(count) + 0.5 + 1e-6)
+        return np.unique(due[(due >= round(first)) & (due <= last)]).astype(np.int64)
+
+
+def _nodes(key: str, axis: Axis, extent: float | list[float] | None, stride: int) -> slice:
+    if extent is None:
+        return slice(0, axis.nodes, stride)
+    index = axis.locate(np.sort(np.atleast_1d(extent)))
+    if isinstance(extent, list):
+        first, last = max(math.ceil(index[0]), 0), min(math.floor(index[1]), axis.nodes - 1)
+    else:
+        first = last = round(index[0])
+    if not 0 <= first <= last < axis.nodes:
+        raise ScenarioError(f"{key}: {extent} takes in no node; {axis}")
+    return slice(first, last + 1, stride)

@@ -1,0 +1,34 @@
+"""Wavelets from their tables."""
+
+import numpy as np
+
+from wavesim.errors import ScenarioError
+from wavesim.physics import wavelets
+from wavesim.physics.wavelets import Formula, Sampled, Spectrum
+from wavesim.plan.inputs import Inputs
+from wavesim.scenario import survey
+
+_SPECTRUM_COLUMNS = 16  # of a sampled wavelet, which stand for all
+
+
+def make_wavelet(
+    key: str, table: survey.Wavelet, shots: int, points: int, inputs: Inputs
+) -> Formula | Sampled:
+    match table:
+        case survey.Pulse(kind="ricker"):
+            return wavelets.ricker(table.frequency)
+        case survey.Pulse():
+            return wavelets.gaussian(table.frequency)
+        case survey.ToneBurst():
+            return wavelets.tone_burst(table.frequency, table.cycles)
+        case survey.Sine():
+            return wavelets.sine(table.frequency, table.ramp_cycles)
+        case survey.Chirp():
+            return wavelets.chirp(table.frequencies[0], table.frequencies[1], table.duration)
+    axes = {"time": None, "shot": shots, "source": points}
+    samples = inputs.array(key, table, axes, {}, default_axes=["time"])
+    if len(bad := np.argwhere(~np.isfinite(samples))):
+        raise ScenarioError(f"{key}: sample {bad[0][0]} is {samples[tuple(bad[0])]}; correct it")
+    columns = samples.reshape(len(samples), -1)
+    loudest = np.argsort(np.abs(columns).max(axis=0))[-_SPECTRUM_COLUMNS:]
+    return Sampled(samples, table.dt, Spectrum.of(columns[:, loudest], table.dt))

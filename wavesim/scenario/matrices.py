@@ -1,0 +1,91 @@
+"""The tables of a scenario with the user's own matrices."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Discriminator, Tag
+
+from wavesim.scenario.base import (
+    ArrayReference,
+    AxisName,
+    BareArray,
+    Count,
+    Index,
+    Positive,
+    Reference,
+    Some,
+    Table,
+)
+from wavesim.scenario.outputs import Time, Traces
+from wavesim.scenario.survey import Wavelet
+
+# The keys that each form needs, and the others that it takes.
+_FORMS = {
+    "step": (["A"], ["B"]),
+    "synthesis": (["A"], ["transpose", "accumulate"]),
+    "rate": (["A"], ["B", "method"]),
+    "second_order": (["mass", "stiffness"], ["damping", "B", "method"]),
+}
+
+TimeBlock = Annotated[
+    Annotated[Literal["auto"], Tag("<text>")] | Annotated[Count, Tag("<number>")],
+    Discriminator(lambda value: "<text>" if isinstance(value, str) else "<number>"),
+]
+
+
+class Operator(Table):
+    form: Literal["step", "synthesis", "rate", "second_order"]
+    A: Reference | None = None
+    mass: Reference | None = None
+    damping: Reference | None = None
+    stiffness: Reference | None = None
+    B: Reference | None = None
+    C: Reference | None = None
+    transpose: bool | None = None
+    accumulate: bool | None = None
+    method: Literal["auto", "exact", "explicit"] | None = None
+    shape: dict[AxisName, Count] | None = None
+    axes: Some[AxisName] | None = None
+    time_block: TimeBlock = "auto"
+
+    def model_post_init(self, context: Any) -> None:
+        needed, optional = _FORMS[self.form]
+        every = {key for pair in _FORMS.values() for keys in pair for key in keys}
+        if extra := self.given(*sorted(every - {*needed, *optional})):
+            raise ValueError(
+                f'form = "{self.form}" does not use {extra[0]}; '
+                f"it takes {', '.join(needed + optional)}"
+            )
+        if missing := [key for key in needed if not self.given(key)]:
+            raise ValueError(f'form = "{self.form}" needs {" and ".join(missing)}')
+        if sorted(self.axes or []) != sorted(self.shape or {}) and (
+            self.axes or len(self.shape or {}) > 1
+        ):
+            raise ValueError("shape needs axes that name the same axes, slowest first")
+
+
+class Series(ArrayReference):
+    dt: Positive | None = None
+
+
+class Input(Table):
+    u: Annotated[Series, BareArray] | None = None
+    wavelet: Wavelet | None = None
+
+    def model_post_init(self, context: Any) -> None:
+        self.exactly_one("u", "wavelet")
+
+
+class InitialState(Table):
+    state: Reference | None = None
+    velocity: Reference | None = None
+
+
+class OpenTime(Time):
+    """Without a length, a run lasts as long as its input."""
+
+    def model_post_init(self, context: Any) -> None:
+        self.at_most_one("duration", "steps")
+
+
+class Rows(Traces):
+    rows: Some[Index]

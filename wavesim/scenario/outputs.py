@@ -1,0 +1,91 @@
+"""The tables about time and output, which every kind of scenario has."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Discriminator, Field, Tag, model_validator
+
+from wavesim.scenario.base import (
+    Count,
+    Index,
+    Name,
+    NotNegative,
+    Number,
+    Pair,
+    Positive,
+    Some,
+    Table,
+)
+
+
+class Time(Table):
+    duration: Positive | None = None
+    steps: Count | None = None
+    dt: Positive | None = None
+
+    def model_post_init(self, context: Any) -> None:
+        self.exactly_one("duration", "steps")
+
+
+class Checkpoint(Table):
+    every_steps: Count | None = None
+    every_wall: Positive | None = None
+
+    def model_post_init(self, context: Any) -> None:
+        self.at_most_one("every_steps", "every_wall")
+
+
+class Output(Table):
+    name: Name = "main"
+    fields: Some[str] | None = None  # the plan fills in the main one
+
+
+class Traces(Output):
+    every: Positive | None = None
+    every_steps: Count | None = None
+    sample_rate: Positive | None = None
+
+    def model_post_init(self, context: Any) -> None:
+        self.at_most_one("every", "every_steps", "sample_rate")
+
+    @property
+    def interval(self) -> float | None:
+        """In seconds, if it is given as a time."""
+        return 1 / self.sample_rate if self.sample_rate else self.every
+
+
+Extent = Annotated[
+    Annotated[Number, Tag("<number>")] | Annotated[Pair[Number], Tag("<range>")],
+    Discriminator(lambda value: "<range>" if hasattr(value, "__len__") else "<number>"),
+]
+
+
+class Area(Output):
+    stride: Count = 1
+    window: dict[str, Extent] = Field(default_factory=dict)
+    start: NotNegative | None = None
+    stop: NotNegative | None = None
+    shots: Some[Index] | None = None
+
+
+class Snapshots(Area):
+    every: Positive | None = None
+    every_steps: Count | None = None
+    times: Some[NotNegative] | None = None
+
+    def model_post_init(self, context: Any) -> None:
+        self.exactly_one("every", "every_steps", "times")
+
+
+class Map(Area):
+    kind: Literal["peak", "rms", "spectrum"]
+    frequencies: Some[Number] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _named_for_its_kind(cls, table: Any) -> Any:
+        known = isinstance(table, dict) and table.get("kind") in ("peak", "rms", "spectrum")
+        return {"name": table["kind"]} | table if known else table
+
+    def model_post_init(self, context: Any) -> None:
+        if (self.kind == "spectrum") != bool(self.frequencies):
+            raise ValueError('frequencies and kind = "spectrum" go together; give both or neither')

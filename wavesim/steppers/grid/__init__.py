@@ -1,0 +1,1 @@
+"""Steps finite-difference equations."""

@@ -1,0 +1,1 @@
+"""Steps a user's own matrices, a block of time at once."""

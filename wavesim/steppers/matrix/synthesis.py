@@ -1,0 +1,34 @@
+"""x[n] = A u[n], or its running sum."""
+
+from wavesim.arrays import Array, DeviceArray
+from wavesim.backends.algebra import Operator
+from wavesim.steppers.matrix.blocks import Blocks
+from wavesim.steppers.matrix.operators import Device, Feed, vectors
+
+
+class Synthesis(Blocks):
+    def __init__(
+        self,
+        device: Device,
+        operator: Operator,
+        samples: DeviceArray,
+        *,
+        width: int,
+        length: int,
+        one_product: bool,
+        accumulate: bool,
+        initial: Array | None,
+    ) -> None:
+        super().__init__(device, length, width, int(accumulate), initial)
+        self._operator, self._one_product = operator, one_product
+        self._feed = Feed(device, samples, length)
+
+    def compute(self, number: int, shots: range) -> None:
+        u = self._feed.samples(number * self.length, shots)
+        if self._one_product:
+            self._operator.apply(vectors(u), vectors(self.block))
+        else:
+            for step in range(self.length):
+                self._operator.apply(u[step], self.block[step])
+        if self.carry.size:
+            self.device.algebra.running_sum(self.block, self.carry[0])

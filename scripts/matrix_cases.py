@@ -66,7 +66,8 @@ class Bench:
         )
 
     def error(self, found, exact):
-        return f"error {float(self.xp.linalg.norm(self.xp.asarray(found) - exact) / self.xp.linalg.norm(exact)):.1e}"
+        norm = self.xp.linalg.norm
+        return f"error {float(norm(self.xp.asarray(found) - exact) / norm(exact)):.1e}"
 
 
 def synthesis(A, u, outputs=PEAK, **options):

@@ -163,7 +163,7 @@ def test_the_building_matches_lsim(time_block, data, backend, record_property):
     path, u = data / "matrices/building.mat", noise(3000)
     operator = {"form": "rate", "time_block": time_block} | from_file(path, A="A", B="B", C="C")
     result = run({"operator": operator, "input": {"u": {"data": u, "dt": 0.01}}}, backend=backend)
-    known = scipy.io.loadmat(path)
+    known = scipy.io.loadmat(path, spmatrix=False)
     error = misfit(output(result), lsim(known["A"].toarray(), known["B"], u, 0.01) @ known["C"].T)
     record_property("misfit", float(error))
     assert error < 1e-10
@@ -172,7 +172,7 @@ def test_the_building_matches_lsim(time_block, data, backend, record_property):
 def test_the_building_has_its_published_frequency_response(data, backend, record_property):
     """From the spectrum of its response to a triangle, one sample wide on each side."""
     path, dt, steps = data / "matrices/building.mat", 0.001, 100_000
-    known = scipy.io.loadmat(path)
+    known = scipy.io.loadmat(path, spmatrix=False)
     w, magnitude = known["w"].ravel(), known["mag"].ravel()
     operator = {"form": "rate"} | from_file(path, A="A", B="B")
     row = int(known["C"].argmax())
@@ -200,7 +200,7 @@ def test_the_beam_matches_lsim(data, backend, record_property):
         path, mass="M", damping="D", stiffness="K", B="B", C="C"
     )
     result = run({"operator": operator, "input": {"u": {"data": u, "dt": 1e-3}}}, backend=backend)
-    known = scipy.io.loadmat(path)
+    known = scipy.io.loadmat(path, spmatrix=False)
     expected = lsim(*first_order(*(known[key] for key in "MDKB")), u, 1e-3)[:, :18] @ known["C"].T
     record_property("misfit", float(error := misfit(output(result), expected)))
     assert error < 1e-7

@@ -49,7 +49,7 @@ def read_mat(path: Path, key: str | None) -> Matrix:
                     item = item[field]
                 return _mat73(path, item) if not fields else _no_struct(path, name)
         name = _choose(path, name or None, [each[0] for each in scipy.io.whosmat(path)])
-        value = scipy.io.loadmat(path, variable_names=[name])[name]
+        value = scipy.io.loadmat(path, variable_names=[name], spmatrix=False)[name]
         while value.dtype.names:
             name, field = _field(path, name, fields, value.dtype.names)
             value = value[field].item()
@@ -58,7 +58,7 @@ def read_mat(path: Path, key: str | None) -> Matrix:
 
 def read_matrix_market(path: Path) -> Matrix:
     with _reading(path, "Matrix Market"):
-        return scipy.io.mmread(path)
+        return scipy.io.mmread(path, spmatrix=False)
 
 
 @contextmanager

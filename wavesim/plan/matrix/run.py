@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wavesim.arrays import Array
+from wavesim.arrays import Array, to_host
 from wavesim.backends.base import Backend
 from wavesim.errors import ScenarioError
 from wavesim.physics import matrices
@@ -47,6 +47,8 @@ class MatrixRun:
         self.system = system.load(scenario, self.inputs)
         self.axes, self.rows = system.picture(self.table, self.system.size)
         self.dt, self.steps, self.u = plan_time(scenario, self.system, self.inputs, self.warnings)
+        if self.u is not None and backend.xp is np:
+            self.u = to_host(self.u)
         scenario = scenario.model_copy(
             update={"time": scenario.time.model_copy(update={"dt": self.dt})}
         )

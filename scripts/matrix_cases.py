@@ -103,6 +103,8 @@ def complex_products(bench):
 def complex_host(bench):
     A, u = bench.random((160, 990), "c16"), bench.host(bench.random((2000, 160, 990), "c16"))
     yield "wavesim", bench.ours(synthesis(A, u)) / len(u), ""
+    strided = np.pad(u, [(0, 0), (0, 1), (0, 0)])[:, :-1]
+    yield "wavesim, packed", bench.ours(synthesis(A, strided)) / len(u), "as from a mapped file"
     yield "loop", bench.loop(lambda k: bench.xp.asarray(u[k]) @ A.T, 200), ""
     yield "pinned copy", bench.pinned_copy(u[0].nbytes, to_host=False), ""
 

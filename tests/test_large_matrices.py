@@ -51,16 +51,32 @@ def test_a_basis_larger_than_the_device_goes_through_in_panels(order, small_devi
     assert same_bytes(tmp_path / "whole", tmp_path / "broken")
 
 
-def test_an_input_larger_than_the_device_streams(small_device):
+@pytest.mark.parametrize("order", "CF")
+def test_an_input_larger_than_the_device_streams(order, small_device):
     A, u = noise((30, 900), "c16"), noise((701, 3, 900), "c16")
     scenario = {
         "operator": {"form": "synthesis", "A": A},
-        "input": {"u": {"data": u.transpose(1, 2, 0), "axes": ["shot", "input", "time"]}},
+        "input": {"u": {"data": u.copy(order), "axes": ["time", "shot", "input"]}},
         "time": {"steps": 800},
         "snapshots": [{"every_steps": 1}],
     }
     assert u.nbytes > 24 << 20
     assert misfit(states(run(scenario, backend=small_device)), systems.synthesis(A, u, 800)) < 1e-14
+
+
+@pytest.mark.gpu
+def test_a_basis_in_memory_goes_through_in_panels_twice_over(monkeypatch):
+    """It is pinned where it lies, and let go again."""
+    monkeypatch.setattr(type(backends.load("cuda")), "free_memory", lambda _: 24 << 20)
+    A, u = noise((20_011, 400), "f4"), noise((333, 400), "f4")
+    scenario = {
+        "operator": {"form": "synthesis", "A": A},
+        "input": {"u": u},
+        "maps": [{"kind": "peak"}],
+    }
+    for _ in range(2):
+        peak = run(scenario, backend="cuda").maps["peak"]["state"][0]
+        assert misfit(peak, abs(u.astype(float) @ A.T).max(axis=0)) < 1e-6
 
 
 def test_more_shots_than_fit_go_through_in_groups(small_device, tmp_path):

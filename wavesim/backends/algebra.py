@@ -55,7 +55,8 @@ class Algebra(Protocol):
 
     def sparse(self, matrix: Matrix, dtype: np.dtype) -> SparseOperator: ...
 
-    def stream(self, shape: tuple[int, ...], dtype: np.dtype, *, from_host: bool) -> Stream: ...
+    def stream(self, shape: tuple[int, ...], dtype: np.dtype, source: DeviceArray) -> Stream:
+        """For parts of `source`, which is on the host or the device."""
 
     def running_sum(self, block: DeviceArray, before: DeviceArray) -> None:
         """Adds to each (shot, row) of `block` all earlier ones, and `before`, in time order."""

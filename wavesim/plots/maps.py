@@ -39,7 +39,9 @@ def _images(series: Series, titles: dict[tuple[int, ...], list[str]]) -> Figure:
     ratio = max(plane.ratio for plane in planes)
     columns = len(planes) if len(planes) > 1 or ratio < 0.7 else min(len(cells), 2)
     rows, width = -(-len(cells) // columns), min(9 / columns, 5 / ratio)
-    figure = Figure(figsize=(columns * (width + 1.7), rows * (width * ratio + 0.8) + 0.4))
+    figure = Figure(
+        figsize=(columns * (width + 1.7), rows * (width * ratio + 0.8) + 0.4), layout="compressed"
+    )
     for number, (leading, plane) in enumerate(cells):
         axes, values = figure.add_subplot(rows, columns, number + 1), plane.frame(*leading)
         top = float(np.percentile(values, 99.8)) or float(values.max()) or 1.0

@@ -28,7 +28,7 @@ class CpuAlgebra:
     def sparse(self, matrix: Matrix, dtype: np.dtype) -> "_Sparse":
         return _Sparse(matrix.astype(dtype, copy=False))
 
-    def stream(self, shape: tuple[int, ...], dtype: np.dtype, *, from_host: bool) -> "_Stream":
+    def stream(self, shape: tuple[int, ...], dtype: np.dtype, source: Array) -> "_Stream":
         return _Stream(np.empty(shape, dtype))
 
     @_quietly

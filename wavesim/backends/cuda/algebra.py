@@ -74,9 +74,11 @@ class CudaAlgebra:
         return _Sparse(matrix, dtype)
 
     def stream(
-        self, shape: tuple[int, ...], dtype: np.dtype, *, from_host: bool
+        self, shape: tuple[int, ...], dtype: np.dtype, source: DeviceArray
     ) -> transfer.HostStream | transfer.DeviceStream:
-        return (transfer.HostStream if from_host else transfer.DeviceStream)(shape, dtype)
+        if isinstance(source, np.ndarray):
+            return transfer.HostStream(shape, dtype, source)
+        return transfer.DeviceStream(shape, dtype)
 
     def running_sum(self, block: DeviceArray, before: DeviceArray) -> None:
         steps, shots, rows = block.shape

@@ -2,14 +2,17 @@
 
 import itertools
 import math
+import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import cupy
 import cupyx
 import numpy as np
+from cupy.cuda import runtime
 
-from wavesim.arrays import Array, DeviceArray, corner, pieces
+from wavesim.arrays import Array, DeviceArray, corner, is_mapped
 from wavesim.backends import host
 from wavesim.backends.cuda.queues import mark
 
@@ -77,13 +80,14 @@ class DeviceStream:
 class HostStream:
     """While the device computes on one part, the next crosses the bus and a third is being packed.
 
-    One thread cannot fill pinned memory as fast as the bus empties it, so several do.
+    A source that can be pinned where it lies needs no packing.
     """
 
-    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
-        self._slots = [_Slot(shape, dtype) for _ in range(3)]
-        self._turns, self._last = itertools.cycle(self._slots), self._slots[-1]
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype, source: Array) -> None:
         self._stream = cupy.cuda.Stream(non_blocking=True)
+        self._direct = source.dtype == dtype and source.shape[1:] == shape[1:] and self._pin(source)
+        self._slots = [_Slot(shape, dtype, packed=not self._direct) for _ in range(3)]
+        self._turns, self._last = itertools.cycle(self._slots), self._slots[-1]
         self._cores = host.cores()
         self._threads = ThreadPoolExecutor(self._cores, "wavesim-upload")
 
@@ -91,25 +95,51 @@ class HostStream:
         self._last.used = mark()
         slot = self._last = next(self._turns)
         slot.copied.synchronize()
-        if part.shape != slot.pinned.shape:
-            slot.pinned.fill(0)
-        target = corner(slot.pinned, part.shape)
-        shares = (
-            pieces(target, max(target.nbytes // self._cores, _LEAST_SHARE)) if part.size else ()
-        )
-        list(
-            self._threads.map(lambda share: np.copyto(target[share], part[share], "unsafe"), shares)
-        )
+        pinned = part if self._direct else self._pack(part, slot.pinned)
         self._stream.wait_event(slot.used)
-        slot.array.data.copy_from_host_async(
-            slot.pinned.ctypes.data, slot.pinned.nbytes, self._stream
-        )
+        if pinned.size:
+            slot.array.data.copy_from_host_async(pinned.ctypes.data, pinned.nbytes, self._stream)
         slot.copied = mark(self._stream)
         cupy.cuda.get_current_stream().wait_event(slot.copied)
+        if len(pinned) < len(slot.array):
+            slot.array[len(pinned) :] = 0
         return slot.array
+
+    def _pack(self, part: Array, buffer: Array) -> Array:
+        """One thread cannot fill pinned memory as fast as the bus empties it, so several do."""
+        buffer = buffer[: len(part)]
+        if part.shape != buffer.shape:
+            buffer.fill(0)
+        target = corner(buffer, part.shape)
+        count = max(
+            -(-len(part) // self._cores), _LEAST_SHARE * len(part) // max(part.nbytes, 1), 1
+        )
+        shares = (slice(first, first + count) for first in range(0, len(part), count))
+        list(self._threads.map(lambda rows: np.copyto(target[rows], part[rows], "unsafe"), shares))
+        return buffer
+
+    def _pin(self, source: Array) -> bool:
+        if not source.flags.c_contiguous or is_mapped(source) or source.nbytes > host.free_memory():
+            return False
+        try:
+            runtime.hostRegister(source.ctypes.data, source.nbytes, 0)
+        except runtime.CUDARuntimeError:  # it is pinned already, or the system will not
+            return bool(
+                runtime.pointerGetAttributes(source.ctypes.data).type == runtime.memoryTypeHost
+            )
+        weakref.finalize(self, _unpin, source, self._stream).atexit = False
+        return True
 
 
 class _Slot:
-    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
-        self.pinned, self.array = pinned_zeros(shape, dtype), cupy.empty(shape, dtype)
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype, packed: bool) -> None:
+        self.pinned, self.array = (
+            pinned_zeros(shape if packed else (0,), dtype),
+            cupy.empty(shape, dtype),
+        )
         self.copied = self.used = mark()
+
+
+def _unpin(source: Array, stream: Any) -> None:
+    stream.synchronize()
+    runtime.hostUnregister(source.ctypes.data)

@@ -66,7 +66,7 @@ def choose(table: Operator, system: System, dt: float, free: int, chosen: str | 
         )
     exact = Method(
         "exact",
-        "the exact propagator, by a matrix exponential",
+        "the exact propagator, by a matrix exponential" + " that may take minutes" * (n > _SMALL),
         Size(n, n, n * n, False),
         2 * inputs,
         lambda: continuous.exact(*rate(), dt),

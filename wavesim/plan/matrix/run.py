@@ -261,6 +261,6 @@ class MatrixRun:
         facts["time"] = (
             f"{plural(self.steps, 'step')} of {self.dt:.6g}, to {self.steps * self.dt:.6g}"
         )
-        facts["shots"] = f"{self.system.shots:,}, {self.group:,} in each product"
+        facts["shots"] = f"{self.system.shots:,}, in groups of {self.group:,}"
         labels = {"state": "time block", "frames": "frame block"}
         return facts | {labels[name]: engine.words for name, engine in self.engines.items()}

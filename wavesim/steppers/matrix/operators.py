@@ -54,7 +54,7 @@ class Panels:
 
     def __init__(self, device: Device, matrix: Array, rows: int) -> None:
         self._algebra, self._matrix, self._rows = device.algebra, matrix, rows
-        self._stream = device.algebra.stream((rows, matrix.shape[1]), device.dtype, from_host=True)
+        self._stream = device.algebra.stream((rows, matrix.shape[1]), device.dtype, matrix)
 
     def apply(self, x: DeviceArray, out: DeviceArray, *, add: bool = False) -> None:
         for first in range(0, len(self._matrix), self._rows):
@@ -76,7 +76,7 @@ class Feed:
             samples = device.xp.asarray(samples.astype(device.dtype, copy=False))
         self._samples, self._count = samples, count
         shape = count, device.shots, samples.shape[2]
-        self._stream = device.algebra.stream(shape, device.dtype, from_host=streamed)
+        self._stream = device.algebra.stream(shape, device.dtype, samples)
         self._broadcast = np.broadcast_to if streamed else device.xp.broadcast_to
 
     def samples(self, first: int, shots: range) -> DeviceArray:

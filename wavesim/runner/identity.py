@@ -12,6 +12,7 @@ from wavesim.errors import ScenarioError
 from wavesim.plan import Plan
 from wavesim.scenario import document
 from wavesim.scenario.document import Document
+from wavesim.scenario.validate import validate
 from wavesim.version import FORMAT_VERSION, __version__
 
 Attributes = Mapping[str, Any]
@@ -67,7 +68,9 @@ def inherit_choices(scenario: Document, stored: Attributes) -> None:
 
 def check_same(stored: Attributes, now: Attributes, folder: Path) -> None:
     scenario = tomllib.loads(now["scenario"])
-    before, after = dict(_essence(tomllib.loads(stored["scenario"]))), dict(_essence(scenario))
+    # Through the tables again, which add the defaults of any keys that are newer than the run.
+    earlier = tomllib.loads(document.to_toml(validate(tomllib.loads(stored["scenario"]))))
+    before, after = dict(_essence(earlier)), dict(_essence(scenario))
     for key in before | after:
         if before.get(key) != after.get(key):
             raise ScenarioError(

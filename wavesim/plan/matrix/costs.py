@@ -22,7 +22,8 @@ class Size:
     columns: int
     entries: int
     sparse: bool
-    products: int = 1
+    products: int = 1  # that one step takes, of matrices that have `entries` in all
+    passes: float = 1.0  # over those entries
 
     @classmethod
     def of(cls, matrix: Matrix) -> "Size":
@@ -43,10 +44,10 @@ class Costs:
         """Seconds for the states of that many steps at once."""
         vectors = steps * self.shots
         moved = (
-            size.bytes(self.dtype)
+            size.passes * size.bytes(self.dtype)
             + size.products * vectors * (size.rows + size.columns) * self.dtype.itemsize
         )
-        arithmetic = self._arithmetic(2 * size.entries * vectors, self.dtype) * (
+        arithmetic = self._arithmetic(2 * size.passes * size.entries * vectors, self.dtype) * (
             10 if size.sparse else 1
         )
         return size.products * self.speeds.call + moved / self.speeds.bandwidth + arithmetic
@@ -95,6 +96,6 @@ class Costs:
         fitting = [k for k in lengths if 2 * k <= steps and self.leap_bytes(size, inputs, k) < free]
         return min([1, *fitting], key=lambda length: self.recurrence(size, inputs, steps, length))
 
-    def _arithmetic(self, operations: int, dtype: np.dtype) -> float:
+    def _arithmetic(self, operations: float, dtype: np.dtype) -> float:
         rate = self.speeds.single if dtype.char in "fF" else self.speeds.double
         return operations * (4 if dtype.kind == "c" else 1) / rate

@@ -74,18 +74,23 @@ def choose(table: Operator, system: System, dt: float, free: int, chosen: str | 
     if asked == "exact" or (asked == "auto" and fits and (full or n <= _SMALL)):
         return exact
     explicit, words = _explicit(second, rate, dt, system.dtype)
-    entries = explicit.substeps * sum(stage.matrix.nnz for stage in explicit.stages)
-    if asked == "auto" and fits and entries > 4 * n * n:
+    step = _size_of(explicit)
+    if asked == "auto" and fits and step.passes * step.entries > 4 * n * n:
         return exact  # so stiff that the substeps would cost more
     if explicit.substeps > _MOST_SUBSTEPS:
         raise ScenarioError(
             f"time.dt: on this stiff system a step of {dt:g} s takes {explicit.substeps:.3g} "
             "substeps; shorten the step, or remove the fastest modes"
         )
-    products, width = explicit.substeps * len(explicit.stages), explicit.stages[0].matrix.shape[0]
-    return Method(
-        "explicit", words, Size(width, width, entries, True, products), 2 * inputs, lambda: explicit
-    )
+    return Method("explicit", words, step, 2 * inputs, lambda: explicit)
+
+
+def _size_of(explicit: Explicit) -> Size:
+    """Stages may share a matrix."""
+    stages, width = explicit.stages, explicit.stages[0].matrix.shape[0]
+    entries = sum({id(stage.matrix): stage.matrix.nnz for stage in stages}.values())
+    passes = explicit.substeps * sum(stage.matrix.nnz for stage in stages) / max(entries, 1)
+    return Size(width, width, entries, True, explicit.substeps * len(stages), passes)
 
 
 def _second_order(system: System) -> SecondOrder:

@@ -199,14 +199,14 @@ def test_the_cost_model_takes_blocks_only_where_they_pay(monkeypatch):
     assert choice(A, 100_000).startswith("1 step")
 
 
-def far_from_normal(dtype):
+def far_from_normal(dtype, coupling):
     rotation = np.linalg.qr(noise((12, 12)))[0]
-    return (rotation @ (0.6 * np.eye(12) + 1.3 * np.eye(12, k=1)) @ rotation.T).astype(dtype)
+    return (rotation @ (0.6 * np.eye(12) + coupling * np.eye(12, k=1)) @ rotation.T).astype(dtype)
 
 
 @pytest.mark.parametrize(
     "A",
-    [far_from_normal("f4"), far_from_normal("f8"), np.diag([0.99, 50]).astype("f4")],
+    [far_from_normal("f4", 2.5), far_from_normal("f8", 1.3), np.diag([0.99, 1e12]).astype("f4")],
     ids=["f4", "f8", "growing"],
 )
 def test_powers_that_lose_accuracy_fall_back_to_single_steps(A, tmp_path, backend):
@@ -226,6 +226,41 @@ def test_blocks_are_no_less_accurate_than_single_steps(backend):
         for k in (1, 64)
     )
     assert blocked <= plain < 1e-4
+
+
+def test_a_float32_leapfrog_matrix_leaps_in_double(tmp_path, backend):
+    """Its rounded powers would put it out by percents."""
+    one, mode = np.eye(50), np.sin(np.pi * np.arange(1, 51) / 51)
+    A = np.block([[2 * one - 0.01 * systems.chain(50).toarray(), -one], [one, 0 * one]]).astype(
+        "f4"
+    )
+    start = np.r_[mode, mode].astype("f4")
+    scenario = free(
+        A,
+        20_000,
+        64,
+        initial={"state": start},
+        snapshots=[{"times": [20_000]}],
+        maps=[{"kind": "peak"}],
+    )
+    found = states(run(scenario, tmp_path / "whole", backend=backend))
+    assert found.dtype == np.float32
+    assert misfit(found, np.linalg.matrix_power(A.astype(float), 20_000) @ start) < 1e-6
+    run(scenario, tmp_path / "broken", backend=backend, stop_after=7000)
+    resume(tmp_path / "broken", scenario, backend=backend)
+    assert same_bytes(tmp_path / "whole", tmp_path / "broken")
+
+
+def test_a_long_running_sum_keeps_its_digits(backend):
+    operator = {"form": "synthesis", "A": np.ones((1, 1), "f4"), "accumulate": True}
+    scenario = {
+        "operator": operator,
+        "input": {"u": np.full(10**6, 0.1, "f4")},
+        "maps": [{"kind": "peak"}],
+    }
+    assert run(scenario, backend=backend).maps["peak"]["state"][0, 0] == pytest.approx(
+        1e5, rel=1e-7
+    )
 
 
 @rough

@@ -5,7 +5,7 @@ import pytest
 import scipy.io
 import scipy.signal
 import scipy.sparse
-from support import misfit, refusal, resume, run, same_bytes
+from support import misfit, refusal, resume, rough, run, same_bytes
 from systems import chain, dense, noise, states
 
 EVERY_STEP = [{"every_steps": 1}]
@@ -25,7 +25,7 @@ def first_order(M, D, K, B):
 
 @pytest.mark.parametrize(
     "options",
-    [{"time_block": 1}, {"time_block": 7}, {"time_block": 32}, {"method": "explicit"}],
+    [{"time_block": 1}, {"time_block": 7}, {"time_block": 32}, {"method": "taylor"}],
     ids=str,
 )
 @pytest.mark.parametrize("driven", [True, False])
@@ -93,7 +93,7 @@ def vibrate(matrices, dt, steps, backend="cpu", **options):
 
 
 @pytest.mark.parametrize("consistent", [False, True])
-@pytest.mark.parametrize("method", ["auto", "explicit"])
+@pytest.mark.parametrize("method", ["auto", "taylor"])
 def test_second_order_through_rate(consistent, method, backend):
     matrices = springs(12, consistent, 0.1 * chain(12))
     assert misfit(*vibrate(matrices, 0.3, 60, backend, method=method)) < 1e-10
@@ -102,12 +102,13 @@ def test_second_order_through_rate(consistent, method, backend):
 def test_central_differences_are_of_second_order(backend):
     matrices = springs(12, False, scipy.sparse.diags_array(np.linspace(0, 2, 12)))
     coarse, fine = (
-        misfit(*vibrate(matrices, 1 / n, n, backend, method="explicit")) for n in (400, 800)
+        misfit(*vibrate(matrices, 1 / n, n, backend, method="central")) for n in (400, 800)
     )
     assert np.log2(coarse / fine) == pytest.approx(2, abs=0.02)
     assert fine < 1e-3
 
 
+@rough
 @pytest.mark.parametrize("dt", [0.9, 1.01, 7.0])
 def test_a_large_chain_takes_central_differences_and_stays_stable_at_any_dt(dt, tmp_path, backend):
     n = 5000
@@ -148,6 +149,50 @@ def test_a_singular_mass_is_refused_by_name(mass):
         "time": {"steps": 1, "dt": 0.1},
     }
     assert "operator.mass is singular" in refusal(scenario)
+
+
+def test_a_float32_mass_is_singular_to_its_own_precision():
+    operator = {
+        "form": "second_order",
+        "mass": np.outer([0.1, 0.3], [0.1, 0.3]).astype("f4"),
+        "stiffness": chain(2),
+    }
+    scenario = {
+        "operator": operator,
+        "initial": {"state": noise(2)},
+        "time": {"steps": 1, "dt": 0.1},
+    }
+    assert "operator.mass is singular" in refusal(scenario)
+
+
+def oscillators(count, **operator):
+    return {
+        "operator": {
+            "form": "second_order",
+            "mass": np.ones(count),
+            "stiffness": scipy.sparse.eye_array(count),
+        }
+        | operator,
+        "initial": {"state": np.ones(count)},
+        "time": {"steps": 100, "dt": 0.6},
+        "receivers": [{"rows": [0], "fields": ["state", "velocity"]}],
+    }
+
+
+def test_central_differences_warn_of_their_phase_error_and_the_remedy_works():
+    with pytest.warns(UserWarning, match=r"out of phase by 0\.9 rad"):
+        run(oscillators(2000))
+    found = run(oscillators(2000, method="taylor")).traces["main"]["state"][0, :, 0]
+    assert misfit(found, np.cos(0.6 * np.arange(101))) < 1e-10
+
+
+def test_heavy_damping_does_not_make_central_differences_ring():
+    scenario = oscillators(1, damping=[1000.0]) | {"initial": {"velocity": [1.0]}}
+    central, exact = (
+        run(scenario, set={"operator.method": m}).traces["main"]["velocity"][...]
+        for m in ("central", "exact")
+    )
+    np.testing.assert_allclose(central, exact, rtol=0.02)
 
 
 def from_file(path, **keys):
@@ -236,7 +281,7 @@ def test_sound_with_complex_damping_agrees_between_the_methods(data):
     }
     exact, explicit = (
         states(run(scenario | {"operator": {"form": "second_order", "method": method} | matrices}))
-        for method in ("exact", "explicit")
+        for method in ("exact", "taylor")
     )
     assert exact.dtype == complex
     assert misfit(explicit, exact) < 1e-9

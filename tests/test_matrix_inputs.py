@@ -180,6 +180,17 @@ def test_a_shape_lays_the_state_out_as_a_picture():
     assert array[0, 1].tolist() == [[0, 2, 4], [1, 3, 5]]
 
 
+def test_a_signal_may_be_a_row_and_a_single_mode_a_vector():
+    scenario = {"operator": {"form": "synthesis", "A": [1, 2]}, "input": {"u": [[3, 4, 5]]}}
+    assert states(run(scenario))[0].tolist() == [[3, 6], [4, 8], [5, 10]]
+
+
+def test_a_synthesis_that_may_overflow_is_warned_of():
+    huge = np.float32([1, 1e30, 1])
+    with pytest.warns(UserWarning, match="may be too large for float32"):
+        run({"operator": {"form": "synthesis", "A": huge}, "input": {"u": huge}})
+
+
 def driven():
     return {
         "operator": {
@@ -222,6 +233,13 @@ def driven():
         (
             {"operator.A": sparse(np.eye(4, k=1) * [1, 1, 1, 1e308]) * np.inf},
             "operator.A is inf at index (0, 1)",
+        ),
+        ({"initial.state": 1e50 * noise(4), "run.precision": "float32"}, "too much for float32"),
+        ({"operator.form": "rate", "operator.A": -1e300 * np.eye(4)}, "out of range"),
+        ({"operator.form": "rate", "operator.method": "central"}, "needs a second_order"),
+        (
+            {"operator.B": noise(4), "input": {"wavelet": {"kind": "ricker", "frequency": 25}}},
+            "too fast for steps of 1 s",
         ),
         ({"operator.a": 1}, "operator.a: unknown key; did you mean A?"),
         ({"operator.accumulate": True}, 'form = "step" does not use accumulate'),

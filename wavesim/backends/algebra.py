@@ -58,8 +58,8 @@ class Algebra(Protocol):
     def stream(self, shape: tuple[int, ...], dtype: np.dtype, source: DeviceArray) -> Stream:
         """For parts of `source`, which is on the host or the device."""
 
-    def running_sum(self, block: DeviceArray, before: DeviceArray) -> None:
-        """Adds to each (shot, row) of `block` all earlier ones, and `before`, in time order."""
+    def running_sum(self, block: DeviceArray, total: DeviceArray) -> None:
+        """Adds each (shot, row) of `block` to `total`, in double, and leaves that in its place."""
 
     def fold(
         self,

@@ -15,6 +15,7 @@ template <class R> struct alignas(2 * sizeof(R)) Complex {
 typedef Complex<real> Value;
 typedef Complex<double> Wide;
 INLINE Wide widen(const Value v) { return {v.re, v.im}; }
+INLINE Value narrow(const Wide v) { return {(real)v.re, (real)v.im}; }
 INLINE real magnitude(const Value v) { return hypot(v.re, v.im); }
 INLINE double power(const Wide v) { return v.re * v.re + v.im * v.im; }
 INLINE Value from_lane(const Value v, const int up) {
@@ -24,6 +25,7 @@ INLINE Value from_lane(const Value v, const int up) {
 typedef real Value;
 typedef double Wide;
 INLINE Wide widen(const Value v) { return v; }
+INLINE Value narrow(const Wide v) { return (real)v; }
 INLINE real magnitude(const Value v) { return fabs(v); }
 INLINE double power(const Wide v) { return v * v; }
 INLINE Value from_lane(const Value v, const int up) { return __shfl_down_sync(~0u, v, up); }
@@ -63,11 +65,12 @@ KERNEL sparse(const Start *__restrict__ starts, const Column *__restrict__ colum
   }
 }
 
-KERNEL running_sum(Value *block, const Value *before, const offset steps, const offset shots,
-                   const offset rows, const offset pitch, const offset before_pitch) {
+KERNEL running_sum(Value *block, Wide *totals, const offset steps, const offset shots,
+                   const offset rows, const offset pitch) {
   const offset shot = thread_number() / rows, row = thread_number() % rows;
   if (shot >= shots) return;
-  Value sum = before[shot * before_pitch + row], *column = block + shot * pitch + row;
+  Value *column = block + shot * pitch + row;
+  Wide sum = totals[thread_number()];
   for (offset first = 0; first < steps; first += 16) {
     Value terms[16];
 #pragma unroll
@@ -75,8 +78,9 @@ KERNEL running_sum(Value *block, const Value *before, const offset steps, const 
       if (first + j < steps) terms[j] = column[(first + j) * shots * pitch];
 #pragma unroll
     for (int j = 0; j < 16; j++)
-      if (first + j < steps) column[(first + j) * shots * pitch] = sum = sum + terms[j];
+      if (first + j < steps) column[(first + j) * shots * pitch] = narrow(sum = sum + widen(terms[j]));
   }
+  totals[thread_number()] = sum;
 }
 
 // A thread follows one of the `count` chosen rows of one shot through time. No list means all.

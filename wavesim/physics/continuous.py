@@ -18,6 +18,7 @@ from wavesim.physics.matrices import diagonal_of, to_dense, to_sparse
 
 _REACH = 3.0  # of a Taylor substep, as h |A|: beyond it, the terms cancel and lose digits
 _SAFETY = 0.95  # of the limit of central differences
+_DAMPED = 0.25  # the most that h D / M may be; its error is a quarter of the square
 
 
 @dataclass(frozen=True)
@@ -119,21 +120,21 @@ class SecondOrder:
         damping = scipy.sparse.csr_array(wide(K).shape) if D is None else wide(D)
         return cls(wide(M), damping, wide(K), None if B is None else wide(B))
 
-    def massless_row(self) -> int | None:
-        """A row at which the mass matrix is singular, to working precision."""
+    def massless_row(self, tiny: float) -> int | None:
+        """A row at which the mass matrix is singular, if it is known to a relative `tiny`."""
         weight = np.sqrt(abs(self.M).sum(axis=1))
         if not weight.all():
             return int(weight.argmin())
         if diagonal_of(self.M) is not None:
             return None
-        scale, tiny = scipy.sparse.diags_array(1 / weight), float(np.finfo(float).eps)
-        shifted = scale @ self.M @ scale + tiny * scipy.sparse.eye_array(len(weight))
+        scale = scipy.sparse.diags_array(1 / weight)
+        shifted = scale @ self.M @ scale + 1e-18 * scipy.sparse.eye_array(len(weight))
         try:
             factors = scipy.sparse.linalg.splu(shifted.tocsc())
         except RuntimeError:
             return 0
         pivots = abs(factors.U.diagonal())
-        singular = pivots.min() < 100 * tiny * len(weight)
+        singular = pivots.min() < 4 * tiny * math.sqrt(len(weight))
         return int(np.flatnonzero(factors.perm_c == pivots.argmin())[0]) if singular else None
 
     def as_rate(self) -> tuple[Matrix, Matrix | None]:
@@ -164,16 +165,24 @@ class SecondOrder:
         top = rate_bound(scipy.sparse.diags_array(1 / masses) @ self.K)
         return 2 / math.sqrt(top) if top else math.inf
 
+    def frequency_of(self, shape: Array) -> float:
+        """The typical ω of the modes in a displacement or a velocity: Rayleigh's quotient."""
+        inertia = abs(np.vdot(shape, self.M @ shape))
+        return math.sqrt(abs(np.vdot(shape, self.K @ shape)) / inertia) if inertia else 0.0
+
     def central(self, dt: float, limit: float) -> Explicit:
         """Central differences as kick, drift and kick, which keeps the velocity at whole steps."""
-        substeps = max(math.ceil(dt / (_SAFETY * limit)), 1)
+        damping = self.D.diagonal() / self.M.diagonal()  # stable at any size, but it would ring
+        substeps = max(
+            math.ceil(dt / (_SAFETY * limit)), math.ceil(dt * damping.max() / _DAMPED), 1
+        )
         n, h, (A, B) = self.K.shape[0], dt / substeps, self.as_rate()
         longer = _with_input(A, B, h, 1 / substeps)
         is_velocity = np.zeros(longer.shape[0])
         is_velocity[n : 2 * n] = 1
         # The second kick is implicit in the damping, which is what centres it.
         implicit = is_velocity.copy()
-        implicit[n : 2 * n] /= 1 + h / 2 * self.D.diagonal() / self.M.diagonal()
+        implicit[n : 2 * n] /= 1 + h / 2 * damping
         rows = [(is_velocity, 0.5), (1 - is_velocity, 1.0), (implicit, 0.5)]
         stages = [Stage((scipy.sparse.diags_array(w) @ longer).tocsr(), s, False) for w, s in rows]
         return Explicit(stages, substeps, 0 if B is None else B.shape[1])

@@ -72,6 +72,15 @@ def diagonal_of(matrix: Matrix) -> Array | None:
     return np.asarray(diagonal) if np.count_nonzero(diagonal) == sparse.count_nonzero() else None
 
 
+def largest(matrix: Matrix) -> float:
+    """Of the real and imaginary parts, in size. It is not finite if any of them is not."""
+    values, found = matrix.data if is_sparse(matrix) else matrix, [0.0]
+    for piece in pieces(values) if values.size else ():
+        for part in (values[piece].real, values[piece].imag)[: 1 + (values.dtype.kind == "c")]:
+            found += float(part.max()), -float(part.min())
+    return float(np.max(found))
+
+
 def first_not_finite(matrix: Matrix) -> tuple[int, ...] | None:
     """Its index, for an array of any shape on any device."""
     if is_sparse(matrix):

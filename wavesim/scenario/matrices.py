@@ -42,7 +42,7 @@ class Operator(Table):
     C: Reference | None = None
     transpose: bool | None = None
     accumulate: bool | None = None
-    method: Literal["auto", "exact", "explicit"] | None = None
+    method: Literal["auto", "exact", "central", "taylor"] | None = None
     shape: dict[AxisName, Count] | None = None
     axes: Some[AxisName] | None = None
     time_block: TimeBlock = "auto"

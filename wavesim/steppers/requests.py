@@ -1,12 +1,13 @@
 """What a run is asked to record over an area: frames, and maps."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from types import ModuleType
 
 import numpy as np
 
-from wavesim.arrays import Array
+from wavesim.arrays import Array, DeviceArray
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,12 @@ class Map(Area):
     def planes(self) -> int:
         return 2 * len(self.frequencies) or 1
 
-    def weights(self) -> Array:
-        """As (each of `steps`, plane)."""
-        if self.kind != "spectrum":
-            return np.ones((len(self.steps), 1))
-        cycles = np.multiply.outer(
-            np.arange(self.steps.start, self.steps.stop) * self.dt, self.frequencies
-        )
-        return np.asarray(np.exp(-2j * np.pi * (cycles % 1))).view(float)
+    def weights(self, xp: ModuleType) -> Callable[[int, int], DeviceArray]:
+        """Makes those of a spectrum on the device, for a span of steps, as (step, plane)."""
+        per_step = xp.asarray(np.multiply(self.frequencies, self.dt))
+
+        def between(first: int, stop: int) -> DeviceArray:
+            cycles = xp.arange(first, stop, dtype=float)[:, None] * per_step
+            return xp.exp(-2j * np.pi * (cycles % 1)).view(float)
+
+        return between

@@ -66,7 +66,8 @@ class Writer:
         store, variable = self._store, self._store.variables[path]
         position = sum(i * math.prod(variable.shape[axis + 1 :]) for axis, i in enumerate(index))
         position *= variable.dtype.itemsize
-        array = array.astype(variable.dtype, copy=False)
+        with np.errstate(over="ignore"):  # a state that blows up is found later
+            array = array.astype(variable.dtype, copy=False)
         if store.direct:
             self._send(
                 array, lambda *_: None, position, store.read(path).reshape(-1).view(np.uint8)

@@ -32,9 +32,12 @@ class CpuAlgebra:
         return _Stream(np.empty(shape, dtype))
 
     @_quietly
-    def running_sum(self, block: Array, before: Array) -> None:
-        block[0] += before
-        np.cumsum(block, axis=0, out=block)
+    def running_sum(self, block: Array, total: Array) -> None:
+        for piece in pieces(block, max(_CACHE_BYTES, block[0].nbytes)):
+            sums = block[piece].astype(total.dtype)
+            sums[0] += total
+            block[piece] = np.cumsum(sums, axis=0, out=sums)
+            total[...] = sums[-1]
 
     @_quietly
     def fold(

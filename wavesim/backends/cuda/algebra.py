@@ -80,10 +80,10 @@ class CudaAlgebra:
             return transfer.HostStream(shape, dtype, source)
         return transfer.DeviceStream(shape, dtype)
 
-    def running_sum(self, block: DeviceArray, before: DeviceArray) -> None:
+    def running_sum(self, block: DeviceArray, total: DeviceArray) -> None:
         steps, shots, rows = block.shape
-        sizes = steps, shots, rows, _stride(block, 1), _stride(before)
-        _launch(_kernel("running_sum", block.dtype), shots * rows, block, before, *_wide(sizes))
+        sizes = steps, shots, rows, _stride(block, 1)
+        _launch(_kernel("running_sum", block.dtype), shots * rows, block, total, *_wide(sizes))
 
     def fold(
         self,
@@ -96,7 +96,9 @@ class CudaAlgebra:
         shots, planes, count = sums.shape
         sizes = len(block), shots, count, _stride(block, 1), planes
         kernel = _kernel(f"fold_{kind}", block.dtype)
-        _launch(kernel, shots * count, block, _optional(rows), weights, sums, *_wide(sizes))
+        _launch(
+            kernel, shots * count, block, _optional(rows), _optional(weights), sums, *_wide(sizes)
+        )
 
     def replay(self, work: Callable[[], None]) -> Callable[[], None]:
         graph = functools.cache(lambda: queues.capture(work))

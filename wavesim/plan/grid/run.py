@@ -132,7 +132,6 @@ class GridRun:
 
     def _memory(self) -> Memory:
         signals = sum(group.most_signals for group in self.sources) * self.steps
-        signals += sum(each.planes * len(each.steps) for each in self.maps)
         resources.check_host_memory("sources", 3 * 8 * signals)  # in double, while they are made
         held = self.program.bytes + signals * self.dtype.itemsize
         spare = resources.check_memory("grid.shape", held, self.backend)

@@ -1,129 +1,156 @@
 """How a recurrence takes one step."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from wavesim.arrays import Matrix, widened
+from wavesim.arrays import DeviceArray, Matrix, to_host, widened
 from wavesim.backends import host
 from wavesim.errors import ScenarioError
 from wavesim.physics import continuous, matrices
 from wavesim.physics.continuous import Explicit, Linear, SecondOrder
+from wavesim.physics.wavelets import Spectrum
 from wavesim.plan.matrix.costs import Size
 from wavesim.plan.matrix.system import System
 from wavesim.quantities import plural, quantity, size
-from wavesim.scenario.matrices import Operator
 
 _SMALL = 3000  # states whose exponential takes seconds
 _LARGEST = 20_000  # states whose exponential is ever worth waiting for
 _MOST_SUBSTEPS = 100_000
+_NOTICEABLE = 0.05  # radians of phase
+_RATES = "A", "damping", "stiffness"
 
 
 @dataclass(frozen=True)
 class Method:
-    name: str  # "step", "exact" or "explicit"
+    name: str  # "step", or a value of operator.method
     words: str
     step: Size  # of all products of one step together
     inputs: int  # times the samples that a step reads
     make: Callable[[], Linear | Explicit]  # later, since an exponential can take long
+    doubt: str | None = None
 
 
-def choose(table: Operator, system: System, dt: float, free: int, chosen: str | None) -> Method:
-    """`chosen` is the name of the method that this run began with."""
-    A: Matrix = system.matrices.get("A")
-    B = system.matrices.get("B")
-    inputs = 0 if B is None else matrices.shape_of(B)[1]
-    if table.form == "step":
-        return Method(
-            "step",
-            "x[n+1] = A x[n] + B u[n]",
-            Size.of(A),
-            inputs,
-            lambda: Linear(A, [B] * (B is not None)),
-        )
-
-    second = None if table.form == "rate" else _second_order(system)
-    if second:  # whether the rate is a full matrix anyway
-        full = matrices.diagonal_of(second.M) is None
-    else:
-        full = not matrices.is_sparse(A) and len(A) == 1
-
-    def rate() -> tuple[Matrix, Matrix | None]:
-        return second.as_rate() if second else (matrices.to_sparse(A).astype(widened(A.dtype)), B)
-
-    n = system.width
-    needed = (n + 2 * inputs) ** 2 * widened(system.dtype).itemsize
-    fits = n <= _LARGEST and 12 * needed < host.free_memory() and 2 * needed < free
-    asked = chosen or table.method or "auto"
-    if not fits and (asked == "exact" or (second and full)):
-        remedy = (
-            "lump the mass into a diagonal matrix" if second and full else 'use method = "explicit"'
-        )
-        raise ScenarioError(
-            f"operator: a dense propagator of {n:,} states takes {size(needed)}, and making it "
-            f"many times that, which is too much here; {remedy}"
-        )
-    exact = Method(
-        "exact",
-        "the exact propagator, by a matrix exponential" + " that may take minutes" * (n > _SMALL),
-        Size(n, n, n * n, False),
-        2 * inputs,
-        lambda: continuous.exact(*rate(), dt),
-    )
-    if asked == "exact" or (asked == "auto" and fits and (full or n <= _SMALL)):
-        return exact
-    explicit, words = _explicit(second, rate, dt, system.dtype)
-    step = _size_of(explicit)
-    if asked == "auto" and fits and step.passes * step.entries > 4 * n * n:
-        return exact  # so stiff that the substeps would cost more
-    if explicit.substeps > _MOST_SUBSTEPS:
-        raise ScenarioError(
-            f"time.dt: on this stiff system a step of {dt:g} s takes {explicit.substeps:.3g} "
-            "substeps; shorten the step, or remove the fastest modes"
-        )
-    return Method("explicit", words, step, 2 * inputs, lambda: explicit)
+def as_given(system: System) -> Method:
+    A, B = system.matrices["A"], system.matrices.get("B")
+    linear = Linear(A, [] if B is None else [B])
+    return Method("step", "x[n+1] = A x[n] + B u[n]", Size.of(A), system.inputs, lambda: linear)
 
 
-def _size_of(explicit: Explicit) -> Size:
-    """Stages may share a matrix."""
-    stages, width = explicit.stages, explicit.stages[0].matrix.shape[0]
-    entries = sum({id(stage.matrix): stage.matrix.nnz for stage in stages}.values())
-    passes = explicit.substeps * sum(stage.matrix.nnz for stage in stages) / max(entries, 1)
-    return Size(width, width, entries, True, explicit.substeps * len(stages), passes)
+class Continuous:
+    """The methods for the forms rate and second_order."""
 
-
-def _second_order(system: System) -> SecondOrder:
-    found = system.matrices
-    second = SecondOrder.of(found["mass"], found.get("damping"), found["stiffness"], found.get("B"))
-    if (row := second.massless_row()) is not None:
-        raise ScenarioError(
-            f"operator.mass is singular, at row {row} for one; condense out the degrees of freedom "
-            "that have no mass, or give them some"
-        )
-    return second
-
-
-def _explicit(
-    second: SecondOrder | None,
-    rate: Callable[[], tuple[Matrix, Matrix | None]],
-    dt: float,
-    dtype: np.dtype,
-) -> tuple[Explicit, str]:
-    if second and (limit := second.central_limit()):
-        method = second.central(dt, limit)
-        bound = f", which are stable up to {quantity(limit, 's')}" if np.isfinite(limit) else ""
-        return method, f"central differences{bound}; {plural(method.substeps, 'substep')} a step"
-    (A, B), tolerance = rate(), max(float(np.finfo(dtype).eps), 1e-12)
-    for caution in 1, 2, 8, 64:  # the bound on A's rate may miss a transient
-        method = continuous.taylor(A, B, dt, tolerance, caution)
-        if continuous.halving_error(method) < 100 * tolerance:
-            return (
-                method,
-                f"a Taylor series of degree {len(method.stages)}; "
-                f"{plural(method.substeps, 'substep')} a step",
+    def __init__(self, system: System, u: DeviceArray | None, dt: float, steps: int) -> None:
+        self._system, self._u, self._dt, self._steps = system, u, dt, steps
+        found = system.matrices
+        if (
+            largest := max(system.largest[f"operator.{key}"] for key in found if key in _RATES)
+        ) * dt > 1e60:
+            raise ScenarioError(f"operator: values of {largest:.3g} are out of range; rescale them")
+        self._second = None
+        if "mass" in found:
+            self._second = SecondOrder.of(
+                found["mass"], found.get("damping"), found["stiffness"], found.get("B")
             )
-    raise ScenarioError(
-        "operator: the explicit method does not converge on this system; "
-        'use method = "exact", or a shorter time.dt'
-    )
+            row = self._second.massless_row(float(np.finfo(found["mass"].dtype).eps))
+            if row is not None:
+                raise ScenarioError(
+                    f"operator.mass is singular, at row {row} for one; condense out the degrees "
+                    "of freedom that have no mass, or give them some"
+                )
+
+    def choose(self, asked: str, free: int) -> Method:
+        n, second = self._system.width, self._second
+        if second:  # whether the rate is a full matrix anyway
+            full = matrices.diagonal_of(second.M) is None
+        else:
+            full = Size.of(self._system.matrices["A"]).entries == n * n
+        needed = (n + 2 * self._system.inputs) ** 2 * widened(self._system.dtype).itemsize
+        fits = n <= _LARGEST and 12 * needed < host.free_memory() and 2 * needed < free
+        if not fits and (asked == "exact" or (second and full)):
+            remedy = "lump the mass" if second and full else 'use method = "taylor"'
+            raise ScenarioError(
+                f"operator: a dense propagator of {n:,} states takes {size(needed)}, and making it "
+                f"many times that, which is too much here; {remedy}"
+            )
+        if asked == "exact" or (asked == "auto" and fits and (full or n <= _SMALL)):
+            return self._exact()
+        central = None if asked == "taylor" else self._central()
+        if asked == "central" and not central:
+            raise ScenarioError(
+                'operator.method = "central" needs a second_order with a positive diagonal mass, '
+                "real diagonal damping and symmetric stiffness; leave it out"
+            )
+        method = central or self._taylor()
+        if asked == "auto" and fits and method.step.passes * method.step.entries > 4 * n * n:
+            return self._exact()  # so stiff that the substeps would cost more
+        if method.step.products > 3 * _MOST_SUBSTEPS:
+            raise ScenarioError(
+                f"time.dt: on this stiff system a step of {self._dt:g} s takes "
+                f"{method.step.products:.3g} products; shorten it, or remove the fastest modes"
+            )
+        return method
+
+    def _rate(self) -> tuple[Matrix, Matrix | None]:
+        if self._second:
+            return self._second.as_rate()
+        A = self._system.matrices["A"]
+        return matrices.to_sparse(A).astype(widened(A.dtype)), self._system.matrices.get("B")
+
+    def _exact(self) -> Method:
+        n, words = self._system.width, "the exact propagator, by a matrix exponential"
+        if n > _SMALL:
+            words += " that may take minutes"
+        step, inputs = Size(n, n, n * n, False), 2 * self._system.inputs
+        return Method(
+            "exact", words, step, inputs, lambda: continuous.exact(*self._rate(), self._dt)
+        )
+
+    def _taylor(self) -> Method:
+        (A, B), tolerance = self._rate(), max(float(np.finfo(self._system.dtype).eps), 1e-12)
+        for caution in 1, 2, 8, 64:  # the bound on A's rate may miss a transient
+            rule = continuous.taylor(A, B, self._dt, tolerance, caution)
+            if continuous.halving_error(rule) < 100 * tolerance:
+                return _explicit("taylor", f"a Taylor series of degree {len(rule.stages)}", rule)
+        raise ScenarioError(
+            "operator: the Taylor series does not converge on this system; "
+            'use method = "exact", or a shorter time.dt'
+        )
+
+    def _central(self) -> Method | None:
+        if not self._second or not (limit := self._second.central_limit()):
+            return None
+        rule, omega = self._second.central(self._dt, limit), self._frequency(self._second)
+        phase = omega * self._steps * self._dt * (omega * self._dt / rule.substeps) ** 2 / 24
+        words, doubt = "central differences", None
+        if math.isfinite(limit):
+            words += f", which are stable up to {quantity(limit, 's')}"
+        if phase > _NOTICEABLE:
+            doubt = (
+                f"central differences put waves of {quantity(omega / (2 * math.pi), 'Hz', 3)} "
+                f"out of phase by {phase:.2g} rad over this run; shorten time.dt, "
+                'or set operator.method = "taylor"'
+            )
+        return _explicit("central", f"{words}; phase error {phase:.1e} rad", rule, doubt)
+
+    def _frequency(self, second: SecondOrder) -> float:
+        """The highest typical ω among the first shot's initial state and its input."""
+        initial, found = self._system.initial, [0.0]
+        if initial is not None:
+            found += map(second.frequency_of, np.split(initial[0], 2))
+        if self._u is not None:
+            some = to_host(self._u[: 1 << 16, 0, :: self._u.shape[2] // 16 + 1]).real
+            if spectrum := Spectrum.of(some, self._dt):
+                found.append(2 * math.pi * spectrum.centre)
+        return max(found)
+
+
+def _explicit(name: str, words: str, rule: Explicit, doubt: str | None = None) -> Method:
+    stages, width = rule.stages, rule.stages[0].matrix.shape[0]
+    entries = sum({id(stage.matrix): stage.matrix.nnz for stage in stages}.values())
+    passes = rule.substeps * sum(stage.matrix.nnz for stage in stages) / max(entries, 1)
+    step = Size(width, width, entries, True, rule.substeps * len(stages), passes)
+    words += f"; {plural(rule.substeps, 'substep')} a step"
+    return Method(name, words, step, 2 * rule.inputs, lambda: rule, doubt)

@@ -93,10 +93,18 @@ class MatrixRun:
         asked = None if table.time_block == "auto" else table.time_block
         budget = Budget(costs, self.choices, asked, free, self.backend.xp is np, self.warnings)
         if table.form == "synthesis":
+            product = found.largest["operator.A"] * found.largest.get("input.u", 1)
+            if product * found.matrices["A"].shape[-1] > float(np.finfo(found.dtype).max):
+                self.warnings.append(f"operator.A times input.u may be too large for {found.dtype}")
             sums = bool(table.accumulate)
             engines = synthesis.plan_engines(budget, found, self.takings, self.u, self.steps, sums)
             return "x[n] = x[n-1] + A u[n]" if sums else "x[n] = A u[n]", engines
-        method = methods.choose(table, found, self.dt, free, self.choices.get("method"))
+        if table.form == "step":
+            method = methods.as_given(found)
+        else:
+            name = self.choices.get("method") or table.method or "auto"
+            method = methods.Continuous(found, self.u, self.dt, self.steps).choose(name, free)
+        self.warnings += filter(None, [method.doubt])
         self.choices["method"] = method.name
         return method.words, {"state": RecurrenceEngine(budget, method, found, self.u, self.steps)}
 
@@ -120,20 +128,24 @@ class MatrixRun:
             name: Track(e.build(device), e.coverage.steps) for name, e in self.engines.items()
         }
         stepper = MatrixStepper(
-            device,
             main=tracks.get("state"),
             pictured=tracks.get("frames") or tracks["state"],
             wiring=self.takings.wiring(self.main.coverage, self.pictured.coverage),
             blocked=self.main.per_product > 1,
             cause=_CAUSES[self.table.form],
+            stored_as=self.system.dtype,
         )
         return Prepared(stepper, self.choices, self.warnings[known:], self.main.seconds)
 
     def _check_inputs(self) -> None:
         """Those that may still be read from their files."""
         panels = any(self.choices.get(f"{name}.panel_rows") for name in self.engines)
-        A = self.table.A if panels or self.backend.xp is np else None
-        references = [A, self.scenario.input.u if self.scenario.input else None]
+        references = [
+            self.scenario.input.u if self.scenario.input else None,
+            self.table.A if panels else None,
+        ]
+        if self.backend.xp is np:
+            references += [self.table.A, self.table.B, self.table.C]
         self.inputs.check_untouched(filter(None, references))
 
     def _facts(self) -> dict[str, str]:

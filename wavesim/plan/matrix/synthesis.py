@@ -49,9 +49,9 @@ class SynthesisEngine(Engine):
         worthwhile = self._suits_tensor_cores() and 5 * held < budget.free
         self._split = budget.choices.get(f"{name}.split", worthwhile)
 
-        self.carry_bytes = budget.bytes_of(int(part.accumulate), size.rows)
+        self.carry_bytes = budget.bytes_of(2 * part.accumulate, size.rows)
         self.bytes = 3 * held if self._split else held
-        self.bytes += budget.bytes_of(self.length + 1, size.rows)
+        self.bytes += budget.bytes_of(self.length, size.rows) + 2 * self.carry_bytes
         self.bytes += budget.input_bytes(part.u, self.length)
         words = [
             f"{plural(self.per_product, 'sample')} of {plural(size.rows, 'row')} a product",

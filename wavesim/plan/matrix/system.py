@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.sparse
 
 from wavesim.arrays import Array, DeviceArray, Matrix, to_host
 from wavesim.errors import ScenarioError
@@ -26,6 +27,11 @@ class System:
     initial: Array | None  # (shot or one for all, row)
     shots: int
     dtype: np.dtype
+    largest: dict[str, float]  # in each array, by its key
+
+    @property
+    def inputs(self) -> int:
+        return shape_of(self.matrices["B"])[1] if "B" in self.matrices else 0
 
     @property
     def width(self) -> int:
@@ -34,14 +40,8 @@ class System:
 
 def load(scenario: MatrixScenario, inputs: Inputs) -> System:
     table = scenario.operator
-    found = {
-        key: inputs.matrix(
-            f"operator.{key}", getattr(table, key), "row" if key == "B" else "column"
-        )
-        for key in table.given(*_KEYS)
-    }
-    for key, matrix in found.items():
-        _check_finite(f"operator.{key}", matrix)
+    found = {key: _load_matrix(table, key, inputs) for key in table.given(*_KEYS)}
+    arrays = {f"operator.{key}": matrix for key, matrix in found.items()}
     if table.transpose:
         found["A"] = matrices.transposed(found["A"])
     size = _check_shapes(table, found)
@@ -58,10 +58,9 @@ def load(scenario: MatrixScenario, inputs: Inputs) -> System:
         listed = " and ".join(f"{key} has {plural(count, 'shot')}" for key, count in counts.items())
         raise ScenarioError(f"{listed}; make them agree")
 
-    types = [
-        each.dtype for each in (*found.values(), *initial.values(), *([] if u is None else [u]))
-    ]
-    dtype = np.result_type(*types).newbyteorder("=")
+    arrays |= {f"initial.{key}": values for key, values in initial.items()}
+    arrays |= {} if u is None else {"input.u": u}
+    dtype = np.result_type(*(each.dtype for each in arrays.values()))
     if precision := scenario.run.precision:
         dtype = np.result_type(precision, np.complex64 if dtype.kind == "c" else np.float32)
     if table.form != "synthesis" and scenario.input is None:
@@ -70,7 +69,8 @@ def load(scenario: MatrixScenario, inputs: Inputs) -> System:
     if initial:
         parts = np.broadcast_arrays(*(initial.get(field, np.zeros((1, size))) for field in fields))
         start = np.concatenate(parts, axis=1)
-    return System(found, size, fields, u, start, shots, np.dtype(dtype.char))
+    largest = {key: _check_values(key, values, dtype) for key, values in arrays.items()}
+    return System(found, size, fields, u, start, shots, np.dtype(dtype.char), largest)
 
 
 def picture(table: Operator, size: int) -> tuple[list[Axis], Array]:
@@ -87,6 +87,16 @@ def picture(table: Operator, size: int) -> tuple[list[Axis], Array]:
     rows = np.arange(size).reshape([shape[name] for name in stored])
     axes = [Axis(name, shape[name], 1, 0, ("rigid", "rigid"), 0) for name in names]
     return axes, rows.transpose([stored.index(name) for name in names])
+
+
+def _load_matrix(table: Operator, key: str, inputs: Inputs) -> Matrix:
+    """A vector is a row of C, the diagonal of a mass or damping, and otherwise a column."""
+    matrix = inputs.matrix(
+        f"operator.{key}", getattr(table, key), "column" if key == "C" else "row"
+    )
+    if key in ("mass", "damping") and 1 in shape_of(matrix):
+        return scipy.sparse.diags_array(matrices.to_dense(matrix).ravel(), format="csr")
+    return matrix
 
 
 def _check_shapes(table: Operator, found: dict[str, Matrix]) -> int:
@@ -115,9 +125,9 @@ def _check_shapes(table: Operator, found: dict[str, Matrix]) -> int:
             problem = (rows, columns) != (size, size) and "must be the same size"
         if problem:
             because = "" if key == main else f", since {against}"
-            turned = '; if it is stored transposed, add axes = ["column", "row"]' * (
-                key in "BC" and size in (rows, columns)
-            )
+            turned = ""
+            if key in ("B", "C") and size in (rows, columns):
+                turned = '; if it is stored transposed, add axes = ["column", "row"]'
             raise ScenarioError(
                 f"operator.{key} is {describe(matrix)}, but {problem}{because}{turned}"
             )
@@ -131,24 +141,26 @@ def _load_input(
         return None
     key = "A" if scenario.operator.form == "synthesis" else "B"
     about = f"{key} is {describe(found[key])}" if key in found else "there is no B"
+    about += " once transposed" * bool(scenario.operator.transpose)
     found.setdefault(key, matrices.selection(np.arange(size), size).astype(np.float32))
     width = shape_of(found[key])[1]
     if scenario.input.u is None:
         if width != 1:
             raise ScenarioError(
                 f"input.wavelet is one signal, but {about}, which makes {width} inputs; "
-                f"give u, or a {key} of one column"
+                f"give u, or just one column"
             )
         return None
     u = inputs.signal(
         "input.u", scenario.input.u, dict.fromkeys(("time", "shot", "input")), ["time", "input"]
     )
+    if width == len(u) == 1 and not scenario.input.u.axes:
+        u = u.swapaxes(0, 2)  # a row, as MATLAB keeps a signal
     if u.shape[2] != width:
         raise ScenarioError(
             f"input.u has {plural(len(u), 'sample')} of {plural(u.shape[2], 'input')}, "
             f"but {about}, so it needs {width}; check its axes"
         )
-    _check_finite("input.u", u)
     return u
 
 
@@ -168,16 +180,15 @@ def _load_initial(scenario: MatrixScenario, size: int, inputs: Inputs) -> dict[s
             {"shot": None, "index": size},
             ["index"],
         )
-        _check_finite(f"initial.{key}", values)
         found[key] = to_host(values).copy()
     return found
 
 
-def _check_finite(key: str, values: Matrix) -> None:
+def _check_values(key: str, values: Matrix, dtype: np.dtype) -> float:
+    if (largest := matrices.largest(values)) <= float(np.finfo(dtype).max):
+        return largest
     if place := matrices.first_not_finite(values):
-        shown = (
-            place[1:]
-            if key.startswith("operator") and len(place) == 3 and len(values) == 1
-            else place
-        )
+        one_block = key.startswith("operator") and len(place) == 3 and len(values) == 1
+        shown = place[1:] if one_block else place
         raise ScenarioError(f"{key} is {values[place]} at index {shown}; values must be finite")
+    raise ScenarioError(f"{key} reaches {largest:.3g}, too much for {dtype}; raise run.precision")

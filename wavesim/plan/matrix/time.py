@@ -6,10 +6,12 @@ import numpy as np
 
 from wavesim.arrays import Array, DeviceArray, to_host
 from wavesim.errors import ScenarioError
+from wavesim.physics.wavelets import Formula, Spectrum
 from wavesim.plan import resources, timing
 from wavesim.plan.inputs import Inputs
 from wavesim.plan.matrix.system import System
 from wavesim.plan.wavelets import make_wavelet
+from wavesim.quantities import round_down
 from wavesim.scenario.tables import MatrixScenario
 
 
@@ -36,8 +38,22 @@ def plan_time(
     if scenario.input and (table := scenario.input.wavelet):
         resources.check_host_memory("time", 32 * steps)
         wavelet = make_wavelet("input.wavelet", table, 1, 1, inputs)
+        if wavelet.spectrum and isinstance(wavelet, Formula):
+            _check_sampling(wavelet.spectrum, dt, warnings)
         u = table.amplitude * wavelet.at(np.arange(steps + 1) * dt - table.delay, dt)[:, None, None]
     return dt, steps, u
+
+
+def _check_sampling(spectrum: Spectrum, dt: float, warnings: list[str]) -> None:
+    fine = round_down(1 / (10 * spectrum.highest), 2)
+    if 2 * spectrum.centre * dt >= 1:
+        raise ScenarioError(
+            f"input.wavelet is too fast for steps of {dt:g} s; set time.dt = {fine:g} or less"
+        )
+    if 4 * spectrum.highest * dt > 1:
+        warnings.append(
+            f"steps of {dt:g} s sample input.wavelet coarsely; time.dt = {fine:g} would do"
+        )
 
 
 def _resample(u: Array, interval: float, dt: float, warnings: list[str]) -> Array:

@@ -29,12 +29,7 @@ class GridMaps:
     ) -> None:
         self._xp, self._program, self._chunk = backend.xp, program, arrays["map_weights"]
         self._entries = [
-            (
-                request,
-                sums,
-                arrays[sums.name],
-                backend.xp.asarray(request.weights().astype(self._chunk.dtype)),
-            )
+            (request, sums, arrays[sums.name], request.weights(backend.xp))
             for (request, _), sums in zip(_each_field(maps), program.sums, strict=True)
         ]
         self._shot = 0
@@ -68,8 +63,8 @@ class GridMaps:
                 if stop - first < count:
                     columns[...] = 0
                 if first < stop:
-                    rows = slice(first - request.steps.start, stop - request.steps.start)
-                    columns[first - step - 1 : stop - step - 1] = weights[rows]
+                    values = weights(first, stop) if request.kind == "spectrum" else 1
+                    columns[first - step - 1 : stop - step - 1] = values
 
     def sums(self, request: Map, field: str) -> DeviceArray:
         return next(

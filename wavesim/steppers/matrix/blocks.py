@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 
-from wavesim.arrays import Array, corner
+from wavesim.arrays import Array, DeviceArray, corner
 from wavesim.backends.base import upload
 from wavesim.steppers.matrix.operators import Device
 
@@ -16,11 +16,11 @@ class Blocks(ABC):
     """
 
     def __init__(
-        self, device: Device, length: int, width: int, carried: int, initial: Array | None
+        self, device: Device, block: DeviceArray, carry: DeviceArray, initial: Array | None
     ) -> None:
         """`initial` is (shot or one for all, row), and may be narrower than the state."""
-        self.device, self.length, self._initial = device, length, initial
-        self.block, self.carry = device.states(length, width), device.states(carried, width)
+        self.device, self.block, self.carry, self._initial = device, block, carry, initial
+        self.length = len(block)
 
     def start(self, shots: range) -> None:
         if self.carry.size:
@@ -36,9 +36,6 @@ class Blocks(ABC):
     @abstractmethod
     def compute(self, number: int, shots: range) -> None: ...
 
+    @abstractmethod
     def leave(self) -> None:
         """Makes the carry of the next block from this one."""
-        if len(self.carry) == self.length > 1:
-            self.block, self.carry = self.carry, self.block
-        elif self.carry.size:
-            self.carry[0] = self.block[-1]

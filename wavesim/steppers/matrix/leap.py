@@ -3,15 +3,20 @@
 x[n+k] = Aᵏ x[n] + Σ Aᵏ⁻¹⁻ⁱ B u[n+i]
 """
 
-import math
+from typing import NamedTuple
 
 import numpy as np
 
-from wavesim.arrays import Array, DeviceArray, widened
+from wavesim.arrays import Array, DeviceArray, to_host, widened
 from wavesim.physics.continuous import Linear
 from wavesim.physics.matrices import to_dense
 from wavesim.steppers.matrix.operators import Dense, Device, vectors
 from wavesim.steppers.matrix.rules import LinearRule
+
+
+class Trial(NamedTuple):
+    error: float  # relative, for each step of a leap
+    growth: float  # of a random state, at most, within two leaps
 
 
 class Leap:
@@ -35,7 +40,7 @@ class Leap:
             return out
 
         power = A
-        with np.errstate(over="ignore", invalid="ignore"):  # `error` finds it
+        with np.errstate(over="ignore", invalid="ignore"):  # `trial` finds it
             for bit in f"{length:b}"[1:]:
                 responses, power = xp.concatenate([responses, advanced(power)]), power @ power
                 if bit == "1":
@@ -60,35 +65,32 @@ class Leap:
                 windows.reshape(self._length * shots, -1), vectors(states), add=True
             )
 
-    def error(self, initial: Array | None) -> float:
-        """How far a leap is from plain steps, as a multiple of what rounding may explain.
+    def trial(self, initial: Array | None) -> Trial:
+        """Compares a leap with single steps: from noise, the run's first state, and driven noise.
 
         Powers of a non-normal or growing matrix can be much less accurate than its single steps.
-        One trial starts from the run's own first state, and one is random and driven.
         """
         device, rule, length = self._device, self._rule, self._length
         rng, u = np.random.default_rng(0), None
-        start = np.zeros((2, rule.width), device.dtype)
+        start = np.zeros((3 if rule.taps else 2, rule.width), device.dtype)
         start[:] = rng.standard_normal(rule.width)
         if initial is not None and initial[0].any():
             start[1] = initial[0]
         if rule.taps:
-            noise = rng.standard_normal((2 * length + 1, 1, self._inputs)) * [[1], [0]]
+            noise = rng.standard_normal((2 * length + 1, 1, self._inputs)) * [[0], [0], [1]]
             u = device.xp.asarray(noise.astype(device.dtype))
-        plain, leapt = (
-            device.states(2 * length, rule.width, 2),
-            device.states(length, rule.width, 2),
-        )
+        plain, leapt = (device.states(n * length, rule.width, len(start)) for n in (2, 1))
         plain[0] = device.xp.asarray(start)
         rule.fill(plain[1:], plain[0], u)
         self.apply(plain[:length], leapt, u)
         with np.errstate(over="ignore", invalid="ignore"):
-            sizes = [
-                (abs(each).astype(float) ** 2).sum(axis=(0, 2))
-                for each in (leapt - plain[length:], plain)
-            ]
-            worst = math.sqrt((sizes[0] / (sizes[1] + 1e-300)).max())
-        return worst / ((length + 16) * max(4 * float(np.finfo(device.dtype).eps), 1e-14))
+            squares, errors = (
+                to_host((abs(each).astype(float) ** 2).sum(axis=2))
+                for each in (plain, leapt - plain[length:])
+            )
+            error = np.sqrt(errors.sum(axis=0) / (squares.sum(axis=0) + 1e-300)).max()
+            growth = np.sqrt(squares[:, 0].max() / squares[0, 0])
+        return Trial(float(error) / (length + 16), float(growth))
 
     def _fold_taps(self, responses: DeviceArray) -> Dense:
         """What takes a window of the input, earliest first, to its share of the state."""

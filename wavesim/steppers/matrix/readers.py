@@ -72,7 +72,7 @@ class Folder:
             request.kind
         ]
         self.sums = device.xp.zeros((device.shots, request.planes, len(rows)), dtype)
-        self._total, self._weights = self.sums.copy(), device.xp.asarray(request.weights())
+        self._total, self._weights = self.sums.copy(), request.weights(device.xp)
 
     def fold(self, block: DeviceArray, block_start: int, step: int, sums: DeviceArray) -> None:
         """Takes in the block's samples up to `step`."""
@@ -82,7 +82,7 @@ class Folder:
             states = block[
                 first - block_start : stop - block_start, :, self._rows.run or slice(None)
             ]
-            weights = self._weights[first - taken.start : stop - taken.start]
+            weights = self._weights(first, stop) if self._request.kind == "spectrum" else None
             self._device.algebra.fold(self._request.kind, states, self._rows.rows, weights, sums)
 
     def total(self, block: DeviceArray, block_start: int, step: int) -> DeviceArray:

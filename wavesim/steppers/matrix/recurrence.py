@@ -19,7 +19,8 @@ class Recurrence(Blocks):
         length: int,
         initial: Array | None,
     ) -> None:
-        super().__init__(device, length, rule.width, length if leap else 1, initial)
+        block, carry = (device.states(n, rule.width) for n in (length, length if leap else 1))
+        super().__init__(device, block, carry, initial)
         self._rule, self._leap = rule, leap
         count = len(self.carry) + length + rule.taps - 2
         self._feed = None if samples is None else Feed(device, samples, count)
@@ -35,3 +36,9 @@ class Recurrence(Blocks):
             self._leap.apply(self.carry, self.block, u)
         else:
             self._rule.fill(self.block, self.carry[0], u)
+
+    def leave(self) -> None:
+        if self._leap:
+            self.block, self.carry = self.carry, self.block
+        else:
+            self.carry[0] = self.block[-1]

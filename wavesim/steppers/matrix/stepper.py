@@ -9,7 +9,6 @@ from wavesim.arrays import Array, DeviceArray
 from wavesim.backends.base import upload
 from wavesim.steppers.base import Recorded
 from wavesim.steppers.matrix.blocks import Blocks
-from wavesim.steppers.matrix.operators import Device
 from wavesim.steppers.matrix.readers import Folder, Picker, Probe, Recorder
 from wavesim.steppers.requests import Frames, Map
 
@@ -60,18 +59,19 @@ class MatrixStepper:
 
     def __init__(
         self,
-        device: Device,
         main: Track | None,
         pictured: Track,
         wiring: Wiring,
         blocked: bool,
         cause: str,
+        stored_as: np.dtype,
     ) -> None:
+        device = pictured.blocks.device
         self._device, self._main, self._pictured, self._blocked = device, main, pictured, blocked
         self._tracks = {"state": main} if main else {}
         if pictured is not main:
             self._tracks["frames"] = pictured
-        self.blow_up_cause = cause
+        self.blow_up_cause, self._stored_as = cause, stored_as
         length = main.blocks.length if main else 1
         traced = sum(p.matrix.shape[-2] / p.every_steps for p in wiring.probes) * device.shots
         self.longest_burst = (
@@ -155,7 +155,8 @@ class MatrixStepper:
             t.blocks.block[t.sample(self.step) - t.start, : len(self.shots)]
             for t in self._tracks.values()
         )
-        return all(bool(self._device.xp.isfinite(states).all()) for states in present)
+        limit = float(np.finfo(self._stored_as).max)  # which may be less than the blocks can hold
+        return all(bool((abs(states) <= limit).all()) for states in present)
 
     def _compute(self, track: Track, number: int) -> None:
         track.number = number

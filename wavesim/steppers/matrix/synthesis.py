@@ -1,6 +1,6 @@
 """x[n] = A u[n], or its running sum."""
 
-from wavesim.arrays import Array, DeviceArray
+from wavesim.arrays import Array, DeviceArray, widened
 from wavesim.backends.algebra import Operator
 from wavesim.steppers.matrix.blocks import Blocks
 from wavesim.steppers.matrix.operators import Device, Feed, vectors
@@ -19,7 +19,9 @@ class Synthesis(Blocks):
         accumulate: bool,
         initial: Array | None,
     ) -> None:
-        super().__init__(device, length, width, int(accumulate), initial)
+        carry = device.xp.zeros((int(accumulate), device.shots, width), widened(device.dtype))
+        super().__init__(device, device.states(length, width), carry, initial)
+        self._total = carry.copy()
         self._operator, self._one_product = operator, one_product
         self._feed = Feed(device, samples, length)
 
@@ -31,4 +33,8 @@ class Synthesis(Blocks):
             for step in range(self.length):
                 self._operator.apply(u[step], self.block[step])
         if self.carry.size:
-            self.device.algebra.running_sum(self.block, self.carry[0])
+            self._total[...] = self.carry
+            self.device.algebra.running_sum(self.block, self._total[0])
+
+    def leave(self) -> None:
+        self.carry, self._total = self._total, self.carry

@@ -93,10 +93,30 @@ def vibrate(matrices, dt, steps, backend="cpu", **options):
 
 
 @pytest.mark.parametrize("consistent", [False, True])
-@pytest.mark.parametrize("method", ["auto", "taylor"])
+@pytest.mark.parametrize("method", ["exact", "taylor"])
 def test_second_order_through_rate(consistent, method, backend):
     matrices = springs(12, consistent, 0.1 * chain(12))
     assert misfit(*vibrate(matrices, 0.3, 60, backend, method=method)) < 1e-10
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("f8", 1e-9), ("f4", 1e-4)])
+def test_a_large_consistent_mass_stays_sparse(dtype, tolerance, backend):
+    """A mode of a uniform bar of linear elements, whose frequency is known."""
+    n = 30_000
+    k = 7000 * np.pi / (n + 1)
+    mode, omega = np.sin(k * np.arange(1, n + 1)), np.sqrt(6 * (1 - np.cos(k)) / (2 + np.cos(k)))
+    mass = scipy.sparse.eye_array(n) - chain(n) / 6
+    scenario = {
+        "operator": {
+            "form": "second_order",
+            "mass": mass.astype(dtype),
+            "stiffness": chain(n).astype(dtype),
+        },
+        "initial": {"state": mode.astype(dtype)},
+        "time": {"steps": 2, "dt": 0.5},
+        "snapshots": [{"times": [1.0]}],
+    }
+    assert misfit(states(run(scenario, backend=backend)), mode * np.cos(omega)) < tolerance
 
 
 def test_central_differences_are_of_second_order(backend):
@@ -188,6 +208,7 @@ def test_central_differences_warn_of_their_phase_error_and_the_remedy_works():
 
 def test_heavy_damping_does_not_make_central_differences_ring():
     scenario = oscillators(1, damping=[1000.0]) | {"initial": {"velocity": [1.0]}}
+    scenario["time"]["steps"] = 10
     central, exact = (
         run(scenario, set={"operator.method": m}).traces["main"]["velocity"][...]
         for m in ("central", "exact")

@@ -10,7 +10,8 @@ from wavesim.arrays import DeviceArray, Matrix, to_host, widened
 from wavesim.backends import host
 from wavesim.errors import ScenarioError
 from wavesim.physics import continuous, matrices
-from wavesim.physics.continuous import Explicit, Linear, SecondOrder
+from wavesim.physics.continuous import Explicit, Linear, Rate
+from wavesim.physics.second_order import SecondOrder
 from wavesim.physics.wavelets import Spectrum
 from wavesim.plan.matrix.costs import Size
 from wavesim.plan.matrix.system import System
@@ -62,18 +63,14 @@ class Continuous:
                 )
 
     def choose(self, asked: str, free: int) -> Method:
-        n, second = self._system.width, self._second
-        if second:  # whether the rate is a full matrix anyway
-            full = matrices.diagonal_of(second.M) is None
-        else:
-            full = Size.of(self._system.matrices["A"]).entries == n * n
+        n, A = self._system.width, self._system.matrices.get("A")
+        full = A is not None and Size.of(A).entries == n * n
         needed = (n + 2 * self._system.inputs) ** 2 * widened(self._system.dtype).itemsize
         fits = n <= _LARGEST and 12 * needed < host.free_memory() and 2 * needed < free
-        if not fits and (asked == "exact" or (second and full)):
-            remedy = "lump the mass" if second and full else 'use method = "taylor"'
+        if asked == "exact" and not fits:
             raise ScenarioError(
                 f"operator: a dense propagator of {n:,} states takes {size(needed)}, and making it "
-                f"many times that, which is too much here; {remedy}"
+                'many times that, which is too much here; use method = "taylor"'
             )
         if asked == "exact" or (asked == "auto" and fits and (full or n <= _SMALL)):
             return self._exact()
@@ -84,8 +81,14 @@ class Continuous:
                 "real diagonal damping and symmetric stiffness; leave it out"
             )
         method = central or self._taylor()
-        if asked == "auto" and fits and method.step.passes * method.step.entries > 4 * n * n:
-            return self._exact()  # so stiff that the substeps would cost more
+        costly = not method or method.step.passes * method.step.entries > 4 * n * n
+        if asked == "auto" and fits and costly:
+            return self._exact()
+        if not method:
+            raise ScenarioError(
+                "operator: no sparse method converges on this system; lump a mass matrix that is "
+                'not symmetric and well conditioned, or use method = "exact"'
+            )
         if method.step.products > 3 * _MOST_SUBSTEPS:
             raise ScenarioError(
                 f"time.dt: on this stiff system a step of {self._dt:g} s takes "
@@ -108,16 +111,21 @@ class Continuous:
             "exact", words, step, inputs, lambda: continuous.exact(*self._rate(), self._dt)
         )
 
-    def _taylor(self) -> Method:
-        (A, B), tolerance = self._rate(), max(float(np.finfo(self._system.dtype).eps), 1e-12)
-        for caution in 1, 2, 8, 64:  # the bound on A's rate may miss a transient
-            rule = continuous.taylor(A, B, self._dt, tolerance, caution)
+    def _taylor(self) -> Method | None:
+        tolerance = max(float(np.finfo(self._system.dtype).eps), 1e-12)
+        words = "a Taylor series"
+        rate: Rate | None
+        if not self._second or matrices.diagonal_of(self._second.M) is not None:
+            rate = Rate.of(*self._rate(), self._dt)
+        elif rate := self._second.iterated_rate(self._dt, tolerance):
+            words += f", with {len(rate.preparation)} products for each solve with the mass"
+        else:
+            return None
+        for caution in 1, 2, 8, 64:  # the bound on the rate may miss a transient
+            rule = continuous.taylor(rate, tolerance, caution)
             if continuous.halving_error(rule) < 100 * tolerance:
-                return _explicit("taylor", f"a Taylor series of degree {len(rule.stages)}", rule)
-        raise ScenarioError(
-            "operator: the Taylor series does not converge on this system; "
-            'use method = "exact", or a shorter time.dt'
-        )
+                return _explicit("taylor", words, rule)
+        return None
 
     def _central(self) -> Method | None:
         if not self._second or not (limit := self._second.central_limit()):

@@ -2,6 +2,7 @@
 
 import platform
 from importlib.metadata import version
+from importlib.util import find_spec
 
 import numpy as np
 
@@ -46,7 +47,7 @@ def examine() -> bool:
             )
         except Unavailable as why:
             rows[name] = f"not available: {why}"
-            if name == "cuda" and not host.cuda_extra():
+            if name == "cuda" and not host.cuda_extra() and not find_spec("cupy"):
                 rows[name] += "; with a GPU, install its driver and the extra cuda12 or cuda13"
         except (ScenarioError, RunError) as error:
             verdicts.append(False)

@@ -53,6 +53,8 @@ def read_mat(path: Path, key: str | None) -> Matrix:
         while value.dtype.names:
             name, field = _field(path, name, fields, value.dtype.names)
             value = value[field].item()
+        if scipy.sparse.issparse(value):
+            value.data = _native(value.data)
         return value if not fields else _no_struct(path, name)
 
 
@@ -104,7 +106,12 @@ def _mat73(path: Path, item: Any) -> Matrix:
     starts = item["jc"][...].astype(np.int64)
     values, rows = (_dataset(path, item[n]) if n in item else np.empty(0) for n in ("data", "ir"))
     shape = int(item.attrs["MATLAB_sparse"]), len(starts) - 1
-    return scipy.sparse.csc_array((np.array(values), rows.astype(np.int64), starts), shape=shape)
+    return scipy.sparse.csc_array((_native(values), rows.astype(np.int64), starts), shape=shape)
+
+
+def _native(values: Array) -> Array:
+    """A copy in this machine's byte order, the only one that SciPy's sparse types take."""
+    return values.astype(values.dtype.newbyteorder("="))
 
 
 def _dataset(path: Path, dataset: Any) -> Array:

@@ -194,7 +194,6 @@ def _canonical(matrix: Matrix) -> Matrix:
     try:
         if hasattr(matrix, "check_format"):
             matrix = matrix.copy()  # the check and the sorting write to it
-            matrix.data = matrix.data.astype(matrix.dtype.newbyteorder("="), copy=False)
             matrix.check_format(full_check=True)
         matrix = scipy.sparse.csr_array(matrix)
     except ValueError as error:

@@ -7,6 +7,7 @@ import numpy as np
 
 from wavesim.arrays import Array
 from wavesim.plots.style import Scale
+from wavesim.quantities import prefixed
 from wavesim.store.result import LazyArray, Result
 
 
@@ -69,7 +70,7 @@ class Series:
         """The name and scale of time. A matrix run with no dt of its own counts steps."""
         if self.result.dt == 1 and not self.result.medium:
             return "step", Scale()
-        return "t", Scale.of(self.times, "s")
+        return "t", Scale(*prefixed(float(self.times.max()), "s"))
 
     def when(self, frame: int) -> str:
         name, scale = self.clock

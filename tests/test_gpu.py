@@ -124,7 +124,9 @@ def test_the_cuda_kernels_compile(shape, order, boundary, precision, nvrtc):
     grid = make_grid(scenario.grid, scenario.boundary)
     layout = Layout(grid, dtype, launch.VECTOR_BYTES // dtype.itemsize)
     uniform = frozenset({"courant2"} if order == 2 else ())
-    maps = Outputs(grid.axes, 2, 301, 0.001, []).maps(with_defaults(scenario, ["p"], 301).maps)
+    maps = Outputs(grid.axes, 2, 301, 0.001, []).maps(
+        with_defaults(scenario, ["p"], 301, 0.001).maps
+    )
     program = Program(scalar.equation(grid), layout, uniform, sums_of(grid, maps))
     architecture = "sm_90" if precision == "float32" else "sm_75"
     options = *launch.OPTIONS, f"-arch={architecture}"

@@ -57,6 +57,7 @@ class Inputs:
             if values.dtype.kind == "c":
                 raise ScenarioError("must hold real numbers, not complex ones")
             values = values.copy(order="K") if is_mapped(values) else to_host(values)
+            self._arrays[key] = values  # so that hashing it does not fetch it again
             return np.asarray(_in_si(values, unit if units else reference.unit, units))
 
     def signal(

@@ -22,8 +22,8 @@ DEFAULT_FRAMES = 20
 _MOST_FRAMES = 10**8
 
 
-def with_defaults(scenario: S, fields: Sequence[str], steps: int) -> S:
-    """Fills in and checks the names and fields of outputs. The first field is the default."""
+def with_defaults(scenario: S, fields: Sequence[str], steps: int, dt: float) -> S:
+    """Fills in dt and the outputs' fields (by default the first), and checks their names."""
     groups: dict[str, Sequence[tables.Output]] = {
         "receivers": scenario.receivers,
         "snapshots": scenario.snapshots,
@@ -43,7 +43,8 @@ def with_defaults(scenario: S, fields: Sequence[str], steps: int) -> S:
                     f"{key}.{number}.fields: found {asked}; "
                     f"name each once, out of {', '.join(fields)}"
                 )
-    return scenario.model_copy(update=groups)
+    time = scenario.time.model_copy(update={"dt": dt})
+    return scenario.model_copy(update={**groups, "time": time})
 
 
 @dataclass(frozen=True)

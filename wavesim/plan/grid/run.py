@@ -88,15 +88,13 @@ class GridRun:
         else:
             accurate, receivers = self.accuracy.accurate_dt(), self.scenario.receivers
             self.dt, self.dt_reason = timing.choose_dt(self.limit, accurate, receivers)
-            filled = time.model_copy(update={"dt": self.dt})
-            self.scenario = self.scenario.model_copy(update={"time": filled})
         self.steps = timing.count_steps(time, self.dt)
         self.warnings += self.accuracy.rounding_warnings(self.dtype, self.steps)
         for group in self.sources:
             self.warnings += group.timing_warnings(self.steps * self.dt)
 
     def _plan_outputs(self) -> None:
-        self.scenario = with_defaults(self.scenario, list(self.equation.units), self.steps)
+        self.scenario = with_defaults(self.scenario, list(self.equation.units), self.steps, self.dt)
         scenario, dt = self.scenario, self.dt
         outputs = Outputs(self.grid.axes, self.placement.shots, self.steps, dt, self.warnings)
         self.frames, self.maps = outputs.frames(scenario.snapshots), outputs.maps(scenario.maps)

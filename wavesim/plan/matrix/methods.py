@@ -19,7 +19,7 @@ from wavesim.quantities import plural, quantity, size
 
 _SMALL = 3000  # states whose exponential takes seconds
 _LARGEST = 20_000  # states whose exponential is ever worth waiting for
-_MOST_SUBSTEPS = 100_000
+_MOST_PRODUCTS = 300_000  # in one step
 _NOTICEABLE = 0.05  # radians of phase
 _RATES = "A", "damping", "stiffness"
 
@@ -89,7 +89,7 @@ class Continuous:
                 "operator: no sparse method converges on this system; lump a mass matrix that is "
                 'not symmetric and well conditioned, or use method = "exact"'
             )
-        if method.step.products > 3 * _MOST_SUBSTEPS:
+        if method.step.products > _MOST_PRODUCTS:
             raise ScenarioError(
                 f"time.dt: on this stiff system a step of {self._dt:g} s takes "
                 f"{method.step.products:.3g} products; shorten it, or remove the fastest modes"

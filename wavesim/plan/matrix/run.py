@@ -47,9 +47,7 @@ class MatrixRun:
         self.dt, self.steps, self.u = plan_time(scenario, self.system, self.inputs, self.warnings)
         if self.u is not None and backend.xp is np:
             self.u = to_host(self.u)
-        filled = scenario.time.model_copy(update={"dt": self.dt})
-        scenario = scenario.model_copy(update={"time": filled})
-        self.scenario = with_defaults(scenario, self.system.fields, self.steps)
+        self.scenario = with_defaults(scenario, self.system.fields, self.steps, self.dt)
         self.takings = Takings(self.scenario, self.system, self.steps, self.dt, self.warnings)
         self.map_bytes = _SUM_BYTES * sum(m.planes * m.values for m in self.takings.maps)
         self.group = self.choices.settle("shots_at_once", self._group_size())

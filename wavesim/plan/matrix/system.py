@@ -142,7 +142,8 @@ def _load_input(
     key = "A" if scenario.operator.form == "synthesis" else "B"
     about = f"{key} is {describe(found[key])}" if key in found else "there is no B"
     about += " once transposed" * bool(scenario.operator.transpose)
-    found.setdefault(key, matrices.selection(np.arange(size), size).astype(np.float32))
+    if key not in found:
+        found[key] = scipy.sparse.eye_array(size, format="csr", dtype=np.float32)
     width = shape_of(found[key])[1]
     if scenario.input.u is None:
         if width != 1:

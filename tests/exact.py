@@ -68,3 +68,65 @@ def leapfrog(p, vp, spacings, faces, order, dt, steps):
     for _ in range(steps):
         p, before = 2 * p - before + acceleration(p), p
     return p
+
+
+def by_frequency(response, t, wavelet):
+    """The wavelet through a response to exp(iωt). Times are evenly spaced, from zero."""
+    count, dt = 16 * len(t), t[1] - t[0]
+    omega = 2 * np.pi * np.fft.rfftfreq(count, dt)[1:]
+    spectrum = np.fft.rfft(wavelet(np.arange(count) * dt))[1:] * response(omega)
+    return np.fft.irfft(np.r_[0, spectrum])[: len(t)]
+
+
+def stokes(omega, offset, vp, vs, rho):
+    """The displacement (component, force, frequency) that a unit force makes in a full space.
+
+    The speeds may be complex, and vary with frequency.
+    """
+    r = np.linalg.norm(offset)
+    radial, unit = np.outer(offset, offset)[..., None] / r**2, np.eye(3)[..., None]
+
+    def curvature(k):  # of exp(-ikr) / r
+        near = (1 + 1j * k * r) * (3 * radial - unit)
+        return (near - (k * r) ** 2 * radial) * np.exp(-1j * k * r) / r**3
+
+    kp, ks = omega / vp, omega / vs
+    shear = unit * ks**2 * np.exp(-1j * ks * r) / r
+    return (shear + curvature(ks) - curvature(kp)) / (4 * np.pi * rho * omega**2)
+
+
+def constant_q(omega, speed, q, reference):
+    """Kjartansson's complex speed."""
+    power = np.arctan(1 / q) / np.pi
+    return speed * np.cos(np.pi * power / 2) * (1j * omega / (2 * np.pi * reference)) ** power
+
+
+def staggered(p, vp, vs, rho, spacings, order, dt, steps):
+    """The stresses on the nodes of a periodic solid, some steps after a pressure was released."""
+    half = np.arange(order) - (order - 1) / 2
+    weights = np.linalg.solve(np.vander(half, increasing=True).T, np.eye(order)[1])
+    axes, mu = range(p.ndim), rho * vs**2
+
+    def slope(f, axis, ahead):
+        shifts = (half + (0.5 if ahead else -0.5)).astype(int)
+        rolled = (w * np.roll(f, -k, axis) for w, k in zip(weights, shifts, strict=True))
+        return sum(rolled) / spacings[axis]
+
+    def mean(f, axis):
+        return (f + np.roll(f, -1, axis)) / 2
+
+    def acceleration(a):
+        return sum(slope(stress[a][b], b, a == b) for b in axes) / mean(rho, a)
+
+    with np.errstate(divide="ignore"):
+        shear = [[1 / mean(mean(1 / mu, a), b) for b in axes] for a in axes]
+    stress = [[-p * (a == b) for b in axes] for a in axes]
+    v = [dt / 2 * acceleration(a) for a in axes]
+    for _ in range(steps):
+        stretch = [slope(v[a], a, False) for a in axes]
+        for a in axes:
+            stress[a][a] += dt * ((rho * vp**2 - 2 * mu) * sum(stretch) + 2 * mu * stretch[a])
+            for b in set(axes) - {a}:
+                stress[a][b] += dt * shear[a][b] * (slope(v[a], b, True) + slope(v[b], a, True))
+        v = [v[a] + dt * acceleration(a) for a in axes]
+    return [stress[a][a] for a in axes]

@@ -44,14 +44,38 @@ def resume(folder, scenario=None, **options):
     )
 
 
-def traces(result, name="main"):
+def traces(result, name="main", field="p"):
     """The times, and the first shot as (time, receiver)."""
-    array = result.traces[name]["p"]
+    array = result.traces[name][field]
     return array.coords["time"], array[0]
 
 
-def frames(result, name="main"):
-    return result.snapshots[name]["p"][0]
+def frames(result, name="main", field="p"):
+    return result.snapshots[name][field][0]
+
+
+def random_medium(equation, shape, lossy=False, seed=0):
+    """`shape` is by axis. A solid has a fluid pocket at its centre."""
+    rng = np.random.default_rng(seed)
+
+    def model(low, high):
+        return {"data": rng.uniform(low, high, list(shape.values())), "axes": list(shape)}
+
+    medium = {"equation": equation, "vp": model(2000, 3000)}
+    if equation != "scalar":
+        medium |= {"rho": model(1000, 2500)} | ({"qp": model(20, 100)} if lossy else {})
+    if equation == "elastic":
+        medium |= {"vs": model(900, 1300)} | ({"qs": model(15, 60)} if lossy else {})
+        medium["vs"]["data"][*(slice(n // 2, n // 2 + 2) for n in shape.values())] = 0
+    return medium
+
+
+def faces_of(**pairs):
+    return {
+        f"{axis}_{side}": face
+        for axis, pair in pairs.items()
+        for side, face in zip(("min", "max"), pair.split(), strict=True)
+    }
 
 
 def misfit(found, expected):

@@ -27,7 +27,7 @@ from wavesim.scenario import document
             "medium.regions.0.bound: unknown key; did you mean bounds?",
         ),
         ("medium.regions.0={kind='cone'}", "medium.regions.0: needs a kind out of 'box'"),
-        ("medium.rho=1000", "medium.rho: unknown key; the keys here are equation, vp, regions"),
+        ("medium.rho=1000", "medium: the scalar equation does not use rho"),
         (
             "medium.vp=model.npy",
             'medium.vp: is text; write a number without quotes, or { file = "model.npy" }',

@@ -1,8 +1,8 @@
 """What the rest of wavesim asks of a device."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,11 +15,18 @@ class Unavailable(Exception):
     """A back end cannot run here. The message gives the cause and the remedy."""
 
 
-class Kernels(Protocol):
-    """A compiled program. Arguments are the C structs of `common.h`, as 64-bit words."""
+class Probe(NamedTuple):
+    words: bytes
+    nodes: int
 
-    def run_steps(self, arrays: Array, steps: int) -> None:
+
+class Kernels(Protocol):
+    """A compiled program. Arguments are the C structs of its headers, as 64-bit words."""
+
+    def run_steps(self, arrays: Array, probes: Sequence[Probe], shots: int, steps: int) -> None:
         """`arrays` has two rows: the argument of even steps, and that of odd ones."""
+
+    def observe(self, probe: Probe, shots: int) -> None: ...
 
     def multiply(self, product: Array, entries: int) -> None: ...
 

@@ -12,8 +12,8 @@ typedef struct ALIGNED(16) {
 typedef struct {
   real ARRAYS;
   const Marks *marks;
-  const real *drives;  // (step, kind of source, driven vector, lane)
-  real *taps;          // (step, recorded field, tapped vector, lane)
+  const real *drives;  // (step, driven field, driven vector, lane)
+  real *taps;          // (step, tapped field, tapped vector, lane)
   offset driven_vectors, drives_per_step, tapped_vectors, taps_per_step;
 } Arrays;
 
@@ -23,10 +23,13 @@ INLINE Marks marks_at(const Arrays a, const offset at) {
 
 INLINE unsigned mark_bit(const offset at) { return 1u << (unsigned)at / LANES % MARK_VECTORS; }
 
-INLINE Vec drive(const Arrays a, const Marks marks, const offset at, const int step, const int kind) {
-  if (__builtin_expect(!(marks.driven & mark_bit(at)), 1)) return splat(0);
+// Adding this changes no bit, so a skeleton that meets no source can leave it out.
+#define UNDRIVEN splat(-0.0)
+
+INLINE Vec drive(const Arrays a, const Marks marks, const offset at, const int step, const int field) {
+  if (__builtin_expect(!(marks.driven & mark_bit(at)), 1)) return UNDRIVEN;
   const offset vector = marks.first_driven + count_bits(marks.driven & (mark_bit(at) - 1));
-  return load(a.drives + step * a.drives_per_step + (kind * a.driven_vectors + vector) * LANES);
+  return load(a.drives + step * a.drives_per_step + (field * a.driven_vectors + vector) * LANES);
 }
 
 INLINE void tap(const Arrays a, const Marks marks, const offset at, const int step, const int field,
@@ -41,6 +44,18 @@ INLINE Vec filter(Vec *memory, const Vec decay, const Vec input) {
   const Vec output = *memory + input;
   *memory = fused(decay, output, input);
   return output;
+}
+
+// The one-sided part of a derivative, across rows and within one; see physics/faces.py.
+INLINE Vec face_of_rows(Vec sum, const real *first, const real *weights, const int taps, const int line,
+                        const offset stride) {
+  for (int k = 0; k < taps; k++) sum = fused(splat(weights[k * line]), load(first + k * stride), sum);
+  return sum;
+}
+
+INLINE Vec face_in_row(Vec sum, const real *first, const real *weights, const int taps, const int line) {
+  for (int k = 0; k < taps; k++) sum = fused(load(weights + k * line), splat(first[k]), sum);
+  return sum;
 }
 
 // The three kinds of map; see steppers/requests.py.
@@ -61,42 +76,20 @@ FOLD(spectrum) {
       store(sums, fused(splat(weights[plane]), value, load(sums)));
 }
 
-// The last vector of a row may reach into the halo, which it must leave alone.
-INLINE void store_cells(real *address, const Vec value, const int cell, const int edge) {
-  if (CELLS2 % LANES == 0 || !edge || cell + LANES <= CELLS2) {
+// A row has `count` values. Its last vector may reach into the halo, which it must leave alone.
+INLINE void store_cells(real *address, const Vec value, const int cell, const int count, const int edge) {
+  if ((count == CELLS2 && count % LANES == 0) || !edge || cell + LANES <= count) {
     store(address, value);
   } else {
-    for (int lane = 0; lane < CELLS2 % LANES; lane++) address[lane] = value[lane];
+    for (int lane = 0; lane < count % LANES; lane++) address[lane] = value[lane];
   }
 }
 
-// These two copy cells `first` to `last` of an axis to pivot + direction * cell, in the halo.
-INLINE void image_of_row(real *address, const Vec value, const int cell, const int first,
-                         const int last, const offset pivot, const int direction,
-                         const offset stride) {
-  if (cell >= first && cell <= last) store(address + (pivot + direction * cell - cell) * stride, value);
-}
-
+// Copies cells `first` to `last` of the row to pivot + direction * cell, in the halo.
 INLINE void image_in_row(real *address, const Vec value, const int cell, const int first,
                          const int last, const offset pivot, const int direction) {
   if (cell > last || cell + LANES <= first) return;
   for (int lane = 0; lane < LANES; lane++)
     if (cell + lane >= first && cell + lane <= last)
       address[pivot + direction * (cell + lane) - cell] = value[lane];
-}
-
-// output[n, row] = the sum over a sparse row of weight * input[n, column], for n < count.
-// It spreads wavelets over the driven cells, and gathers tapped cells into traces.
-typedef struct {
-  const offset *starts, *columns;
-  const real *weights, *input;
-  real *output;
-  offset rows, count, input_stride, output_stride;
-} Product;
-
-INLINE void multiply_row(const Product p, const offset n, const offset row) {
-  const real *input = p.input + n * p.input_stride;
-  real sum = 0;
-  for (offset k = p.starts[row]; k < p.starts[row + 1]; k++) sum += p.weights[k] * input[p.columns[k]];
-  p.output[n * p.output_stride + row] = sum;
 }

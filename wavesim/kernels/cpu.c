@@ -11,7 +11,8 @@ typedef struct {
 
 typedef struct {
   const Arrays *arrays;  // for even steps and for odd ones
-  int steps;
+  const Probe *probes;   // that follow each step
+  int probe_count, shots, steps;
   atomic_int threads, next_thread;
   atomic_long arrivals;
 } Job;
@@ -20,7 +21,7 @@ INLINE int least(const int a, const int b) { return a < b ? a : b; }
 
 // Rows go in tiles of TILE_ROWS, so that the planes a 3D stencil spans stay in the cache.
 #define SWEEP(number)                                                                     \
-  static void sweep##number(const Arrays *arrays, const Box box, const int step) {        \
+  static void sweep##number(const Arrays *arrays, Box box, int shot, int step) {          \
     const Arrays a = *arrays;                                                             \
     for (int tile = box.start[1]; tile < box.stop[1]; tile += TILE_ROWS)                  \
       for (int i0 = box.start[0]; i0 < box.stop[0]; i0++)                                 \
@@ -30,9 +31,9 @@ INLINE int least(const int a, const int b) { return a < b ? a : b; }
           const int stop = interior ? least(INTERIOR_STOP2, box.stop[2]) : 0;             \
           for (int i2 = box.start[2]; i2 < box.stop[2];) {                                \
             if (i2 >= INTERIOR_START2 && i2 < stop) {                                     \
-              for (; i2 < stop; i2 += LANES) stage##number(a, i0, i1, i2, step, 0);       \
+              for (; i2 < stop; i2 += LANES) stage##number(a, shot, i0, i1, i2, step, 0); \
             } else {                                                                      \
-              stage##number(a, i0, i1, i2, step, 1);                                      \
+              stage##number(a, shot, i0, i1, i2, step, 1);                                \
               i2 += LANES;                                                                \
             }                                                                             \
           }                                                                               \
@@ -52,6 +53,12 @@ static Box share(const int thread, const int threads) {
   return box;
 }
 
+static void observe_share(const Probe p, const int shot, const int step, const int thread, const int threads) {
+  const offset rows = p.nodes[0] * p.nodes[1];
+  for (offset row = rows * thread / threads; row < rows * (thread + 1) / threads; row++)
+    for (offset i2 = 0; i2 < p.nodes[2]; i2++) observe(p, shot, row, i2, step);
+}
+
 static void meet(Job *job, const long arrivals) {
   job->arrivals++;
   for (long spins = 0; job->arrivals < arrivals; spins++)
@@ -61,21 +68,28 @@ static void meet(Job *job, const long arrivals) {
 static void *work(void *argument) {
   Job *job = argument;
   while (!job->threads) sched_yield();
-  const int threads = job->threads;
-  const Box box = share(job->next_thread++, threads);
+  const int threads = job->threads, thread = job->next_thread++;
+  const Box box = share(thread, threads);
   const unsigned long mode = flush_denormals();
   long arrivals = 0;
-#define RUN(number) sweep##number(job->arrays + step % 2, box, step), meet(job, arrivals += threads);
-  for (int step = 0; step < job->steps; step++) {
-    EACH_STAGE(RUN)
-  }
+#define RUN(number) sweep##number(job->arrays + step % 2, box, shot, step), meet(job, arrivals += threads);
+  for (int shot = 0; shot < job->shots; shot++)
+    for (int step = 0; step < job->steps; step++) {
+      if (job->arrays) {
+        EACH_STAGE(RUN)
+      }
+      for (int k = 0; k < job->probe_count; k++) observe_share(job->probes[k], shot, step, thread, threads);
+      if (job->probe_count) meet(job, arrivals += threads);
+    }
   restore_mode(mode);
   return 0;
 }
 
 // Makes do with fewer threads if the system gives fewer. The bits do not depend on their number.
-void run_steps(const Arrays *arrays, const int steps, const int threads) {
-  Job job = {arrays, steps};
+// Without arrays, only the probes run.
+void run_steps(const Arrays *arrays, const Probe *probes, const int probe_count, const int shots,
+               const int steps, const int threads) {
+  Job job = {arrays, probes, probe_count, shots, steps};
   pthread_t helpers[threads];
   int started = 0;
   while (started < threads - 1 && !pthread_create(helpers + started, 0, work, &job)) started++;

@@ -9,6 +9,7 @@
 typedef real Vec __attribute__((vector_size(LANES * sizeof(real)), aligned(sizeof(real))));
 
 INLINE Vec splat(const real value) { return value - (Vec){0}; }
+INLINE Vec inverse(const Vec a) { return splat(1) / a; }
 INLINE Vec load(const real *address) { return *(const Vec *)address; }
 INLINE Vec load_shifted(const real *address, const int shift) { return load(address + shift); }
 INLINE void store(real *address, const Vec value) { *(Vec *)address = value; }

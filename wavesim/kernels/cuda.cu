@@ -1,6 +1,6 @@
 // The GPU skeleton: one launch a stage, one vector a thread.
 // A block is BLOCK0 by BLOCK1 rows of BLOCK2 vectors. Blocks are numbered along one dimension,
-// since CUDA allows only 65,535 along the other two.
+// since CUDA allows only 65,535 along the other two. The second is the shot.
 
 constexpr unsigned BLOCKS2 = (CELLS2 - 1) / (BLOCK2 * LANES) + 1, BLOCKS1 = (CELLS1 - 1) / BLOCK1 + 1;
 
@@ -15,9 +15,9 @@ constexpr unsigned BLOCKS2 = (CELLS2 - 1) / (BLOCK2 * LANES) + 1, BLOCKS1 = (CEL
                           i2 >= INTERIOR_START2 && i2 < INTERIOR_STOP2;                          \
     /* A warp takes one branch as a whole, or it would wait for memory twice. */                 \
     if (__all_sync(~0u, interior))                                                               \
-      stage##number(a, i0, i1, i2, step, false);                                                 \
+      stage##number(a, blockIdx.y, i0, i1, i2, step, false);                                     \
     else if (i0 < CELLS0 && i1 < CELLS1 && i2 < CELLS2)                                          \
-      stage##number(a, i0, i1, i2, step, true);                                                  \
+      stage##number(a, blockIdx.y, i0, i1, i2, step, true);                                      \
   }
 
 EACH_STAGE(KERNEL)
@@ -25,4 +25,9 @@ EACH_STAGE(KERNEL)
 extern "C" __global__ void multiply(const Product p) {
   const offset entry = (offset)blockIdx.x * blockDim.x + threadIdx.x;
   if (entry < p.count * p.rows) multiply_row(p, entry / p.rows, entry % p.rows);
+}
+
+extern "C" __global__ void probe(const Probe p, const int step) {
+  const offset node = (offset)blockIdx.x * blockDim.x + threadIdx.x, row = node / p.nodes[2];
+  if (row < p.nodes[0] * p.nodes[1]) observe(p, blockIdx.y, row, node % p.nodes[2], step);
 }

@@ -6,6 +6,7 @@
 struct ALIGNED(16) Vec {
   real lanes[LANES];
   INLINE real operator[](const int lane) const { return lanes[lane]; }
+  INLINE real &operator[](const int lane) { return lanes[lane]; }
 };
 
 #define FROM_LANES(expression)                                                \
@@ -19,6 +20,15 @@ INLINE Vec operator-(const Vec a, const Vec b) { FROM_LANES(a[lane] - b[lane]); 
 INLINE Vec operator*(const Vec a, const Vec b) { FROM_LANES(a[lane] * b[lane]); }
 INLINE Vec fused(const Vec a, const Vec b, const Vec c) { FROM_LANES(fma(a[lane], b[lane], c[lane])); }
 INLINE Vec larger_magnitude(const Vec peak, const Vec a) { FROM_LANES(fmax(peak[lane], fabs(a[lane]))); }
+
+// The rounded quotient, without the branch to a routine for denormals that division brings.
+INLINE float reciprocal(const float value) {
+  float guess;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(guess) : "f"(value));
+  return guess == 0 ? 0 : fma(guess, fma(-value, guess, 1.f), guess);
+}
+INLINE double reciprocal(const double value) { return 1 / value; }
+INLINE Vec inverse(const Vec a) { FROM_LANES(reciprocal(a[lane])); }
 
 INLINE Vec load(const real *address) { return *(const Vec *)address; }
 INLINE void store(real *address, const Vec value) { *(Vec *)address = value; }

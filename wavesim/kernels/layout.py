@@ -1,14 +1,15 @@
 """Where each cell lies in memory."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from wavesim.arrays import Array, DeviceArray, along, round_up
-from wavesim.physics.grid import Face, Grid
+from wavesim.physics import faces
+from wavesim.physics.grid import Grid
+from wavesim.physics.terms import Field
 
 ROW_ALIGNMENT = 32  # in values: rows start on a cache line
 MARK_VECTORS = 32  # the vectors that one entry of the marks table covers
@@ -40,7 +41,7 @@ class Slab:
 
 @dataclass(frozen=True)
 class Layout:
-    """A field is one flat array: its cells, in a halo as wide as the stencil's radius.
+    """A field is one flat array for each shot: its cells, in a halo as wide as a stencil's radius.
 
     Kernels work on vectors of `lanes` cells along the last axis, each aligned in memory.
     """
@@ -48,6 +49,7 @@ class Layout:
     grid: Grid
     dtype: np.dtype
     lanes: int
+    shots: int = 1  # that are stepped together
 
     @cached_property
     def cells(self) -> tuple[int, ...]:
@@ -75,23 +77,24 @@ class Layout:
     @property
     def marks(self) -> int:
         """The length of the marks table."""
-        return self.size // (self.lanes * MARK_VECTORS) + 1
+        return self.shots * self.size // (self.lanes * MARK_VECTORS) + 1
 
     def offsets(self, cell: Array) -> Array:
         """Of cells given as (axis, entry)."""
         return np.asarray(self.origin + np.array(self.strides, np.int64) @ cell)
 
     def with_halo(self, flat: DeviceArray) -> DeviceArray:
+        """Like the other views it is (shot, ...), also of the one array that a coefficient has."""
         start = ROW_ALIGNMENT - self.grid.radius
-        return flat[start : start + math.prod(self._padded)].reshape(self._padded)
+        return flat[:, start : start + math.prod(self._padded)].reshape(-1, *self._padded)
 
     def cells_of(self, flat: DeviceArray) -> DeviceArray:
         radius = self.grid.radius
-        return self.with_halo(flat)[tuple(slice(radius, radius + n) for n in self.cells)]
+        return self.with_halo(flat)[:, *(slice(radius, radius + n) for n in self.cells)]
 
     def nodes_of(self, flat: DeviceArray) -> DeviceArray:
         window = (slice(a.layers[0], a.layers[0] + a.nodes) for a in self.grid.axes)
-        return self.cells_of(flat)[tuple(window)]
+        return self.cells_of(flat)[:, *window]
 
     def slab(self, axis: int) -> Slab:
         """On the last axis a slab is widened to whole vectors."""
@@ -109,28 +112,39 @@ class Layout:
         end = self.cells[axis] - self.slab(axis).gap
         memory = memory[..., : self.cells[-1]]
         parts = {"min": slice(0, before), "max": slice(end - after, end)}
-        return {side: memory[along(axis, s)] for side, s in parts.items() if s.stop > s.start}
+        return {side: memory[along(axis + 1, s)] for side, s in parts.items() if s.stop > s.start}
 
-    def images(self, axis: int, signs: Mapping[Face, int]) -> list[Image]:
-        """What fills the halo of an axis. Behind an absorbing layer it stays zero."""
-        count, radius = self.cells[axis], self.grid.radius
-        low, high = self.grid.axes[axis].faces
-        if low == "periodic":
+    def images(self, number: int, field: Field) -> list[Image]:
+        """What fills the halo of an axis. Behind a layer or a one-sided face it stays zero."""
+        axis, radius = self.grid.axes[number], self.grid.radius
+        cells, between = axis.cells, int(axis.name in field.between)
+        if axis.periodic:
             return [
-                Image(0, radius - 1, count, 1, 1),
-                Image(count - radius, count - 1, -count, 1, 1),
+                Image(0, radius - 1, cells, 1, 1),
+                Image(cells - radius, cells - 1, -cells, 1, 1),
             ]
-        mirrors = [(low, 1, 0), (high, count - 1 - radius, 2 * (count - 1))]
+        mirrors = [(1 - between, -between), (cells - 1 - radius, 2 * (cells - 1) - between)]
         return [
-            Image(first, first + radius - 1, pivot, -1, signs[face])
-            for face, first, pivot in mirrors
-            if face != "absorbing"
+            Image(first, first + radius - 1, pivot, -1, sign)
+            for (first, pivot), sign, one_sided in zip(
+                mirrors, field.signs[axis.name], faces.one_sided(axis, radius), strict=True
+            )
+            if sign and not one_sided
         ]
 
+    def zeros(self, number: int, field: Field) -> list[int]:
+        """The cells of an axis at which a field is held at zero."""
+        axis = self.grid.axes[number]
+        walls = zip((0, axis.cells - 1), field.signs[axis.name], strict=True)
+        return [cell for cell, sign in walls if sign < 0 and axis.name not in field.between]
+
     def interior(self, axis: int) -> range:
-        """The cells that are in no layer and have no image; on the last axis, whole vectors."""
-        unit = self.lanes if axis == len(self.cells) - 1 else 1
-        low, high = (layer or self.grid.radius + 1 for layer in self.grid.axes[axis].layers)
+        """The cells that no face affects; on the last axis, whole vectors."""
+        unit, radius = self.lanes if axis == len(self.cells) - 1 else 1, self.grid.radius
+        sides = zip(
+            self.grid.axes[axis].layers, faces.one_sided(self.grid.axes[axis], radius), strict=True
+        )
+        low, high = (n or 1 + (faces.depth(radius) if wide else radius) for n, wide in sides)
         start = round_up(low, unit)
         return range(start, max(start, (self.cells[axis] - high) // unit * unit))
 

@@ -6,15 +6,15 @@ from functools import cached_property
 
 from wavesim.arrays import round_up
 from wavesim.kernels.layout import Layout
-from wavesim.physics import absorbing
-from wavesim.physics.terms import Derivative, Equation
+from wavesim.physics import absorbing, faces
+from wavesim.physics.terms import Derivative, Equation, Inverse, coefficients_of
 
 MOST_STEPS = 256  # that one call of a program's kernels takes
 
 
 @dataclass(frozen=True)
 class Sums:
-    """The planes of one map of one field. Its rows are whole vectors, whatever the stride."""
+    """The planes of one map of one observable."""
 
     name: str
     kind: str
@@ -29,6 +29,7 @@ class Program:
     equation: Equation
     layout: Layout
     uniform: frozenset[str]  # the coefficients that are one number
+    tapped: tuple[str, ...] = ()  # the fields that receivers read
     sums: tuple[Sums, ...] = ()
 
     def axis_of(self, derivative: Derivative) -> int:
@@ -52,8 +53,24 @@ class Program:
         """The name of each absorbing axis's table of filter constants."""
         return {axis: f"{self.layout.grid.names[axis]}_profiles" for axis in self.memories.values()}
 
+    @cached_property
+    def corrections(self) -> dict[Derivative, str]:
+        """The name of the table of one-sided weights, for each derivative that has one."""
+        grid = self.layout.grid
+        return {
+            each: f"{each.field}_{each.axis}_corrections"
+            for each in self.equation.derivatives
+            if any(faces.one_sided(grid[each.axis], grid.radius))
+        }
+
+    @cached_property
+    def inverted(self) -> set[str]:
+        return {c.name for c in coefficients_of(self.equation.updates) if isinstance(c, Inverse)}
+
     def stored(self, sums: Sums) -> tuple[range, ...]:
-        """The cells that the planes hold."""
+        """The cells that the planes hold. A stage folds whole vectors, and a probe single nodes."""
+        if not self.equation.is_stored(sums.field):
+            return sums.cells
         *leading, row = sums.cells
         lanes = self.layout.lanes
         return *leading, range(row[0] // lanes * lanes, round_up(row[-1] + 1, lanes))
@@ -61,16 +78,21 @@ class Program:
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Of all arrays that stay on the device from shot to shot."""
-        layout, equation = self.layout, self.equation
-        return {
+        layout, equation, radius = self.layout, self.equation, self.layout.grid.radius
+        lines = [round_up(count, layout.lanes) for count in layout.cells]
+        each_shot = {
             **dict.fromkeys(equation.fields, (layout.size,)),
-            **{c: (1 if c in self.uniform else layout.size,) for c in equation.coefficients},
             **{name: layout.slab(axis).shape for name, axis in self.memories.items()},
-            **{
-                name: (3, round_up(layout.cells[axis], layout.lanes))
-                for axis, name in self.profiles.items()
-            },
             **{each.name: (each.planes, *map(len, self.stored(each))) for each in self.sums},
+        }
+        return {
+            **{name: (layout.shots, *shape) for name, shape in each_shot.items()},
+            **{c: (1, 1 if c in self.uniform else layout.size) for c in equation.coefficients},
+            **{name: (2, len(absorbing.ROWS), lines[axis]) for axis, name in self.profiles.items()},
+            **{
+                name: (2, faces.depth(radius) + radius, lines[self.axis_of(each)])
+                for each, name in self.corrections.items()
+            },
             "map_weights": (MOST_STEPS, sum(each.planes for each in self.sums) or 1),
         }
 

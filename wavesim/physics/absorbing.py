@@ -22,7 +22,7 @@ from wavesim.physics.terms import Derivative
 # since d' has a kink where the layer starts.
 POWER = 4
 
-DECAY, GAIN, SLOPE = range(3)  # the rows of `profiles`
+ROWS = DECAY, GAIN, SLOPE, SPONGE = range(4)  # of `profiles`
 
 
 @dataclass(frozen=True)
@@ -59,12 +59,17 @@ def design_reflection(cells: int) -> float:
     return float(10.0 ** -min(2 + 0.3 * cells, 12))
 
 
-def profiles(axis: Axis, speed: float, dt: float) -> Array:
-    """The filters' constants for each cell of the axis, by the trapezoid rule; zero outside."""
+def profiles(axis: Axis, speed: float, dt: float, sponge: float) -> Array:
+    """The filters' constants, by the trapezoid rule, as (on or between cells, row, cell).
+
+    They are zero outside the layers. The last row is what a step adds to a field, relative to
+    its value, where `sponge` of the profile also acts as plain damping.
+    """
     cells, (low, high) = axis.absorbing_cells, axis.layers
     crossings = speed * dt / (cells * axis.spacing)  # of the layer, in one step
-    index = np.arange(axis.cells)
-    depth = (np.maximum(index - (axis.cells - 1 - high), 0) - np.maximum(low - index, 0)) / cells
+    index = np.arange(axis.cells) + np.array([[0], [0.5]])
+    depth = np.maximum(index - (axis.cells - 1 - high), 0) - np.maximum(low - index, 0)
+    depth = np.where(np.abs(depth) < 1, 0, depth / cells)
 
     peak = (POWER + 1) / 2 * -math.log(design_reflection(cells)) * crossings
     damping = peak * np.abs(depth) ** POWER
@@ -76,4 +81,4 @@ def profiles(axis: Axis, speed: float, dt: float) -> Array:
 
     half = 1 / (2 + alpha + damping)
     rows = [(2 - alpha - damping) * half, -damping * half, -slope * half]
-    return np.where(depth != 0, rows, 0.0)
+    return np.where(depth != 0, [*rows, np.expm1(-sponge * damping)], 0.0).swapaxes(0, 1)

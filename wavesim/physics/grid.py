@@ -23,6 +23,7 @@ class Axis:
     origin: float
     faces: tuple[Face, Face]
     absorbing_cells: int
+    solid: tuple[bool, bool] = (False, False)  # whether a solid touches a free or rigid face
 
     def __str__(self) -> str:
         return f"{self.name} runs from {self.origin:.10g} to {self.end:.10g}"
@@ -41,6 +42,10 @@ class Axis:
     def periodic(self) -> bool:
         return self.faces[0] == "periodic"
 
+    def count(self, between: bool) -> int:
+        """How many values a field has along it, on the cells or `between` them."""
+        return self.cells - (between and not self.periodic)
+
     @property
     def end(self) -> float:
         return self.origin + (self.nodes - 1) * self.spacing
@@ -51,7 +56,10 @@ class Axis:
 
     def locate(self, positions: Array) -> Array:
         """Positions as fractional node numbers."""
-        index = (positions - self.origin) / self.spacing
+        return self.snap((positions - self.origin) / self.spacing)
+
+    @staticmethod
+    def snap(index: Array) -> Array:
         return np.where(np.abs(index - np.rint(index)) < ON_NODE, np.rint(index), index)
 
     def holds(self, positions: Array) -> Array:
@@ -63,6 +71,10 @@ class Axis:
 class Grid:
     axes: tuple[Axis, ...]  # slowest first: z, y, x
     order: int
+    staggered: bool = False
+
+    def __getitem__(self, name: str) -> Axis:
+        return self.axes[self.names.index(name)]
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -1,12 +1,17 @@
-"""Values between samples, by a sinc under a Kaiser window (Hicks, Geophysics 67, 2002)."""
+"""Values and slopes between samples.
 
-from collections.abc import Mapping
+Values come from a sinc under a Kaiser window (Hicks, Geophysics 67, 2002). Slopes, and values
+next to a one-sided face, come from the polynomial through the cells within the same reach.
+"""
+
 from dataclasses import dataclass
 
 import numpy as np
 
 from wavesim.arrays import Array
-from wavesim.physics.grid import Axis, Face, Grid
+from wavesim.physics import faces
+from wavesim.physics.grid import Grid
+from wavesim.physics.terms import Derivative, Field, Operand
 
 # Together these keep the error under 3e-4 down to four points per wavelength.
 RADIUS, SHAPE = 5, 7.9
@@ -19,6 +24,17 @@ def windowed_sinc(distance: Array, radius: float, shape: float) -> Array:
     return np.where(at_sample, distance == 0, np.sinc(distance) * window * inside)
 
 
+def polynomial(distance: Array, used: Array) -> tuple[Array, Array]:
+    """Lagrange's weights for the value and for the slope. All arrays are (point, tap)."""
+    value, slope = used.astype(float), np.zeros(distance.shape)
+    for tap, other in enumerate(distance.T[:, :, None]):
+        factor = used[:, [tap]] & (distance != other)
+        rate = np.divide(1, distance - other, where=factor, out=np.zeros(distance.shape))
+        level = np.where(factor, -other * rate, 1)
+        value, slope = value * level, slope * level + value * rate
+    return value, slope
+
+
 @dataclass(frozen=True)
 class Footprint:
     """How points are spread over cells: entry k ties `point[k]` to the cell `cell[:, k]`."""
@@ -28,41 +44,54 @@ class Footprint:
     weight: Array
 
 
-def footprint(
-    grid: Grid, positions: Array, image_signs: Mapping[Face, int], *, inject: bool
-) -> Footprint:
-    """The weights that read a field at `positions` (point, axis), or `inject` a unit there.
+@dataclass(frozen=True)
+class Reading:
+    """A field's value or slope. With `inject`, the transpose: a unit put in at a point."""
 
-    Rows of NaN are padding, and touch no cell.
-    """
-    point = np.flatnonzero(~np.isnan(positions[:, 0]))
-    cell, weight = np.empty((0, len(point)), np.int64), np.ones(len(point))
-    for axis, column in zip(grid.axes, positions.T, strict=True):
-        cells, weights = _along(axis, np.nan_to_num(column, nan=axis.origin), image_signs, inject)
-        entry, tap = np.nonzero((weights != 0)[point])
-        point = point[entry]
-        cell = np.vstack([cell[:, entry], cells[point, tap]])
-        weight = weight[entry] * weights[point, tap]
-    return Footprint(point, cell, weight)
+    grid: Grid
+    field: Field
+    operand: Operand
+    inject: bool = False
 
+    def footprint(self, positions: Array) -> Footprint:
+        """For (point, axis). Rows of NaN are padding, and touch no cell."""
+        point = np.flatnonzero(~np.isnan(positions[:, 0]))
+        cell, weight = np.empty((0, len(point)), np.int64), np.ones(len(point))
+        for axis, column in zip(self.grid.axes, positions.T, strict=True):
+            cells, weights = self.along(axis.name, np.nan_to_num(column, nan=axis.origin))
+            entry, tap = np.nonzero((weights != 0)[point])
+            point = point[entry]
+            cell = np.vstack([cell[:, entry], cells[point, tap]])
+            weight = weight[entry] * weights[point, tap]
+        return Footprint(point, cell, weight)
 
-def _along(
-    axis: Axis, positions: Array, image_signs: Mapping[Face, int], inject: bool
-) -> tuple[Array, Array]:
-    """Cells and weights (point, tap) on one axis. Taps behind a face fold back onto the grid."""
-    centre = axis.locate(positions)[:, None] + axis.layers[0]
-    cell = np.floor(centre).astype(np.int64) + np.arange(1 - RADIUS, RADIUS + 1)
-    weight = windowed_sinc(cell - centre, RADIUS, SHAPE)
-    if axis.periodic:
-        return cell % axis.cells, weight
+    def along(self, name: str, positions: Array) -> tuple[Array, Array]:
+        """Cells and weights (point, tap) on one axis. Taps behind a mirror fold back."""
+        axis, between, signs = self.grid[name], name in self.field.between, self.field.signs[name]
+        count, radius = axis.count(between), self.grid.radius
+        centre = axis.snap(axis.locate(positions) - between / 2)[:, None] + axis.layers[0]
+        cell = np.floor(centre).astype(np.int64) + np.arange(1 - RADIUS, RADIUS + 1)
+        distance = cell - centre
 
-    walls = list(zip(axis.faces, (0, axis.cells - 1), (-1, 1), strict=True))
-    while cell.min(initial=0) < 0 or cell.max(initial=0) >= axis.cells:
-        for face, wall, outward in walls:
-            behind = (cell - wall) * outward > 0
-            cell[behind] = 2 * wall - cell[behind]
-            weight[behind] *= image_signs.get(face, 0)
-    if inject:  # a source on a face coincides with its own image
-        for face, wall, _ in walls:
-            weight[cell == wall] *= 1 + image_signs.get(face, 0)
-    return cell, weight
+        low, high = faces.one_sided(axis, radius)
+        missing = (low & (cell < 0)) | (high & (cell >= count))
+        used = ~missing & (np.abs(distance) < RADIUS)
+        if isinstance(self.operand, Derivative) and self.operand.axis == name:
+            weight = polynomial(distance, used)[1]
+        else:
+            weight, near = windowed_sinc(distance, RADIUS, SHAPE), missing.any(axis=1)
+            weight[near] = polynomial(distance[near], used[near])[0]
+        if axis.periodic:
+            return cell % count, weight
+
+        pivots = -between, 2 * (axis.cells - 1) - between
+        while cell.min(initial=0) < 0 or cell.max(initial=0) >= count:
+            for side, pivot in enumerate(pivots):
+                behind = cell >= count if side else cell < 0
+                cell[behind] = pivot - cell[behind]
+                weight[behind] *= signs[side]
+        if self.inject:
+            weight /= faces.widths(axis, radius, between)[cell]
+            for sign, wall in zip(signs, (0, count - 1), strict=True):
+                weight[cell == wall] *= between or sign >= 0
+        return cell, weight

@@ -1,4 +1,4 @@
-"""Central finite differences on unit spacing, and their errors."""
+"""Finite differences on unit spacing, and their errors."""
 
 import itertools
 import math
@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from wavesim.arrays import Array
+from wavesim.physics.grid import Grid
 
 
 def first_derivative(radius: int) -> list[float]:
@@ -15,6 +16,12 @@ def first_derivative(radius: int) -> list[float]:
         (-1) ** (k + 1) * math.comb(2 * radius, radius + k) / (k * middle)
         for k in range(1, radius + 1)
     ]
+
+
+def staggered_derivative(radius: int) -> list[float]:
+    """w[1..radius] of f' ≈ Σ w[k] (f(k - ½) - f(½ - k))."""
+    odd = range(1, 2 * radius, 2)
+    return [math.prod(j * j / (j * j - k * k) for j in odd if j != k) / k for k in odd]
 
 
 def second_derivative(radius: int) -> list[float]:
@@ -36,8 +43,11 @@ def rounded_second_derivative(radius: int, dtype: np.dtype) -> list[float]:
     return [-2 * tails[0], *(a - b for a, b in itertools.pairwise([*tails, 0.0]))]
 
 
-def apparent_wavenumber(radius: int, wavenumber: Array | float) -> Array:
-    """The wavenumber, in radians per cell, that the second derivative takes a wave to have."""
-    reach = np.arange(1, radius + 1)
+def apparent_wavenumber(grid: Grid, wavenumber: Array | float) -> Array:
+    """The wavenumber, in radians per cell, that the grid's derivatives take a wave to have."""
+    reach = np.arange(1, grid.radius + 1)
+    if grid.staggered:
+        sines = np.sin(np.multiply.outer(wavenumber, reach - 0.5))
+        return np.asarray(2 * sines @ staggered_derivative(grid.radius))
     sines = np.sin(np.multiply.outer(wavenumber, reach) / 2)
-    return np.asarray(2 * np.sqrt(sines**2 @ second_derivative(radius)))
+    return np.asarray(2 * np.sqrt(sines**2 @ second_derivative(grid.radius)))

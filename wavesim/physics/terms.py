@@ -8,8 +8,6 @@ values from before that stage.
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from wavesim.physics.grid import Face
-
 
 @dataclass(frozen=True)
 class Value:
@@ -18,28 +16,47 @@ class Value:
 
 @dataclass(frozen=True)
 class Derivative:
-    """Along one axis, per cell."""
+    """Along one axis, per cell. A staggered one lies half a cell after (+1) or before (-1)."""
 
     field: str
     axis: str
-    order: int
+    order: int = 1
+    shift: int = 0
 
 
 @dataclass(frozen=True)
 class Drive:
-    """What the sources of one kind put into the cell at this step."""
+    """What the sources put into a field's cell at this step."""
 
-    kind: str
+    field: str
 
 
 Operand = Value | Derivative | Drive
 
 
 @dataclass(frozen=True)
+class Coefficient:
+    """A property of the medium: one number, or one for each node."""
+
+    name: str
+
+    def __mul__(self, other: "Sum") -> "Sum":
+        assert all(term.coefficient is None for term in other.terms), "one coefficient a term"
+        return Sum(tuple(replace(term, coefficient=self) for term in other.terms))
+
+
+@dataclass(frozen=True)
+class Inverse(Coefficient):
+    """One over a property's mean, on the nodes around a point that lies `between` them."""
+
+    between: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Term:
     operand: Operand
     factor: float = 1.0
-    coefficient: str | None = None
+    coefficient: Coefficient | None = None
 
 
 @dataclass(frozen=True)
@@ -55,16 +72,9 @@ class Sum:
     def __rmul__(self, factor: float) -> "Sum":
         return Sum(tuple(replace(term, factor=factor * term.factor) for term in self.terms))
 
-
-@dataclass(frozen=True)
-class Coefficient:
-    """A property of the medium: one number, or one for each node."""
-
-    name: str
-
-    def __mul__(self, other: Sum) -> Sum:
-        assert all(term.coefficient is None for term in other.terms), "one coefficient a term"
-        return Sum(tuple(replace(term, coefficient=self.name) for term in other.terms))
+    @property
+    def fields(self) -> list[str]:
+        return list(dict.fromkeys(term.operand.field for term in self.terms))
 
 
 def term(operand: Operand) -> Sum:
@@ -93,25 +103,41 @@ class Update:
 
 
 Stage = tuple[Update, ...]
+Signs = tuple[int, int]  # of a mirror image behind the two faces of an axis; 0 if there is none
+
+
+@dataclass(frozen=True)
+class Field:
+    """Where its values lie. One that lies on a face, and is odd about it, is zero there."""
+
+    signs: Mapping[str, Signs]  # by axis
+    between: tuple[str, ...] = ()  # the axes along which it lies half a cell after the nodes
+    ahead: bool = False  # by half a step
+
+
+@dataclass(frozen=True)
+class Observable:
+    """What can be recorded: values and slopes of fields, without coefficients."""
+
+    value: Sum
+    unit: str
 
 
 @dataclass(frozen=True)
 class Equation:
     stages: tuple[Stage, ...]
-    units: Mapping[str, str]  # of the fields that can be recorded
-    image_signs: Mapping[Face, int]  # of the field's mirror image behind a free or rigid face
+    fields: Mapping[str, Field]
+    observables: Mapping[str, Observable]  # the first is the default
+    initial: Mapping[str, float]  # what a pascal of initial pressure makes of the fields
+    sponge: float = 0.0  # the share of an absorbing layer's profile that also damps each field
 
     @property
     def updates(self) -> list[Update]:
         return [update for stage in self.stages for update in stage]
 
     @property
-    def fields(self) -> list[str]:
-        return list(dict.fromkeys(n for u in self.updates for n in (u.field, u.target)))
-
-    @property
     def coefficients(self) -> list[str]:
-        return list(dict.fromkeys(t.coefficient for t in terms_of(self.updates) if t.coefficient))
+        return list(dict.fromkeys(each.name for each in coefficients_of(self.updates)))
 
     @property
     def derivatives(self) -> list[Derivative]:
@@ -119,7 +145,26 @@ class Equation:
 
     @property
     def drives(self) -> list[str]:
-        return [each.kind for each in operands_of(self.updates) if isinstance(each, Drive)]
+        """The fields that sources reach."""
+        return [each.field for each in operands_of(self.updates) if isinstance(each, Drive)]
+
+    def is_ahead(self, value: Sum) -> bool:
+        return any(self.fields[name].ahead for name in value.fields)
+
+    def is_stored(self, observable: str) -> bool:
+        """Whether it is a field that lies on the nodes and at whole steps."""
+        field = self.fields.get(observable)
+        return field is not None and not field.between and not field.ahead
+
+    def driven_at(self, fields: Iterable[str]) -> "Equation":
+        """Without the drives of any other field."""
+        idle = {Drive(name) for name in self.drives} - {Drive(name) for name in fields}
+
+        def pruned(update: Update) -> Update:
+            terms = (term for term in update.value.terms if term.operand not in idle)
+            return replace(update, value=Sum(tuple(terms)))
+
+        return replace(self, stages=tuple(tuple(map(pruned, stage)) for stage in self.stages))
 
 
 def terms_of(updates: Iterable[Update]) -> Iterator[Term]:
@@ -128,3 +173,7 @@ def terms_of(updates: Iterable[Update]) -> Iterator[Term]:
 
 def operands_of(updates: Iterable[Update]) -> list[Operand]:
     return list(dict.fromkeys(term.operand for term in terms_of(updates)))
+
+
+def coefficients_of(updates: Iterable[Update]) -> list[Coefficient]:
+    return list(dict.fromkeys(term.coefficient for term in terms_of(updates) if term.coefficient))

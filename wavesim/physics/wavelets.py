@@ -38,6 +38,11 @@ class Spectrum:
         return float(self.power @ self.frequency)
 
     @property
+    def lowest(self) -> float:
+        """The frequency above which 99.9% of the energy lies."""
+        return float(self.frequency[np.searchsorted(np.cumsum(self.power), 0.001)])
+
+    @property
     def highest(self) -> float:
         """The frequency below which 99.9% of the energy lies."""
         return float(self.frequency[np.searchsorted(np.cumsum(self.power), 0.999)])

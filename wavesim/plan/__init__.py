@@ -15,7 +15,7 @@ def make_plan(scenario: Scenario, backend: str, choices: Mapping[str, Any]) -> P
     if isinstance(scenario, GridScenario):
         from wavesim.plan.grid.run import GridRun
 
-        return GridRun(scenario, *backends.choose(backend)).plan()
+        return GridRun(scenario, *backends.choose(backend), choices).plan()
     from wavesim.plan.matrix.run import MatrixRun  # each kind loads only the libraries it needs
 
     return MatrixRun(scenario, *backends.choose(backend), choices).plan()

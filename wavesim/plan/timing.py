@@ -11,13 +11,13 @@ from wavesim.scenario.outputs import Time, Traces
 
 MOST_STEPS = 2**31 - 1024
 
-_SAFETY = 0.95  # of the stability limit
+SAFETY = 0.95  # of the stability limit
 _EXACT = 1e-6  # in steps: this close to a whole number counts as one
 
 
 def choose_dt(limit: float, accurate: float, receivers: Sequence[Traces]) -> tuple[float, str]:
     """The longest step that is stable, accurate and fits the traces, and what held it back."""
-    wanted, reason = min((_SAFETY * limit, "stability"), (accurate, "accuracy"))
+    wanted, reason = min((SAFETY * limit, "stability"), (accurate, "accuracy"))
     intervals = [_fraction(each.interval) for each in receivers if each.interval]
     if not intervals:
         return round_down(wanted, 2), f"chosen for {reason}"
@@ -35,7 +35,7 @@ def check_dt(dt: float, limit: float, top_speed: float) -> None:
     if dt > limit:
         raise ScenarioError(
             f"time.dt = {dt:.6g} s is unstable: the limit is {round_down(limit, 5):g} s on this "
-            f"grid at {top_speed:g} m/s; use less, or leave dt out to have it chosen"
+            f"grid at up to {top_speed:g} m/s; use less, or leave dt out to have it chosen"
         )
 
 

@@ -11,12 +11,14 @@ from wavesim.scenario.base import (
     BareArray,
     Count,
     List,
+    NotNegative,
     Number,
     Pair,
     Position,
     Positive,
     Reference,
     Spacing,
+    T,
     Table,
 )
 
@@ -33,6 +35,7 @@ class Gradient(Table):
 
     value: Number
     gradient: Position = Field(default_factory=dict)
+    unit: str | None = None
 
 
 def _form(value: Any) -> str:
@@ -42,7 +45,7 @@ def _form(value: Any) -> str:
 
 
 Property = Annotated[
-    Annotated[Positive, Tag("<number>")]
+    Annotated[T, Tag("<number>")]
     | Annotated[Gradient, Tag("<Gradient>")]
     | Annotated[ArrayReference, Tag("<ArrayReference>")],
     Discriminator(
@@ -52,29 +55,53 @@ Property = Annotated[
     ),
     BareArray,
 ]
+Quality = Annotated[float, Field(gt=0, allow_inf_nan=True)]
+
+# The properties that each equation needs, and those that it may have.
+NEEDS = {"scalar": ("vp",), "acoustic": ("vp", "rho"), "elastic": ("vp", "vs", "rho")}
+LOSSES = {"qp": "attenuation", "qs": "shear_attenuation"}
+_MAY_HAVE = {"scalar": (), "acoustic": ("qp",), "elastic": ("qp", "qs")}
 
 
-class Box(Table):
+class Properties(Table):
+    vp: Property[Positive] | None = None
+    vs: Property[NotNegative] | None = None
+    rho: Property[Positive] | None = None
+    qp: Property[Quality] | None = None
+    qs: Property[Quality] | None = None
+    attenuation: Property[NotNegative] | None = None
+    shear_attenuation: Property[NotNegative] | None = None
+
+    @property
+    def named(self) -> list[str]:
+        return self.given(*Properties.model_fields)
+
+    def model_post_init(self, context: Any) -> None:
+        for quality, attenuation in LOSSES.items():
+            self.at_most_one(quality, attenuation)
+        if not self.named:
+            raise ValueError("needs a property, such as vp")
+
+
+class Box(Properties):
     kind: Literal["box"]
     bounds: dict[AxisName, Pair[Number]]
-    vp: Property
 
 
-class Ellipsoid(Table):
+class Ellipsoid(Properties):
     kind: Literal["ellipsoid"]
     center: Position
     radii: Spacing
-    vp: Property
 
 
-class Layer(Table):
+class Layer(Properties):
     kind: Literal["layer"]
     top: Number | None = None
     bottom: Number | None = None
     dip: dict[AxisName, Annotated[float, Field(gt=-90, lt=90)]] = Field(default_factory=dict)
-    vp: Property
 
     def model_post_init(self, context: Any) -> None:
+        super().model_post_init(context)
         if not self.given("top", "bottom"):
             raise ValueError("needs a top, a bottom or both")
 
@@ -82,10 +109,33 @@ class Layer(Table):
 Region = Annotated[Box | Ellipsoid | Layer, Field(discriminator="kind")]
 
 
-class Medium(Table):
-    equation: Literal["scalar"] = "scalar"
-    vp: Property
+class Medium(Properties):
+    equation: Literal["scalar", "acoustic", "elastic"] = "scalar"
+    vp: Property[Positive]
+    reference_frequency: Positive | None = None
     regions: List[Region] = Field(default_factory=list)
+
+    def model_post_init(self, context: Any) -> None:
+        super().model_post_init(context)
+        tables = {"": self, **{f"regions.{k}.": each for k, each in enumerate(self.regions)}}
+        named = {where + name: name for where, table in tables.items() for name in table.named}
+        for key, name in named.items():
+            if name not in _uses(self.equation):
+                other = next(equation for equation in NEEDS if name in _uses(equation))
+                raise ValueError(
+                    f"the {self.equation} equation does not use {key}; "
+                    f'remove it, or set equation = "{other}"'
+                )
+        if missing := [name for name in NEEDS[self.equation] if name not in self.named]:
+            raise ValueError(f"the {self.equation} equation needs {' and '.join(missing)}; add it")
+        if self.reference_frequency and set(named.values()) <= set(NEEDS[self.equation]):
+            raise ValueError(
+                "reference_frequency does nothing without qp or attenuation; remove it"
+            )
+
+
+def _uses(equation: str) -> set[str]:
+    return {*NEEDS[equation], *_MAY_HAVE[equation], *(LOSSES[q] for q in _MAY_HAVE[equation])}
 
 
 class Boundary(Table):

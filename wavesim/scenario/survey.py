@@ -6,6 +6,7 @@ from pydantic import Discriminator, Field, Tag
 
 from wavesim.scenario.base import (
     ArrayReference,
+    AxisName,
     BareArray,
     Count,
     NotNegative,
@@ -28,13 +29,43 @@ class Line(Table):
     count: PointCount
 
 
+class Arc(Table):
+    """Its angles, in degrees, turn from the first axis of its plane toward the second."""
+
+    center: Position
+    radius: Positive
+    angles: Pair[Number]
+    count: PointCount
+    plane: Pair[AxisName] | None = None
+
+
+class Disc(Table):
+    center: Position
+    diameter: Positive
+    facing: Position
+
+
+class Bowl(Table):
+    apex: Position
+    diameter: Positive
+    curvature_radius: Positive
+    facing: Position
+
+    def model_post_init(self, context: Any) -> None:
+        if self.diameter > 2 * self.curvature_radius:
+            raise ValueError("its diameter is over twice its curvature_radius; correct one of them")
+
+
 class Points(Table):
     at: Some[Position] | None = None
     line: Line | None = None
+    arc: Arc | None = None
+    disc: Disc | None = None
+    bowl: Bowl | None = None
     points: Reference | None = None
 
     def model_post_init(self, context: Any) -> None:
-        self.exactly_one("at", "line", "points")
+        self.exactly_one(*Points.model_fields)
 
 
 class Signal(Table):
@@ -105,11 +136,41 @@ Wavelet = Annotated[
 ]
 
 
+class Focus(Table):
+    x: Number | None = None
+    y: Number | None = None
+    z: Number | None = None
+    speed: Positive | None = None
+
+
+class Tensor(Table):
+    """Symmetric: xz stands for zx too."""
+
+    xx: Number | None = None
+    yy: Number | None = None
+    zz: Number | None = None
+    xy: Number | None = None
+    xz: Number | None = None
+    yz: Number | None = None
+
+
 class Source(Points):
-    kind: Literal["pressure"] = "pressure"
+    kind: Literal["pressure", "force", "moment"] = "pressure"
+    direction: Position | None = None
+    tensor: Tensor | None = None
     wavelet: Wavelet
     delays: Some[Number] | None = None
     weights: Some[Number] | None = None
+    focus: Focus | None = None
+
+    def model_post_init(self, context: Any) -> None:
+        super().model_post_init(context)
+        for kind, key, example in ("force", "direction", "z"), ("moment", "tensor", "xz"):
+            if (self.kind == kind) != bool(self.given(key)):
+                raise ValueError(
+                    f'kind = "{kind}" and {key} go together, as in {key} = {{ {example} = 1.0 }}; '
+                    "give both or neither"
+                )
 
 
 class Receiver(Points, Traces):

@@ -31,6 +31,10 @@ class Area:
 class Frames(Area):
     steps: Array  # rising
 
+    def includes(self, step: int, shots: range) -> bool:
+        found = self.steps[self.steps.searchsorted(step) :][:1]
+        return step in found and any(shot in self.shots for shot in shots)
+
 
 @dataclass(frozen=True)
 class Map(Area):

@@ -1,13 +1,14 @@
 """The CPU back end: NumPy arrays, and C on all cores."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import ModuleType
 
 import numpy as np
 
 from wavesim.arrays import Array
 from wavesim.backends import host
+from wavesim.backends.base import Probe
 from wavesim.backends.cpu import compiler
 from wavesim.backends.cpu.algebra import CpuAlgebra
 from wavesim.kernels import emitter
@@ -58,8 +59,12 @@ class _Kernels:
     def __init__(self, library: ctypes.CDLL, threads: int) -> None:
         self._library, self._threads = library, threads
 
-    def run_steps(self, arrays: Array, steps: int) -> None:
-        self._library.run_steps(arrays.tobytes(), steps, self._threads)
+    def run_steps(self, arrays: Array, probes: Sequence[Probe], shots: int, steps: int) -> None:
+        words = b"".join(probe.words for probe in probes)
+        self._library.run_steps(arrays.tobytes(), words, len(probes), shots, steps, self._threads)
+
+    def observe(self, probe: Probe, shots: int) -> None:
+        self._library.run_steps(None, probe.words, 1, shots, 1, self._threads)
 
     def multiply(self, product: Array, entries: int) -> None:
         self._library.multiply(product.tobytes())

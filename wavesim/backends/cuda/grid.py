@@ -1,11 +1,13 @@
 """Grid kernels on the GPU."""
 
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import cupy
 import numpy as np
 
 from wavesim.arrays import Array
+from wavesim.backends.base import Probe
 from wavesim.backends.cuda import queues
 from wavesim.kernels import launch
 from wavesim.kernels.program import Program
@@ -22,30 +24,38 @@ class GridKernels:
         stages = range(len(program.equation.stages))
         self._stages = [module.get_function(f"run_stage{stage}") for stage in stages]
         self._multiply = module.get_function("multiply")
-        self._graphs: dict[tuple[bytes, int], Any] = {}
+        self._probe = module.get_function("probe")
+        self._graphs: dict[Hashable, Any] = {}
 
-    def run_steps(self, arrays: Array, steps: int) -> None:
-        key = arrays.tobytes(), steps
-        self._graphs[key] = self._graphs.pop(key, None) or self._capture(arrays, steps)
-        self._graphs[key].launch()
+    def run_steps(self, arrays: Array, probes: Sequence[Probe], shots: int, steps: int) -> None:
+        key = arrays.tobytes(), *probes, shots, steps
+        graph = self._graphs.pop(key, None) or self._capture(arrays, probes, shots, steps)
+        self._graphs[key] = graph
+        graph.launch()
         if len(self._graphs) > _MOST_GRAPHS:
             del self._graphs[next(iter(self._graphs))]
 
-    def multiply(self, product: Array, entries: int) -> None:
-        self._multiply((entries // 128 + 1,), (128,), (_struct(product),))
+    def observe(self, probe: Probe, shots: int, step: int = 0) -> None:
+        arguments = _struct(probe.words), np.int32(step)
+        self._probe((probe.nodes // 128 + 1, shots), (128,), arguments)
 
-    def _capture(self, arrays: Array, steps: int) -> Any:
-        arguments = [_struct(row) for row in arrays]
-        blocks, block = (self._launch.blocks,), self._launch.block[::-1]
+    def multiply(self, product: Array, entries: int) -> None:
+        self._multiply((entries // 128 + 1,), (128,), (_struct(product.tobytes()),))
+
+    def _capture(self, arrays: Array, probes: Sequence[Probe], shots: int, steps: int) -> Any:
+        arguments = [_struct(row.tobytes()) for row in arrays]
+        blocks, block = (self._launch.blocks, shots), self._launch.block[::-1]
 
         def work() -> None:
             for step in range(steps):
                 for stage in self._stages:
                     stage(blocks, block, (arguments[step % 2], np.int32(step)))
+                for probe in probes:
+                    self.observe(probe, shots, step)
 
         return queues.capture(work)
 
 
-def _struct(words: Array) -> Array:
+def _struct(words: bytes) -> Array:
     """CuPy passes an array of one element by value."""
-    return words.view([("words", words.dtype, words.shape)])
+    return np.frombuffer(words, [("words", np.uint64, (len(words) // 8,))])

@@ -11,6 +11,7 @@ from wavesim.arrays import Array
 from wavesim.errors import ScenarioError
 from wavesim.physics import absorbing, dispersion
 from wavesim.physics.grid import Grid
+from wavesim.physics.material import Material
 from wavesim.physics.wavelets import Spectrum
 from wavesim.plan.grid.sources import SourceGroup
 from wavesim.quantities import quantity, round_down
@@ -28,20 +29,23 @@ class Accuracy:
 
     @classmethod
     def of(
-        cls, grid: Grid, vp: Array, sources: Sequence[SourceGroup], initial: Mapping[str, Array]
+        cls, grid: Grid, material: Material, sources: Sequence[SourceGroup], initial: Array | None
     ) -> "Accuracy":
-        slowest, fastest = float(vp.min()), float(vp.max())
+        vp, vs = material.vp, material.vs
+        fastest = float(vp.max())
+        slowest = min(float(vp.min()), float(vs.min(initial=fastest, where=vs > 0)))
         spectra = {f"{s.key}.wavelet": s.wavelet.spectrum for s in sources if s.wavelet.spectrum}
         for key, spectrum in spectra.items():
-            if fastest < 20 and fastest / spectrum.centre < 0.2 * grid.coarsest:
-                raise ScenarioError(
-                    f"medium.vp is at most {fastest:g} m/s, so the waves of {key} are far shorter "
-                    'than a cell; give speeds in m/s, or add unit = "km/s" to the model\'s file'
-                )
-        for name, values in initial.items():
-            if released := list(_released(grid, vp, values)):
-                sharpest = max(released, key=lambda spectrum: spectrum.highest)
-                spectra[f"initial.{name}"] = replace(sharpest, mean=0)
+            for name, top in ("vp", fastest), ("vs", float(vs.max())):
+                if 0 < top < 20 and top / spectrum.centre < 0.2 * grid.coarsest:
+                    raise ScenarioError(
+                        f"medium.{name} is at most {top:g} m/s, so the waves of {key} are far "
+                        'shorter than a cell; give speeds in m/s, or add unit = "km/s" to the '
+                        "model's file"
+                    )
+        if initial is not None and (released := list(_released(grid, vp, initial))):
+            sharpest = max(released, key=lambda spectrum: spectrum.highest)
+            spectra["initial.p"] = replace(sharpest, mean=0)
         return cls(grid, slowest, fastest, spectra)
 
     @property
@@ -50,8 +54,7 @@ class Accuracy:
 
     def accurate_dt(self) -> float:
         steps = (
-            dispersion.accurate_dt(s, self.grid.radius, self._cell_time)
-            for s in self.spectra.values()
+            dispersion.accurate_dt(s, self.grid, self._cell_time) for s in self.spectra.values()
         )
         return min(steps, default=math.inf)
 
@@ -59,17 +62,17 @@ class Accuracy:
         if not self.spectra:
             return {}
         top = max(self.spectra.values(), key=lambda spectrum: spectrum.highest)
-        space = dispersion.grid_error(top, self.grid.radius, self._cell_time)
+        space = dispersion.grid_error(top, self.grid, self._cell_time)
         return {
             "sampling": f"{1 / (top.highest * self._cell_time):.3g} points per wavelength at "
             f"{quantity(top.highest, 'Hz', 3)}, the top of the band; order {self.grid.order} "
-            f"needs {dispersion.points_needed(self.grid.radius):.2g}",
+            f"needs {dispersion.points_needed(self.grid):.2g}",
             "phase error": f"{space:.1e} rad per period from the grid at the slowest speed, "
             f"{dispersion.step_error(top, dt):.1e} from the time step",
         }
 
     def wavelet_warnings(self) -> Iterator[str]:
-        needed = dispersion.points_needed(self.grid.radius)
+        needed = dispersion.points_needed(self.grid)
         faces = {face for axis in self.grid.axes for face in axis.faces}
         for key, spectrum in self.spectra.items():
             wavelength = self.slowest / spectrum.highest

@@ -1,65 +1,148 @@
-"""Values on the grid's nodes: the medium with its regions, and initial fields.
+"""Values on the grid's nodes: the medium with its regions, and the initial field.
 
 Arrays here broadcast to the grid's shape, so a uniform medium is a single number.
 """
 
-import functools
-from collections.abc import Iterable
+import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from wavesim.arrays import Array
 from wavesim.errors import ScenarioError
-from wavesim.physics.grid import ON_NODE, Grid
-from wavesim.plan.grid import space
+from wavesim.physics.grid import Grid
+from wavesim.physics.material import Material
+from wavesim.plan.grid import regions, space
 from wavesim.plan.inputs import PRESSURE, SPEED, Inputs, Units
 from wavesim.scenario.base import ArrayReference
-from wavesim.scenario.medium import Box, Ellipsoid, Gradient, Initial, Layer, Medium
+from wavesim.scenario.medium import LOSSES, Gradient, Initial, Medium, Properties
+
+_DENSITY = {
+    "kg/m3": 1,
+    "kg/m^3": 1,
+    "kg/m³": 1,
+    "g/cm3": 1e3,
+    "g/cm^3": 1e3,
+    "g/cm³": 1e3,
+    "g/cc": 1e3,
+}
+_DECIBEL = math.log(10) / 20  # in nepers
+_ATTENUATION = {"dB/cm/MHz": 1e-4 * _DECIBEL, "dB/m/kHz": 1e-3 * _DECIBEL, "Np/m/MHz": 1e-6}
+_UNITS: dict[str, Units] = {
+    "vp": SPEED,
+    "vs": SPEED,
+    "rho": _DENSITY,
+    **{quality: {} for quality in LOSSES},
+    **dict.fromkeys(LOSSES.values(), _ATTENUATION),
+}
 
 
-def make_speed(
+def make_material(
     medium: Medium, grid: Grid, dtype: np.dtype, inputs: Inputs, warnings: list[str]
-) -> Array:
-    vp = _evaluate("medium.vp", medium.vp, grid, dtype, inputs)
-    for number, region in enumerate(medium.regions):
-        key = f"medium.regions.{number}"
-        inside = _inside(key, region, grid)
-        if not inside.any():
-            warnings.append(f"{key} covers no node of the grid; check its position and size")
-        vp = np.where(inside, _evaluate(f"{key}.vp", region.vp, grid, dtype, inputs), vp)
-    if not 0 < vp.min() <= vp.max() < np.inf:
-        _refuse("medium.vp", vp, np.isfinite(vp) & (vp > 0), grid, "speeds must be positive")
-    return vp
+) -> Material:
+    painter = _Painter(medium, grid, dtype, inputs, warnings)
+    vp, vs, rho = painter.paint("vp", 0), painter.paint("vs", 0), painter.paint("rho", 1)
+    for name, values, what in ("vp", vp, "speeds"), ("rho", rho, "densities"):
+        if not 0 < values.min() <= values.max() < np.inf:
+            good = np.isfinite(values) & (values > 0)
+            _refuse(f"medium.{name}", values, good, grid, f"{what} must be positive")
+    if vs.any() and not (good := (vs >= 0) & (vs < math.sqrt(3 / 4) * vp)).all():
+        rule = "it must be from 0 to under 0.866 of vp, or the solid would not resist a squeeze"
+        _refuse("medium.vs", vs, good, grid, rule)
+    if medium.rho and rho.max() < 25 and vp.min() > 1400:
+        warnings.append(
+            f"medium.rho is at most {rho.max():g} kg/m³, far too light for its speeds; "
+            'add unit = "g/cm3" if that is meant'
+        )
+    p_loss, s_loss = painter.loss("qp", vp), painter.loss("qs", vs)
+    if p_loss.any() != s_loss.any() and vs.any() and not all(map(painter.names, LOSSES)):
+        warnings.append(
+            f"medium: {'S' if p_loss.any() else 'P'} waves are lossless, since it has only one of "
+            "qp and qs; give both, as inf if that is meant"
+        )
+    return Material(vp, vs, rho, p_loss, s_loss)
 
 
 def make_initial(
     initial: Initial | None, grid: Grid, dtype: np.dtype, inputs: Inputs
-) -> dict[str, Array]:
+) -> Array | None:
     if initial is None:
-        return {}
+        return None
     p = _cast(_on_grid("initial.p", initial.p, grid, inputs, PRESSURE), dtype)
     if not -np.inf < p.min() <= p.max() < np.inf:
         _refuse("initial.p", p, np.isfinite(p), grid, "values must be finite")
-    return {"p": p}
+    return p
 
 
-def is_uniform(medium: Medium) -> bool:
-    """As far as can be told without building it."""
-    return isinstance(medium.vp, float) and not medium.regions
+class _Painter:
+    def __init__(
+        self, medium: Medium, grid: Grid, dtype: np.dtype, inputs: Inputs, warnings: list[str]
+    ) -> None:
+        self._grid, self._dtype, self._inputs = grid, dtype, inputs
+        self._coats: list[tuple[str, Properties, Array | None]] = [("medium", medium, None)]
+        for number, region in enumerate(medium.regions):
+            key = f"medium.regions.{number}"
+            self._coats.append((key, region, inside := regions.inside(key, region, grid)))
+            if not inside.any():
+                warnings.append(f"{key} covers no node of the grid; check its position and size")
 
+    def names(self, quality: str) -> bool:
+        return any(table.given(quality, LOSSES[quality]) for _, table, _ in self._coats)
 
-def _evaluate(
-    key: str, given: float | Gradient | ArrayReference, grid: Grid, dtype: np.dtype, inputs: Inputs
-) -> Array:
-    if isinstance(given, ArrayReference):
-        return _cast(_on_grid(key, given, grid, inputs, SPEED), dtype)
-    values = np.full([1] * len(grid.axes), given.value if isinstance(given, Gradient) else given)
-    if isinstance(given, Gradient):
+    def paint(self, name: str, default: float) -> Array:
+        whole = self._uniform(default)
+        for _, values, inside in self._given(name):
+            whole = values if inside is None else np.where(inside, values, whole)
+        return whole
+
+    def loss(self, quality: str, speed: Array) -> Array:
+        """1/Q. Where a wave has no speed, as in a fluid, any Q may stand."""
+        whole = self._uniform(0)
+        if not self.names(quality):
+            return whole
+        for key, values, inside in self._given(quality, LOSSES[quality]):
+            with np.errstate(all="ignore"):
+                if key.endswith("attenuation"):  # a decay of αf nepers a metre: tan(δ/2) = αc/2π
+                    angle = 2 * np.arctan(values * speed / (2 * np.pi))
+                    key, values = f"{key}: its Q", 1 / np.tan(angle)
+                loss = 1 / values
+            matters = (speed > 0) if speed.min() == 0 else np.array(True)
+            matters = matters if inside is None else matters & inside
+            if not (good := (values >= 1) | ~matters).all():
+                _refuse(key, values, good, self._grid, "Q must be 1 or more, and inf is lossless")
+            whole = np.where(matters, loss, whole)
+        return whole
+
+    def _given(self, *names: str) -> Iterator[tuple[str, Array, Array | None]]:
+        """In the order of painting: the key, the values in SI units, and where they apply."""
+        for where, table, inside in self._coats:
+            for name in table.given(*names):
+                yield (
+                    f"{where}.{name}",
+                    self._evaluate(f"{where}.{name}", getattr(table, name)),
+                    inside,
+                )
+
+    def _evaluate(self, key: str, given: float | Gradient | ArrayReference) -> Array:
+        grid, units, unit = self._grid, _UNITS[key.rpartition(".")[2]], getattr(given, "unit", None)
+        if units is _ATTENUATION and not unit:
+            raise ScenarioError(
+                f'{key}: give its unit, as in {{ value = 0.5, unit = "dB/cm/MHz" }}'
+            )
+        if isinstance(given, ArrayReference):
+            return _cast(_on_grid(key, given, grid, self._inputs, units), self._dtype)
+        if not isinstance(given, Gradient):
+            return self._uniform(given)
+        if unit and unit not in units:
+            known = f"use one of {', '.join(units)}" if units else "remove it"
+            raise ScenarioError(f"{key}: the unit {unit!r} is not known here; {known}")
         space.check_axes(f"{key}.gradient", given.gradient, grid.names)
-        values = sum(
-            (rate * grid.mesh[name] for name, rate in sorted(given.gradient.items())), values
-        )
-    return _cast(values, dtype)
+        slopes = (rate * grid.mesh[name] for name, rate in sorted(given.gradient.items()))
+        values = sum(slopes, np.full([1] * len(grid.axes), given.value))
+        return _cast(values * units[unit] if unit else values, self._dtype)
+
+    def _uniform(self, value: float) -> Array:
+        return _cast(np.full([1] * len(self._grid.axes), float(value)), self._dtype)
 
 
 def _on_grid(key: str, given: ArrayReference, grid: Grid, inputs: Inputs, units: Units) -> Array:
@@ -72,39 +155,10 @@ def _cast(values: Array, dtype: np.dtype) -> Array:
         return values.astype(dtype, copy=False)
 
 
-def _inside(key: str, region: Box | Ellipsoid | Layer, grid: Grid) -> Array:
-    """Nodes on a region's surface belong to it."""
-    mesh, slack = grid.mesh, ON_NODE * grid.finest
-    if isinstance(region, Box):
-        space.check_axes(f"{key}.bounds", region.bounds, grid.names)
-        return _all(
-            (mesh[name] >= min(ends) - slack) & (mesh[name] <= max(ends) + slack)
-            for name, ends in region.bounds.items()
-        )
-    if isinstance(region, Ellipsoid):
-        centre = space.vector(f"{key}.center", region.center, grid.names)
-        radii = space.vector(f"{key}.radii", region.radii, grid.names)
-        squares = (((x - c) / r) ** 2 for x, c, r in zip(mesh.values(), centre, radii, strict=True))
-        return np.asarray(sum(squares) <= 1 + ON_NODE)
-    down = grid.names[0]
-    if down in region.dip:
-        raise ScenarioError(f"{key}.dip: a layer lies across {down}, so it cannot dip along it")
-    space.check_axes(f"{key}.dip", region.dip, grid.names)
-    depth = mesh[down]
-    for name, degrees in sorted(region.dip.items()):
-        depth = depth - np.tan(np.radians(degrees)) * mesh[name]
-    top = -np.inf if region.top is None else region.top
-    bottom = np.inf if region.bottom is None else region.bottom
-    return np.asarray((depth >= top - slack) & (depth <= bottom + slack))
-
-
-def _all(masks: Iterable[Array]) -> Array:
-    return functools.reduce(np.logical_and, masks, np.array(True))
-
-
 def _refuse(key: str, values: Array, good: Array, grid: Grid, rule: str) -> None:
     node = np.unravel_index(np.argmin(good), good.shape)
     position = np.array([a.origin + i * a.spacing for a, i in zip(grid.axes, node, strict=True)])
+    value = np.broadcast_to(values, good.shape)[node]
     raise ScenarioError(
-        f"{key} is {values[node]:g} at {space.describe(grid, position)}; correct it: {rule}"
+        f"{key} is {value:g} at {space.describe(grid, position)}; correct it: {rule}"
     )

@@ -1,16 +1,17 @@
 """Where sources and receivers are, shot by shot."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from wavesim.arrays import Array
 from wavesim.errors import ScenarioError
 from wavesim.physics.grid import Grid
-from wavesim.plan.grid import space
+from wavesim.plan.grid import shapes, space
 from wavesim.plan.inputs import Inputs
 from wavesim.quantities import plural
-from wavesim.scenario.survey import Points
+from wavesim.scenario.survey import Points, Receiver, Source
 from wavesim.scenario.tables import GridScenario
 
 
@@ -21,6 +22,8 @@ class Placement:
     shots: int
     sources: list[Array]
     receivers: list[Array]
+    areas: list[Array | None]  # of the points of each source that is a surface
+    shifts: list[Array]  # of each source, as (shot, axis)
 
     def __str__(self) -> str:
         sources = plural(sum(each.shape[1] for each in self.sources), "source")
@@ -29,27 +32,27 @@ class Placement:
 
 
 def place(scenario: GridScenario, grid: Grid, inputs: Inputs, warnings: list[str]) -> Placement:
-    groups: dict[str, tuple[Points, bool]] = {
+    groups: dict[str, tuple[Source | Receiver, bool]] = {
         **{f"sources.{k}": (table, True) for k, table in enumerate(scenario.sources)},
         **{f"receivers.{k}": (table, table.moves) for k, table in enumerate(scenario.receivers)},
     }
     found = {key: _points(key, table, grid, inputs) for key, (table, _) in groups.items()}
-    labels = {key: np.unique(shot) for key, (_, shot) in found.items() if shot is not None}
+    labels = {key: np.unique(each.shot) for key, each in found.items() if each.shot is not None}
     shots = _count_shots(scenario, labels)
     shift = space.vector(
         "shots.shift", scenario.shots.shift if scenario.shots else {}, grid.names, 0
     )
 
-    placed = []
-    for key, (points, shot) in found.items():
+    placed, shifts = [], np.arange(shots)[:, None] * shift
+    for key, (points, shot, _) in found.items():
         if shot is not None:
             positions = _by_shot(points, np.searchsorted(labels[key], shot), shots)
         elif groups[key][1] and shift.any():
-            positions = points + np.arange(shots)[:, None, None] * shift
+            positions = points + shifts[:, None]
         else:
             positions = points[None]
         _check_inside(key, positions, grid)
-        if _on_free_face(positions, grid).all():
+        if _is_pressure(groups[key][0]) and _on_free_face(positions, grid).all():
             warnings.append(
                 f"{key}: its points lie on a free face, where the pressure is always zero; "
                 "move them into the grid"
@@ -57,17 +60,34 @@ def place(scenario: GridScenario, grid: Grid, inputs: Inputs, warnings: list[str
         if key.startswith("receivers") and groups[key][1] and not shift.any():
             warnings.append(f"{key}.moves does nothing without a shift in [shots]")
         placed.append(np.broadcast_to(positions, (shots, *positions.shape[1:])))
-    return Placement(shots, placed[: len(scenario.sources)], placed[len(scenario.sources) :])
+    sources = list(found.values())[: len(scenario.sources)]
+    return Placement(
+        shots,
+        placed[: len(sources)],
+        placed[len(sources) :],
+        [each.areas for each in sources],
+        [shifts * (each.shot is None) for each in sources],
+    )
 
 
-def _points(key: str, table: Points, grid: Grid, inputs: Inputs) -> tuple[Array, Array | None]:
-    """(point, axis), and the shot of each point if the table says."""
+class _Found(NamedTuple):
+    points: Array  # (point, axis)
+    shot: Array | None = None  # of each point, if a table says
+    areas: Array | None = None
+
+
+def _points(key: str, table: Points, grid: Grid, inputs: Inputs) -> _Found:
     if table.at:
-        return np.array([space.vector(f"{key}.at", at, grid.names) for at in table.at]), None
+        return _Found(np.array([space.vector(f"{key}.at", at, grid.names) for at in table.at]))
     if table.line:
         start = space.vector(f"{key}.line.from", table.line.start, grid.names)
         end = space.vector(f"{key}.line.to", table.line.to, grid.names)
-        return np.linspace(start, end, table.line.count), None
+        return _Found(np.linspace(start, end, table.line.count))
+    if table.arc:
+        return _Found(shapes.arc(f"{key}.arc", table.arc, grid))
+    if surface := table.disc or table.bowl:
+        points, areas = shapes.surface(f"{key}.{table.given('disc', 'bowl')[0]}", surface, grid)
+        return _Found(points, areas=areas)
     assert table.points
     columns = inputs.points(f"{key}.points", table.points, grid.names[::-1])
     for name, values in columns.items():
@@ -79,7 +99,7 @@ def _points(key: str, table: Points, grid: Grid, inputs: Inputs) -> tuple[Array,
                 f"{key}.points: its {name} column varies, but the grid has no {name} axis; "
                 "remove the column or add the axis"
             )
-    return np.stack([columns[name] for name in grid.names], axis=1), columns.get("shot")
+    return _Found(np.stack([columns[name] for name in grid.names], axis=1), columns.get("shot"))
 
 
 def _count_shots(scenario: GridScenario, labels: dict[str, Array]) -> int:
@@ -107,11 +127,16 @@ def _by_shot(points: Array, shot: Array, shots: int) -> Array:
     return positions
 
 
+def _is_pressure(table: Source | Receiver) -> bool:
+    return table.kind == "pressure" if isinstance(table, Source) else table.fields in (None, ["p"])
+
+
 def _on_free_face(positions: Array, grid: Grid) -> Array:
+    """Of a fluid."""
     found = np.isnan(positions[..., 0])
     for number, axis in enumerate(grid.axes):
-        for face, node in zip(axis.faces, (0, axis.nodes - 1), strict=True):
-            found |= (face == "free") & (axis.locate(positions[..., number]) == node)
+        for face, solid, node in zip(axis.faces, axis.solid, (0, axis.nodes - 1), strict=True):
+            found |= (face == "free" and not solid) & (axis.locate(positions[..., number]) == node)
     return np.asarray(found)
 
 

@@ -1,40 +1,51 @@
 """Plans a finite-difference run."""
 
-from dataclasses import replace
+import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
+from wavesim.arrays import Array
 from wavesim.backends.base import Backend
 from wavesim.errors import ScenarioError
 from wavesim.kernels.layout import Layout
 from wavesim.kernels.program import Program
-from wavesim.physics import absorbing, scalar
-from wavesim.plan import resources, timing
+from wavesim.physics import absorbing, equations
+from wavesim.plan import resources
 from wavesim.plan.base import Memory, Plan
 from wavesim.plan.contents import ContentsBuilder
-from wavesim.plan.grid import medium, points, sources, space
+from wavesim.plan.grid import losses, medium, points, sources, space
 from wavesim.plan.grid.accuracy import Accuracy
+from wavesim.plan.grid.time import plan_time
 from wavesim.plan.inputs import Inputs
 from wavesim.plan.outputs import Outputs, with_defaults
-from wavesim.quantities import plural, quantity
+from wavesim.scenario.medium import NEEDS
 from wavesim.scenario.tables import GridScenario
 from wavesim.steppers.base import Prepared
-from wavesim.steppers.grid.coupling import Receivers, Sources
+from wavesim.steppers.grid.fields import Fields
 from wavesim.steppers.grid.maps import sums_of
 from wavesim.steppers.grid.stepper import GridStepper
+from wavesim.steppers.grid.survey import Receivers, Survey
 from wavesim.store.contents import Contents
+
+_UNITS = {"vp": "m/s", "vs": "m/s", "rho": "kg/m^3", "qp": "1", "qs": "1"}
 
 
 class GridRun:
-    def __init__(self, scenario: GridScenario, backend: Backend, reason: str) -> None:
+    def __init__(
+        self, scenario: GridScenario, backend: Backend, reason: str, choices: Mapping[str, Any]
+    ) -> None:
         if not scenario.sources and not scenario.initial:
             raise ScenarioError("nothing would move: add a [[sources]] table or an [initial] field")
         self.scenario, self.backend, self.reason, self.inputs = scenario, backend, reason, Inputs()
+        self.physics, self.choices = equations.BY_NAME[scenario.medium.equation], choices
         self.warnings: list[str] = []
         self._plan_space()
         self._plan_survey()
         self._plan_time()
         self._plan_outputs()
+        self._plan_program()
 
     def plan(self) -> Plan:
         return Plan(
@@ -57,49 +68,50 @@ class GridRun:
 
     def _plan_space(self) -> None:
         scenario = self.scenario
-        self.grid = grid = space.make_grid(scenario.grid, scenario.boundary)
+        grid = space.make_grid(
+            scenario.grid, scenario.boundary, scenario.medium.equation != "scalar"
+        )
         self.dtype = dtype = np.dtype(scenario.run.precision)
-        self.equation = scalar.equation(grid)
-        uniform = self.equation.coefficients if medium.is_uniform(scenario.medium) else []
-        layout = Layout(grid, dtype, self.backend.vector_bytes // dtype.itemsize)
-        self.program = Program(self.equation, layout, frozenset(uniform))
+        self.lanes = self.backend.vector_bytes // dtype.itemsize
         # Before any array is built, so that an absurd grid is refused at once.
-        resources.check_memory("grid.shape", self.program.bytes, self.backend)
-        self.vp = medium.make_speed(scenario.medium, grid, dtype, self.inputs, self.warnings)
+        equation = self.physics.equation(grid, 0)
+        varies = bool(scenario.medium.regions) or not isinstance(scenario.medium.vp, float)
+        uniform = equation.coefficients[varies:]  # the first one follows vp
+        least = Program(equation, Layout(grid, dtype, self.lanes), frozenset(uniform))
+        resources.check_memory("grid.shape", least.bytes, self.backend)
+        self.material = medium.make_material(
+            scenario.medium, grid, dtype, self.inputs, self.warnings
+        )
         self.initial = medium.make_initial(scenario.initial, grid, dtype, self.inputs)
+        self.grid = space.with_solid_faces(grid, self.material.vs)
 
     def _plan_survey(self) -> None:
         self.placement = points.place(self.scenario, self.grid, self.inputs, self.warnings)
         self.sources = [
-            sources.make_group(f"sources.{k}", table, self.placement.sources[k], self.inputs)
+            sources.make_group(k, table, self.placement, self.grid, self.material, self.inputs)
             for k, table in enumerate(self.scenario.sources)
         ]
-        self.accuracy = Accuracy.of(self.grid, self.vp, self.sources, self.initial)
+        self.accuracy = Accuracy.of(self.grid, self.material, self.sources, self.initial)
         self.warnings += self.accuracy.wavelet_warnings()
         if self.placement.shots > 1 and not any(group.varies_by_shot for group in self.sources):
             self.warnings.append("shots: all have the same sources; give [shots] a shift")
 
     def _plan_time(self) -> None:
-        time, fastest = self.scenario.time, self.accuracy.fastest
-        self.limit = scalar.stable_dt(self.grid, fastest)
-        if time.dt:
-            timing.check_dt(time.dt, self.limit, fastest)
-            self.dt, self.dt_reason = time.dt, "as given"
-        else:
-            accurate, receivers = self.accuracy.accurate_dt(), self.scenario.receivers
-            self.dt, self.dt_reason = timing.choose_dt(self.limit, accurate, receivers)
-        self.steps = timing.count_steps(time, self.dt)
+        reference = self.scenario.medium.reference_frequency
+        self.material = losses.with_solids(self.material, self.accuracy, reference)
+        self.equation = self.physics.equation(self.grid, len(self.material.rates))
+        self.time = plan_time(self.scenario, self.physics, self.material, self.accuracy)
+        self.dt, self.steps = self.time.dt, self.time.steps
         self.warnings += self.accuracy.rounding_warnings(self.dtype, self.steps)
         for group in self.sources:
             self.warnings += group.timing_warnings(self.steps * self.dt)
 
     def _plan_outputs(self) -> None:
-        self.scenario = with_defaults(self.scenario, list(self.equation.units), self.steps, self.dt)
-        scenario, dt = self.scenario, self.dt
+        observables, dt = list(self.equation.observables), self.dt
+        self.scenario = scenario = with_defaults(self.scenario, observables, self.steps, dt)
         outputs = Outputs(self.grid.axes, self.placement.shots, self.steps, dt, self.warnings)
         self.frames, self.maps = outputs.frames(scenario.snapshots), outputs.maps(scenario.maps)
         self.every_steps = outputs.every_steps(scenario.receivers)
-        self.program = replace(self.program, sums=sums_of(self.grid, self.maps))
         for k, positions in enumerate(self.placement.receivers):
             key = f"receivers.{k}"
             self.warnings += self.accuracy.aliasing_warnings(key, self.every_steps[k] * dt)
@@ -107,12 +119,35 @@ class GridRun:
                 key, self.sources, positions, self.steps * dt
             )
 
+    def _plan_program(self) -> None:
+        equation = self.equation
+        self.coefficients = self.physics.coefficients(self.grid, self.material, self.dt)
+        driven = (
+            name for group in self.sources for name in group.emission.pattern(equation).fields
+        )
+        recorded = (name for table in self.scenario.receivers for name in table.fields or ())
+        tapped = {name for each in recorded for name in equation.observables[each].value.fields}
+        self.program = Program(
+            equation.driven_at(driven),
+            Layout(self.grid, self.dtype, self.lanes),
+            frozenset(name for name, values in self.coefficients.items() if values.size == 1),
+            tuple(sorted(tapped)),
+            sums_of(self.grid, self.maps),
+        )
+
+    def _properties(self) -> dict[str, Array]:
+        material = self.material
+        found = {name: getattr(material, name) for name in NEEDS[self.scenario.medium.equation]}
+        with np.errstate(divide="ignore"):
+            losses = {"qp": material.p_loss, "qs": material.s_loss}
+            return found | {name: 1 / loss for name, loss in losses.items() if loss.any()}
+
     def _contents(self) -> Contents:
         contents, placement = Contents(self.placement.shots), self.placement
-        builder = ContentsBuilder(
-            contents, self.grid.axes, "m", self.dt, self.dtype, self.equation.units
-        )
-        builder.add_medium("vp", self.vp, "m/s")
+        units = {name: each.unit for name, each in self.equation.observables.items()}
+        builder = ContentsBuilder(contents, self.grid.axes, "m", self.dt, self.dtype, units)
+        for name, values in self._properties().items():
+            builder.add_medium(name, values, _UNITS[name])
         if placement.sources:
             builder.add_positions("sources", "source", np.concatenate(placement.sources, axis=1))
         for table, positions, every in zip(
@@ -131,53 +166,52 @@ class GridRun:
     def _memory(self) -> Memory:
         signals = sum(group.most_signals for group in self.sources) * self.steps
         resources.check_host_memory("sources", 3 * 8 * signals)  # in double, while they are made
-        held = self.program.bytes + signals * self.dtype.itemsize
+        probed = sum(
+            math.prod(area.shape)
+            for area in (*self.frames, *self.maps)
+            for field in area.fields
+            if not self.equation.is_stored(field)
+        )
+        held = self.program.bytes + (signals + probed) * self.dtype.itemsize
         spare = resources.check_memory("grid.shape", held, self.backend)
         frame = sum(each.values for each in self.frames) * self.dtype.itemsize
         state = self.program.bytes_of(*self.program.state)
         return Memory(held, state, resources.transfer_size(frame, spare))
 
     def _facts(self) -> dict[str, str]:
-        speeds = sorted({self.accuracy.slowest, self.accuracy.fastest})
-        limit = quantity(self.limit, "s")
+        ranges = {}
+        for name, values in self._properties().items():
+            ends = " to ".join(f"{end:.6g}" for end in sorted({values.min(), values.max()}))
+            ranges[name] = f"{ends} {_UNITS[name]}".removesuffix(" 1")
+        method = f"{self.scenario.medium.equation} wave equation in {self.dtype}"
         return {
-            "method": f"scalar wave equation in {self.dtype}, order {self.grid.order} in space",
+            "method": f"{method}, order {self.grid.order} in space",
             **space.facts(self.grid),
-            "vp": " to ".join(f"{speed:.6g}" for speed in speeds) + " m/s",
-            "dt": f"{quantity(self.dt, 's')}, {self.dt_reason}; the stability limit is {limit}",
-            "time": f"{plural(self.steps, 'step')}, to {quantity(self.steps * self.dt, 's')}",
+            **ranges,
+            **losses.facts(self.material.solids),
+            **self.time.facts,
             **self.accuracy.facts(self.dt),
             "survey": str(self.placement),
         }
 
     def _prepare(self) -> Prepared:
+        backend, program, speed = self.backend, self.program, self.accuracy.fastest
         profiles = {
-            axis: absorbing.profiles(self.grid.axes[axis], self.accuracy.fastest, self.dt)
-            for axis in self.program.profiles
+            axis: absorbing.profiles(self.grid.axes[axis], speed, self.dt, self.equation.sponge)
+            for axis in program.profiles
         }
-        coefficients = scalar.coefficients(self.grid, self.vp, self.dt)
+        fields = Fields(backend, program, self.coefficients, profiles)
         return Prepared(
             GridStepper(
-                self.backend,
-                self.program,
-                coefficients,
-                profiles,
-                self.initial,
-                self._survey,
-                self.maps,
+                backend, program, fields, self.initial, self._survey, self.frames, self.maps
             )
         )
 
-    def _survey(self, shot: int) -> tuple[list[Sources], list[Receivers]]:
-        scale = scalar.source_strength(self.grid)
-        emitting = [group.of_shot(shot, self.steps, self.dt, scale) for group in self.sources]
-        listening = [
-            Receivers(
-                table.name,
-                self.placement.receivers[k][shot],
-                table.fields or (),
-                self.every_steps[k],
-            )
-            for k, table in enumerate(self.scenario.receivers)
-        ]
-        return emitting, listening
+    def _survey(self, shot: int) -> Survey:
+        tables = zip(
+            self.scenario.receivers, self.placement.receivers, self.every_steps, strict=True
+        )
+        return Survey(
+            [group.of_shot(shot, self.equation, self.steps, self.dt) for group in self.sources],
+            [Receivers(t.name, places[shot], t.fields or (), every) for t, places, every in tables],
+        )

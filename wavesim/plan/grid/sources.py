@@ -1,18 +1,31 @@
 """What the sources emit."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.sparse
 
-from wavesim.arrays import Array
+from wavesim.arrays import Array, Matrix
 from wavesim.errors import ScenarioError
+from wavesim.physics import interpolation
+from wavesim.physics.emission import Emission, Force, Moment, Pressure
+from wavesim.physics.grid import Grid
+from wavesim.physics.material import Material
+from wavesim.physics.terms import Equation
 from wavesim.physics.wavelets import Formula, Sampled
+from wavesim.plan.grid import space
+from wavesim.plan.grid.points import Placement
 from wavesim.plan.inputs import Inputs
 from wavesim.plan.wavelets import make_wavelet
 from wavesim.quantities import plural
 from wavesim.scenario import survey
-from wavesim.steppers.grid.coupling import Sources
+from wavesim.steppers.grid.survey import Sources
+
+# Many points with delays of their own share signals at this many delays in the shortest period.
+# The cubic through four of those is good to 1e-4.
+_KNOTS, _MANY = 25, 1024
 
 
 @dataclass(frozen=True)
@@ -20,11 +33,12 @@ class SourceGroup:
     """One [[sources]] table."""
 
     key: str
-    kind: str
+    emission: Emission
     positions: Array  # (shot, point, axis)
     wavelet: Formula | Sampled
-    delays: Array  # of each point
-    amplitudes: Array
+    delays: Array  # (shot, point), with one row if all shots have the same
+    amplitudes: Array  # of each point
+    material: Material
 
     @property
     def varies_by_shot(self) -> bool:
@@ -33,7 +47,7 @@ class SourceGroup:
 
     @property
     def most_signals(self) -> int:
-        return max(len(np.unique(self.delays)), self.wavelet.columns)
+        return max(len(self._signals(shot)[0]) for shot in range(len(self.delays)))
 
     def timing_warnings(self, duration: float) -> Iterator[str]:
         first, wavelet = float(self.delays.min()), self.wavelet
@@ -45,19 +59,45 @@ class SourceGroup:
                 f"delay it by {-first - wavelet.onset:.3g} s more"
             )
 
-    def of_shot(self, shot: int, steps: int, dt: float, scale: float) -> Sources:
-        """Points that emit the same signal share it."""
-        times, wavelet = np.arange(steps) * dt, self.wavelet
-        columns = np.arange(len(self.delays)) % wavelet.columns
-        pairs, which = np.unique(np.c_[columns, self.delays], axis=0, return_inverse=True)
-        signals = [wavelet.at(times - delay, dt, shot, int(column)) for column, delay in pairs]
-        strength = scale * self.amplitudes
+    def of_shot(self, shot: int, equation: Equation, steps: int, dt: float) -> Sources:
+        pairs, shares = self._signals(shot)
+
+        def sample(times: Array) -> Array:
+            signals = (self.wavelet.at(times - delay, dt, shot, int(k)) for k, delay in pairs)
+            return np.stack(list(signals), axis=1)
+
+        positions, emission = self.positions[shot], self.emission
+        vp, rho = (
+            _nearest(emission.grid, v, positions) for v in (self.material.vp, self.material.rho)
+        )
+        emits = scipy.sparse.diags_array(self.amplitudes * emission.strength(vp, rho)) @ shares
         return Sources(
-            self.kind, self.positions[shot], strength, which.ravel(), np.stack(signals, 1)
+            emission.pattern(equation), positions, emits, emission.signals(sample, steps, dt)
         )
 
+    def _signals(self, shot: int) -> tuple[Array, Matrix]:
+        """The wavelet's column and the delay of each, and the points' shares in them."""
+        delays, spectrum = self.delays[shot % len(self.delays)], self.wavelet.spectrum
+        point, shares = np.arange(len(delays)), np.ones(len(delays))
+        if spectrum and self.wavelet.columns == 1 and len(np.unique(delays)) > _MANY:
+            pitch = 1 / (_KNOTS * spectrum.highest)
+            knots = np.floor(delays / pitch)[:, None] + np.arange(-1, 3)
+            cubic = interpolation.polynomial(knots - delays[:, None] / pitch, np.isfinite(knots))[0]
+            point, shares, delays = point.repeat(4), cubic.ravel(), knots.ravel() * pitch
+        wanted = np.c_[point % self.wavelet.columns, delays]
+        pairs, which = np.unique(wanted, axis=0, return_inverse=True)
+        return pairs, scipy.sparse.csr_array((shares, (point, which.ravel())))
 
-def make_group(key: str, table: survey.Source, positions: Array, inputs: Inputs) -> SourceGroup:
+
+def make_group(
+    number: int,
+    table: survey.Source,
+    placement: Placement,
+    grid: Grid,
+    material: Material,
+    inputs: Inputs,
+) -> SourceGroup:
+    key, positions, areas = f"sources.{number}", placement.sources[number], placement.areas[number]
     shots, points, _ = positions.shape
 
     def per_point(name: str, values: list[float] | None, default: float) -> Array:
@@ -68,11 +108,56 @@ def make_group(key: str, table: survey.Source, positions: Array, inputs: Inputs)
             )
         return np.array(values or [default] * points, float)
 
+    delays = (table.wavelet.delay + per_point("delays", table.delays, 0))[None]
+    if table.focus:
+        unshifted = positions - placement.shifts[number][:, None]
+        own = slice(None if table.points and positions.strides[0] else 1)
+        speeds = _nearest(grid, material.vp, positions[0])
+        delays = delays + _focusing(f"{key}.focus", table.focus, grid, unshifted[own], speeds)
     return SourceGroup(
         key,
-        table.kind,
+        _emission(key, table, grid, areas),
         positions,
         make_wavelet(f"{key}.wavelet", table.wavelet, shots, points, inputs),
-        delays=table.wavelet.delay + per_point("delays", table.delays, 0),
-        amplitudes=table.wavelet.amplitude * per_point("weights", table.weights, 1),
+        delays,
+        table.wavelet.amplitude * per_point("weights", table.weights, 1),
+        material,
     )
+
+
+def _emission(key: str, table: survey.Source, grid: Grid, areas: Array | None) -> Emission:
+    if table.kind == "pressure":
+        return Pressure(grid, areas)
+    if not grid.staggered:
+        raise ScenarioError(
+            f"{key}.kind: the scalar equation has no velocities for a {table.kind} to act on; "
+            'set medium.equation to "acoustic" or "elastic"'
+        )
+    if table.tensor:
+        tensor = table.tensor.model_dump(exclude_none=True)
+        space.check_axes(f"{key}.tensor", dict.fromkeys("".join(tensor)), grid.names)
+        if not any(tensor.values()):
+            raise ScenarioError(f"{key}.tensor: is zero; give a component, such as xz = 1.0")
+        return Moment(grid, areas, tensor)
+    direction = space.vector(f"{key}.direction", table.direction or {}, grid.names, 0)
+    if not direction.any():
+        raise ScenarioError(f"{key}.direction: is zero; give a component, such as z = 1.0")
+    return Force(grid, areas, direction / math.hypot(*direction))
+
+
+def _focusing(key: str, focus: survey.Focus, grid: Grid, positions: Array, speeds: Array) -> Array:
+    """Delays that bring the waves of all points there together. The farthest has none."""
+    target = space.vector(key, focus.model_dump(exclude={"speed"}, exclude_none=True), grid.names)
+    distances = np.linalg.norm(positions - target, axis=-1)
+    lead = np.nanmax(distances, axis=1, keepdims=True) - distances
+    speed = focus.speed or speeds[~np.isnan(distances[0])].mean()
+    return np.asarray(np.nan_to_num(lead) / speed)
+
+
+def _nearest(grid: Grid, values: Array, positions: Array) -> Array:
+    """At the node nearest to each point."""
+    nodes = (
+        np.rint(np.nan_to_num(axis.locate(column))).astype(int) % axis.nodes
+        for axis, column in zip(grid.axes, positions.T, strict=True)
+    )
+    return np.asarray(np.broadcast_to(values, grid.shape)[*nodes], float)

@@ -1,6 +1,7 @@
 """The grid, and positions on it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from wavesim.physics.grid import Axis, Face, Grid
 from wavesim.scenario.medium import Boundary, GridTable
 
 
-def make_grid(table: GridTable, boundary: Boundary) -> Grid:
+def make_grid(table: GridTable, boundary: Boundary, staggered: bool) -> Grid:
     shape: Mapping[Any, int] = table.shape
     names = tuple(name for name in "zyx" if name in shape)
     spacings = vector("grid.spacing", table.spacing, names)
@@ -29,7 +30,7 @@ def make_grid(table: GridTable, boundary: Boundary) -> Grid:
         )
         for name, spacing, origin in zip(names, spacings, origins, strict=True)
     )
-    grid = Grid(tuple(axes), table.order)
+    grid = Grid(tuple(axes), table.order, staggered)
     for axis in grid.axes:
         needed = grid.radius + (not axis.periodic)
         if axis.cells < needed:
@@ -38,6 +39,18 @@ def make_grid(table: GridTable, boundary: Boundary) -> Grid:
                 f"between these faces, not {axis.nodes}; add nodes or lower grid.order"
             )
     return grid
+
+
+def with_solid_faces(grid: Grid, vs: Array) -> Grid:
+    """Notes which free and rigid faces a solid touches."""
+    axes = []
+    for number, axis in enumerate(grid.axes):
+        low, high = (
+            face in ("free", "rigid") and bool(vs.take(node, number).any())
+            for face, node in zip(axis.faces, (0, -1), strict=True)
+        )
+        axes.append(replace(axis, solid=(low, high)))
+    return replace(grid, axes=tuple(axes))
 
 
 def facts(grid: Grid) -> dict[str, str]:

@@ -1,97 +1,68 @@
-"""Ties the sources and receivers of one shot to the grid.
+"""Feeds the sources of a group of shots to the grid, and takes its traces.
 
 A step kernel sees neither points nor wavelets. It reads *drives* at the few vectors that are
 marked as driven, and copies out *taps* at those marked as tapped. Two sparse products around
-a whole chunk of steps turn wavelets into drives and taps into traces. So a step is one launch,
-and nothing in it depends on the time.
+a whole chunk of steps turn wavelets into drives and taps into traces. So nothing in a step
+depends on the time.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.sparse
 
-from wavesim.arrays import Array, DeviceArray
+from wavesim.arrays import DeviceArray, Matrix
 from wavesim.backends.base import Backend, Kernels
-from wavesim.kernels.layout import MARK_VECTORS
 from wavesim.kernels.program import MOST_STEPS, Program
-from wavesim.physics.interpolation import footprint
-from wavesim.physics.terms import Equation
 from wavesim.steppers.base import Recorded
+from wavesim.steppers.grid.survey import Marked, Receivers, Survey, Ties, ties
 
 _CHUNK_BYTES = 32 << 20
-_TRACE_BYTES = 2 << 20  # small, so that traces leave while later ones are computed
-
-
-@dataclass(frozen=True)
-class Sources:
-    """Point k adds strength[k] × signals[step, signal[k]] to the drive of this kind."""
-
-    kind: str
-    positions: Array  # (point, axis)
-    strength: Array
-    signal: Array
-    signals: Array
-
-
-@dataclass(frozen=True)
-class Receivers:
-    name: str
-    positions: Array  # (point, axis)
-    fields: Sequence[str]
-    every_steps: int
+_TRACE_BYTES = 2 << 20  # of a shot; small, so that traces leave while later ones are computed
 
 
 class Coupling:
     def __init__(
-        self,
-        backend: Backend,
-        kernels: Kernels,
-        program: Program,
-        sources: Sequence[Sources],
-        receivers: Sequence[Receivers],
+        self, backend: Backend, kernels: Kernels, program: Program, surveys: Sequence[Survey]
     ) -> None:
-        layout, equation, xp = program.layout, program.equation, backend.xp
-        self._lanes, self._fields = layout.lanes, list(equation.units)
-        driven = _Marked(program, [each.positions for each in sources], inject=True)
-        tapped = _Marked(program, [each.positions for each in receivers], inject=False)
+        layout, xp, size = program.layout, backend.xp, program.layout.dtype.itemsize
+        self._program, self._shots = program, len(surveys)
+        emitted, signals = _emitted(program, surveys)
+        heard = _heard(program, surveys)
+        driven = Marked(layout.lanes, program.equation.drives, emitted)
+        tapped = Marked(layout.lanes, program.tapped, [t for *_, each in heard for t in each])
         marks = np.zeros((layout.marks, 4), np.uint32)
         driven.mark(marks[:, :2])
         tapped.mark(marks[:, 2:])
         self._marks, self._tapped = xp.asarray(marks), xp.asarray(tapped.vectors)
+        self.marked = np.r_[driven.vectors, tapped.vectors] * layout.lanes
 
-        drives, taps = len(equation.drives) * driven.cells, len(self._fields) * tapped.cells
-        size = layout.dtype.itemsize
-        self.chunk = _steps_within(_CHUNK_BYTES, (drives + taps) * size, MOST_STEPS)
-        self._drives = xp.zeros((self.chunk, drives), layout.dtype)
-        self._taps = xp.zeros((self.chunk, len(self._fields), tapped.cells), layout.dtype)
+        self.chunk = _steps_within(_CHUNK_BYTES, (driven.values + tapped.values) * size, MOST_STEPS)
+        self._drives = xp.zeros((self.chunk, driven.values), layout.dtype)
+        self._taps = xp.zeros((self.chunk, tapped.values), layout.dtype)
         self.arguments = [
             *map(backend.address, (self._marks, self._drives, self._taps)),
-            *(len(driven.vectors), drives, len(tapped.vectors), taps),
+            *(len(driven.vectors), driven.values, len(tapped.vectors), tapped.values),
         ]
 
         self._spread = None
-        if sources:
-            self._signals = xp.asarray(np.hstack([s.signals for s in sources], dtype=layout.dtype))
-            spread = [
-                _spreading(equation, *pair) for pair in zip(sources, driven.weights, strict=True)
-            ]
-            self._spread = _Matrix(backend, kernels, scipy.sparse.hstack(spread), layout.dtype)
+        if signals:
+            self._signals = xp.asarray(np.hstack(signals, dtype=layout.dtype))
+            spread = driven.matrix(emitted, self._signals.shape[1]).T
+            self._spread = _Matrix(backend, kernels, spread, layout.dtype)
 
-        traced = sum(len(r.positions) * len(r.fields) * size / r.every_steps for r in receivers)
+        traced = sum(len(each.positions) * size / each.every_steps for each, _, _ in heard)
         self.longest_burst = max(_steps_within(_TRACE_BYTES, traced, 1 << 16), self.chunk)
         self._recorders = []
-        for each, weights in zip(receivers, tapped.weights, strict=True):
-            samples = self.longest_burst // each.every_steps + 1
-            buffers = xp.zeros((len(each.fields), samples, len(each.positions)), layout.dtype)
-            gather = _Matrix(backend, kernels, weights, layout.dtype)
-            self._recorders.append(_Recorder(each, gather, buffers))
+        for each, field, touching in heard:
+            shape = self.longest_burst // each.every_steps + 1, self._shots * len(each.positions)
+            gather = _Matrix(backend, kernels, tapped.matrix(touching, shape[1]), layout.dtype)
+            self._recorders.append(_Recorder(each, field, gather, xp.zeros(shape, layout.dtype)))
 
     def drive(self, step: int, count: int) -> None:
         """Prepares the drives of the `count` steps that follow `step`."""
         if self._spread:
-            self._spread.multiply(self._signals[step : step + count], self._drives[:count])
+            self._spread.multiply(self._signals[step + 1 : step + 1 + count], self._drives[:count])
 
     def record(self, step: int, count: int) -> None:
         """Turns the taps of the `count` steps that followed `step` into trace samples."""
@@ -100,15 +71,16 @@ class Coupling:
             due = self._taps[-(step + 1) % every : count : every]
             if recorder.held == 0:
                 recorder.first = step // every + 1
-            rows = slice(recorder.held, recorder.held + len(due))
-            for name, buffer in zip(recorder.receivers.fields, recorder.buffers, strict=True):
-                recorder.weights.multiply(due[:, self._fields.index(name)], buffer[rows])
+            recorder.weights.multiply(due, recorder.buffer[recorder.held :][: len(due)])
             recorder.held += len(due)
 
     def record_start(self, arrays: Mapping[str, DeviceArray]) -> None:
-        """Records sample zero, which no step has tapped."""
-        for number, name in enumerate(self._fields):
-            self._taps[0, number] = arrays[name].reshape(-1, self._lanes)[self._tapped].ravel()
+        """Records sample zero, which no step has tapped. Nothing moves yet."""
+        program, lanes = self._program, self._program.layout.lanes
+        taps = self._taps[0].reshape(len(program.tapped), len(self._tapped), lanes)
+        for tap, name in zip(taps, program.tapped, strict=True):
+            moves = program.equation.fields[name].ahead
+            tap[...] = 0 if moves else arrays[name].reshape(-1, lanes)[self._tapped]
         self.record(-1, 1)
 
     def clear(self) -> None:
@@ -117,48 +89,17 @@ class Coupling:
 
     def traces(self) -> list[Recorded]:
         return [
-            Recorded(each.receivers.name, name, each.first, buffer[None, : each.held])
+            Recorded(each.receivers.name, each.field, each.first, samples.swapaxes(0, 1))
             for each in self._recorders
             if each.held
-            for name, buffer in zip(each.receivers.fields, each.buffers, strict=True)
+            for samples in [each.buffer[: each.held].reshape(each.held, self._shots, -1)]
         ]
-
-
-class _Marked:
-    """The vectors that some groups of points touch, and each group's (point, cell) weights."""
-
-    def __init__(self, program: Program, groups: list[Array], *, inject: bool) -> None:
-        layout, lanes = program.layout, program.layout.lanes
-        signs = program.equation.image_signs
-        prints = [footprint(layout.grid, points, signs, inject=inject) for points in groups]
-        offsets = [layout.offsets(each.cell) for each in prints]
-        self.vectors = np.unique(np.concatenate([np.empty(0, np.int64), *offsets]) // lanes)
-        self.cells = len(self.vectors) * lanes
-        self.weights = [
-            scipy.sparse.csr_array(
-                (
-                    each.weight,
-                    (each.point, self.vectors.searchsorted(at // lanes) * lanes + at % lanes),
-                ),
-                shape=(len(points), self.cells),
-            )
-            for points, each, at in zip(groups, prints, offsets, strict=True)
-        ]
-
-    def mark(self, table: Array) -> None:
-        """Fills the two columns of the marks table: the bits, and the first vector's number."""
-        run, bit = np.divmod(self.vectors, MARK_VECTORS)
-        runs, first = np.unique(run, return_index=True)
-        table[runs, 0] = np.add.reduceat(1 << bit, first)
-        table[runs, 1] = first
 
 
 class _Matrix:
     """A sparse matrix on the device, whose rows are summed in a fixed order."""
 
-    def __init__(
-        self, backend: Backend, kernels: Kernels, entries: scipy.sparse.sparray, dtype: np.dtype
-    ) -> None:
+    def __init__(self, backend: Backend, kernels: Kernels, entries: Matrix, dtype: np.dtype):
         entries = entries.tocsr().sorted_indices()
         parts = (entries.indptr, np.int64), (entries.indices, np.int64), (entries.data, dtype)
         self._arrays = [backend.xp.asarray(part.astype(kind)) for part, kind in parts]
@@ -176,21 +117,35 @@ class _Matrix:
 @dataclass
 class _Recorder:
     receivers: Receivers
+    field: str
     weights: _Matrix
-    buffers: DeviceArray  # (field, sample, receiver)
+    buffer: DeviceArray  # (sample, shot and receiver)
     first: int = 0
     held: int = 0
 
 
-def _spreading(
-    equation: Equation, sources: Sources, weights: scipy.sparse.sparray
-) -> scipy.sparse.sparray:
-    """From the signals of some sources to the driven cells of every kind."""
-    points = np.arange(len(sources.positions))
-    shape = len(points), sources.signals.shape[1]
-    emits = scipy.sparse.csr_array((sources.strength, (points, sources.signal)), shape=shape)
-    kinds = [[float(kind == sources.kind)] for kind in equation.drives]
-    return scipy.sparse.kron(kinds, weights.T @ emits, format="coo")
+def _emitted(program: Program, surveys: Sequence[Survey]) -> tuple[list[Ties], list[DeviceArray]]:
+    """The ties of all sources, whose lines count through the columns of their signals."""
+    touching: list[Ties] = []
+    signals, first = [], 0
+    for shot, survey in enumerate(surveys):
+        for each in survey.sources:
+            touching += ties(program, each.pattern, each.positions, shot, first, each.emits)
+            signals.append(each.signals)
+            first += each.signals.shape[1]
+    return touching, signals
+
+
+def _heard(program: Program, surveys: Sequence[Survey]) -> list[tuple[Receivers, str, list[Ties]]]:
+    """For each table of receivers and each of its fields, the ties of all shots."""
+    heard = []
+    for tables in zip(*(survey.receivers for survey in surveys), strict=True):
+        for field in tables[0].fields:
+            value, touching = program.equation.observables[field].value, list[Ties]()
+            for shot, each in enumerate(tables):
+                touching += ties(program, value, each.positions, shot, shot * len(each.positions))
+            heard.append((tables[0], field, touching))
+    return heard
 
 
 def _steps_within(budget: int, bytes_per_step: float, most: int) -> int:

@@ -1,12 +1,19 @@
-"""The maps of a grid run. The step kernel adds each new value to them as it is made."""
+"""The maps of a grid run.
+
+A stage adds each new value of a field to its maps as it is made. Any other observable takes a
+probe after each step.
+"""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from wavesim.arrays import DeviceArray
-from wavesim.backends.base import Backend
+from wavesim.backends.base import Backend, Kernels, Probe
 from wavesim.kernels.program import Program, Sums
 from wavesim.physics.grid import Grid
+from wavesim.steppers.grid.fields import Fields
+from wavesim.steppers.grid.probes import Window
 from wavesim.steppers.requests import Map
 
 
@@ -19,66 +26,77 @@ def sums_of(grid: Grid, maps: Sequence[Map]) -> tuple[Sums, ...]:
     )
 
 
+@dataclass(frozen=True)
+class _Entry:
+    request: Map
+    sums: Sums
+    window: Window | None
+
+
 class GridMaps:
+    probes: list[Probe]
+
     def __init__(
         self,
         backend: Backend,
+        kernels: Kernels,
         program: Program,
         maps: Sequence[Map],
-        arrays: Mapping[str, DeviceArray],
+        fields: Fields,
     ) -> None:
-        self._xp, self._program, self._chunk = backend.xp, program, arrays["map_weights"]
-        self._entries = [
-            (request, sums, arrays[sums.name], request.weights(backend.xp))
-            for (request, _), sums in zip(_each_field(maps), program.sums, strict=True)
-        ]
-        self._shot = 0
+        self._xp, self._program, self._fields = backend.xp, program, fields
+        self._chunk = fields.arrays["map_weights"]
+        self._weights = {request.name: request.weights(backend.xp) for request in maps}
+        self._entries = []
+        for (request, field), sums in zip(_each_field(maps), program.sums, strict=True):
+            stored = program.equation.is_stored(field)
+            window = None if stored else Window(backend, kernels, program, request, field)
+            self._entries.append(_Entry(request, sums, window))
+        self._wanted = self._entries
 
-    def reset(self, shot: int) -> None:
-        self._shot = shot
+    def begin(self, shots: range, *, at_start: bool) -> None:
+        """Once the fields are set. `at_start` takes in sample zero, which no step makes."""
+        arrays = self._fields.arrays
+        self._wanted = [e for e in self._entries if any(s in e.request.shots for s in shots)]
         self._chunk.fill(0)
-
-    def fold_start(self, nodes_of: Callable[[str], DeviceArray]) -> None:
-        """Takes in sample zero, which no step makes."""
-        for request, sums, _, _ in self._entries:
-            if 0 in request.steps and self._shot in request.shots:
-                values, planes = (
-                    nodes_of(sums.field)[request.window],
-                    self.sums(request, sums.field),
+        self.probes = []
+        for each in self._wanted:
+            if window := each.window:
+                window.read(arrays, len(shots))
+                weights = self._chunk[:, each.sums.column :]
+                self.probes.append(
+                    window.folding(arrays, each.sums.kind, arrays[each.sums.name], weights)
                 )
-                # At time zero the cosines are one and the sines zero.
-                planes[::2] = {"peak": abs, "rms": self._xp.square}.get(request.kind, lambda v: v)(
-                    values
-                )
+            if at_start and 0 in each.request.steps and not (window and window.is_ahead):
+                nodes = each.request.window
+                values = window.values if window else self._fields.nodes(each.sums.field)[:, *nodes]
+                fold = {"peak": abs, "rms": self._xp.square}.get(each.sums.kind, lambda v: v)
+                self._view(each.sums)[:, ::2] = fold(values)[:, None]  # the sines are zero
 
     def weigh(self, step: int, count: int) -> None:
         """Sets the weights of the `count` steps that follow `step`."""
-        for request, sums, _, weights in self._entries:
-            if self._shot in request.shots:
-                columns = self._chunk[:, sums.column : sums.column + sums.planes]
-                first, stop = (
-                    max(step + 1, request.steps.start),
-                    min(step + 1 + count, request.steps.stop),
-                )
-                if stop - first < count:
-                    columns[...] = 0
-                if first < stop:
-                    values = weights(first, stop) if request.kind == "spectrum" else 1
-                    columns[first - step - 1 : stop - step - 1] = values
+        for each in self._wanted:
+            request, column = each.request, each.sums.column
+            columns = self._chunk[:, column : column + request.planes]
+            first = max(step + 1, request.steps.start)
+            stop = min(step + 1 + count, request.steps.stop)
+            if stop - first < count:
+                columns[...] = 0
+            if first < stop:
+                values = self._weights[request.name](first, stop) if request.frequencies else 1
+                columns[first - step - 1 : stop - step - 1] = values
 
     def sums(self, request: Map, field: str) -> DeviceArray:
-        return next(
-            self._view(s, array)
-            for r, s, array, _ in self._entries
-            if r is request and s.field == field
-        )
+        entries = (e for e in self._entries if e.request is request and e.sums.field == field)
+        return self._view(next(entries).sums)
 
     def state(self) -> dict[str, DeviceArray]:
-        return {sums.name: self._view(sums, array) for _, sums, array, _ in self._entries}
+        return {each.sums.name: self._view(each.sums) for each in self._entries}
 
-    def _view(self, sums: Sums, array: DeviceArray) -> DeviceArray:
-        row, start = sums.cells[-1], self._program.stored(sums)[-1].start
-        return array[..., row.start - start : row[-1] + 1 - start : row.step]
+    def _view(self, sums: Sums) -> DeviceArray:
+        row, stored = sums.cells[-1], self._program.stored(sums)[-1]
+        start, step = row.start - stored.start, row.step // stored.step
+        return self._fields.arrays[sums.name][..., start::step][..., : len(row)]
 
 
 def _each_field(maps: Sequence[Map]) -> Iterator[tuple[Map, str]]:

@@ -5,80 +5,80 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from wavesim.arrays import Array, DeviceArray, along
+from wavesim.arrays import Array, DeviceArray
 from wavesim.backends.base import Backend, upload
 from wavesim.kernels.program import Program
 from wavesim.steppers.base import Recorded
-from wavesim.steppers.grid.coupling import Coupling, Receivers, Sources
+from wavesim.steppers.grid.coupling import Coupling
+from wavesim.steppers.grid.fields import Fields
 from wavesim.steppers.grid.maps import GridMaps
+from wavesim.steppers.grid.probes import Window
+from wavesim.steppers.grid.survey import Survey
 from wavesim.steppers.requests import Frames, Map
-
-Survey = Callable[[int], tuple[Sequence[Sources], Sequence[Receivers]]]
-
-_ALIGNMENT = 128  # bytes
 
 
 class GridStepper:
-    """One shot at a time. The model and the fields stay on the device throughout."""
+    """A group of shots at a time. The model and the fields stay on the device throughout."""
 
     shots: range
     step: int
     since: int
     longest_burst: int
     blow_up_cause = "a time step too near its limit, or huge amplitudes; lower time.dt or those"
-    _arguments: Array
 
     def __init__(
         self,
         backend: Backend,
         program: Program,
-        coefficients: Mapping[str, Array],
-        profiles: Mapping[int, Array],
-        initial: Mapping[str, Array],
-        survey: Survey,
+        fields: Fields,
+        initial: Array | None,
+        survey: Callable[[int], Survey],
+        frames: Sequence[Frames],
         maps: Sequence[Map],
     ) -> None:
-        self._backend, self._program, self._layout = backend, program, program.layout
-        self._initial, self._survey = initial, survey
+        self._backend, self._program, self._equation = backend, program, program.equation
+        self._fields, self._initial, self._survey = fields, initial, survey
         self._kernels = backend.compile(program)
-        self._arrays = {name: self._zeros(shape) for name, shape in program.shapes.items()}
-        self._maps = GridMaps(backend, program, maps, self._arrays)
-        self._swaps = {u.field: u.into for u in program.equation.updates if u.into}
-        for axis, name in program.profiles.items():
-            upload(self._backend, self._arrays[name][:, : self._layout.cells[axis]], profiles[axis])
-        for name, values in coefficients.items():
-            if name in program.uniform:
-                self._arrays[name].fill(values.item())
-            else:
-                upload(self._backend, self._nodes(name), values)
-                self._extend_into_layers(self._arrays[name])
+        self._maps = GridMaps(backend, self._kernels, program, maps, fields)
+        self._frames = {request.name: request for request in frames}
+        self._windows = {
+            (request.name, field): Window(backend, self._kernels, program, request, field)
+            for request in frames
+            for field in request.fields
+            if not self._equation.is_stored(field)
+        }
+        self._swaps = {u.field: u.into for u in self._equation.updates if u.into}
 
     def start(self, shots: range) -> None:
         self._reset(shots, 0)
-        if self._initial:
-            self._start_at_rest()
-        self._coupling.record_start(self._arrays)
-        self._maps.fold_start(self._nodes)
+        self._start_at_rest()
+        self._coupling.record_start(self._fields.arrays)
+        self._maps.begin(shots, at_start=True)
+        for window in self._windows_due(0):
+            if window.is_ahead:
+                window.values.fill(0)
+            else:
+                window.read(self._fields.arrays, len(shots))
         self.since = -1
 
     def restore(self, shots: range, step: int, state: Mapping[str, Array]) -> None:
         self._reset(shots, step)
         for name, part in self.state().items():
             upload(self._backend, part, state[name])
-        for name in self._program.equation.fields:
-            self._fill_halo(self._arrays[name])
+        for name, field in self._equation.fields.items():
+            self._fields.fill_halo(name, field)
+        self._maps.begin(shots, at_start=False)
 
     def advance(self, to: int) -> None:
         self._coupling.clear()
-        self.since = self.step
-        while count := min(to - self.step, self._coupling.chunk):
-            self._coupling.drive(self.step, count)
-            self._maps.weigh(self.step, count)
-            self._kernels.run_steps(self._arguments, count)
-            self._coupling.record(self.step, count)
-            self.step += count
-            if count % 2:
-                self._arrays, self._arguments = self._swapped(), self._arguments[::-1].copy()
+        self.since, due = self.step, self._windows_due(to)
+        if ahead := [window for window in due if window.is_ahead]:
+            self._run(to - 1)
+            for window in ahead:
+                window.read(self._fields.arrays, len(self.shots))
+        self._run(to)
+        for window in due:
+            window.read(self._fields.arrays, len(self.shots), mean=window.is_ahead)
 
     def block_end(self, step: int) -> int:
         return step
@@ -87,90 +87,85 @@ class GridStepper:
         return step
 
     def frames(self, request: Frames, field: str, steps: Array) -> DeviceArray:
-        return self._nodes(field)[request.window][None, None]
+        window = self._windows.get((request.name, field))
+        values = window.values if window else self._fields.nodes(field)[:, *request.window]
+        return values[: len(self.shots), None]
 
     def map_sums(self, request: Map, field: str) -> DeviceArray:
-        return self._maps.sums(request, field)[None]
+        return self._maps.sums(request, field)[: len(self.shots)]
 
     def traces(self) -> list[Recorded]:
         return self._coupling.traces()
 
     def state(self) -> dict[str, DeviceArray]:
-        fields = self._program.equation.fields
-        parts = {name: self._layout.cells_of(self._arrays[name]) for name in fields}
-        for name, axis in self._program.memories.items():
-            for side, layer in self._layout.layers_of(self._arrays[name], axis).items():
-                parts[f"{name}_{side}"] = layer
-        return {name: part[None] for name, part in (parts | self._maps.state()).items()}
+        parts = self._fields.state() | self._maps.state()
+        return {name: part[: len(self.shots)] for name, part in parts.items()}
 
     def is_finite(self) -> bool:
+        arrays = self._fields.arrays
         with np.errstate(over="ignore", invalid="ignore"):  # a sum needs no second array
-            return all(math.isfinite(self._arrays[name].sum()) for name in self._program.state)
+            return all(math.isfinite(arrays[name].sum()) for name in self._program.state)
 
     def _reset(self, shots: range, step: int) -> None:
-        (shot,) = self.shots = shots
+        self.shots = shots
         self.step = self.since = step
-        self._maps.reset(shot)
-        for name in self._program.state:
-            self._arrays[name].fill(0)
-        self._coupling = Coupling(self._backend, self._kernels, self._program, *self._survey(shot))
+        for name in (*self._program.state, "map_weights"):
+            self._fields.arrays[name].fill(0)
+        surveys = [self._survey(shot) for shot in shots]
+        self._coupling = Coupling(self._backend, self._kernels, self._program, surveys)
         self.longest_burst = self._coupling.longest_burst
-        self._arguments = np.array(
-            [
-                [*map(self._backend.address, arrays.values()), *self._coupling.arguments]
-                for arrays in (self._arrays, self._swapped())
-            ],
-            np.uint64,
-        )
 
-    def _nodes(self, field: str) -> DeviceArray:
-        return self._layout.nodes_of(self._arrays[field])
+    def _run(self, to: int) -> None:
+        while count := min(to - self.step, self._coupling.chunk):
+            self._coupling.drive(self.step, count)
+            self._maps.weigh(self.step, count)
+            self._kernels.run_steps(self._arguments(), self._maps.probes, len(self.shots), count)
+            self._coupling.record(self.step, count)
+            self.step += count
+            if count % 2:
+                self._fields.arrays = self._swapped()
+
+    def _arguments(self) -> Array:
+        rows = (
+            [*map(self._backend.address, arrays.values()), *self._coupling.arguments]
+            for arrays in (self._fields.arrays, self._swapped())
+        )
+        return np.array(list(rows), np.uint64)
 
     def _swapped(self) -> dict[str, DeviceArray]:
         """The arrays under the names that they have after one more step."""
         other = self._swaps | {into: field for field, into in self._swaps.items()}
-        return {name: self._arrays[other.get(name, name)] for name in self._arrays}
+        return {name: self._fields.arrays[other.get(name, name)] for name in self._fields.arrays}
+
+    def _windows_due(self, step: int) -> list[Window]:
+        return [
+            window
+            for (name, _), window in self._windows.items()
+            if self._frames[name].includes(step, self.shots)
+        ]
 
     def _start_at_rest(self) -> None:
-        """At rest, the level before zero equals the one after: f + L f / 2.
+        """At rest, the past mirrors the future, so what is not at time zero is half a step's work.
 
-        An undriven step from two equal levels gives f + L f.
+        A step from two equal levels gives f + L f, and the level before zero is f + L f / 2.
+        A step from no motion leaves the stresses alone, and gives twice the first velocities.
         """
-        for name, values in self._initial.items():
-            upload(self._backend, self._nodes(name), values)
-            self._fill_halo(self._arrays[name])
-            self._arrays[self._swaps[name]][...] = self._arrays[name]
-        self._kernels.run_steps(self._arguments, 1)
+        arrays, fields = self._fields.arrays, self._equation.fields
+        moving = [name for name, field in fields.items() if field.ahead]
+        if self._initial is not None:
+            for name, factor in self._equation.initial.items():
+                upload(self._backend, self._fields.nodes(name), self._initial)
+                arrays[name] *= factor
+                self._fields.fill_halo(name, fields[name])
+        elif not moving:
+            return
         for name, before in self._swaps.items():
-            self._arrays[before] += self._arrays[name]
-            self._arrays[before] *= 0.5
+            arrays[before][...] = arrays[name]
+        self._coupling.drive(-1, 1)
+        self._kernels.run_steps(self._arguments(), [], len(self.shots), 1)
+        for name, before in self._swaps.items():
+            arrays[before] += arrays[name]
+        for name in (*self._swaps.values(), *moving):
+            arrays[name] *= 0.5
         for name in self._program.memories:
-            self._arrays[name].fill(0)
-
-    def _fill_halo(self, flat: DeviceArray) -> None:
-        """Does for a field from the host what the kernels do for their own values."""
-        whole, radius = self._layout.with_halo(flat), self._layout.grid.radius
-        signs = self._program.equation.image_signs
-        images = [(a, each) for a in range(whole.ndim) for each in self._layout.images(a, signs)]
-        for axis, image in images:
-            if image.sign < 0:  # a field that is odd about a face is zero on it
-                whole[along(axis, radius + image.pivot // 2)] = 0
-        for axis, image in images:
-            ends = (image.pivot + image.direction * cell for cell in (image.first, image.last))
-            start = radius + min(ends)
-            cells = whole[along(axis, slice(radius + image.first, radius + image.last + 1))]
-            copy = image.sign * cells[along(axis, slice(None, None, image.direction))]
-            whole[along(axis, slice(start, start + radius))] = copy
-
-    def _extend_into_layers(self, flat: DeviceArray) -> None:
-        cells = self._layout.cells_of(flat)
-        for number, axis in enumerate(self._layout.grid.axes):
-            first, last = axis.layers[0], axis.layers[0] + axis.nodes - 1
-            for layer, node in (slice(first), first), (slice(last + 1, None), last):
-                cells[along(number, layer)] = cells[along(number, slice(node, node + 1))].copy()
-
-    def _zeros(self, shape: tuple[int, ...]) -> DeviceArray:
-        size, itemsize = math.prod(shape), self._layout.dtype.itemsize
-        spare = self._backend.xp.zeros(size + _ALIGNMENT // itemsize, self._layout.dtype)
-        start = -self._backend.address(spare) % _ALIGNMENT // itemsize
-        return spare[start : start + size].reshape(shape)
+            arrays[name].fill(0)

@@ -7,6 +7,7 @@ import numpy as np
 
 from wavesim.arrays import Array
 from wavesim.errors import ScenarioError
+from wavesim.formats.stored import Shape
 
 
 def read_npy(path: Path) -> Array:
@@ -23,7 +24,7 @@ def read_npy(path: Path) -> Array:
         ) from None
 
 
-def read_raw(path: Path, dtype_name: str, shape: dict[str, int | None]) -> Array:
+def read_raw(path: Path, dtype_name: str, shape: Shape) -> Array:
     """One axis may have the length None, and then takes what the file's size leaves."""
     if list(shape.values()).count(None) > 1:
         example = ", ".join(f"{axis} = 100" for axis in shape)
@@ -38,13 +39,25 @@ def read_raw(path: Path, dtype_name: str, shape: dict[str, int | None]) -> Array
             "check the shape and the dtype"
         )
     values = np.memmap(path, dtype, mode="r")
-    sample = np.array(values[:: len(values) // 10_007 + 1])
-    if dtype.kind == "f" and _absurd(sample) > 0.05 and _absurd(sample.byteswap()) == 0:
+    if looks_swapped(values):
         raise ScenarioError(
             f"{path} makes no sense as {dtype_name}, but does in the other byte order; "
             f'use dtype = "{dtype.newbyteorder().str}"'
         )
     return np.asarray(values).reshape(counts)
+
+
+def looks_swapped(values: Array) -> bool:
+    if values.dtype.kind != "f":
+        return False
+    return absurdity(values) > 0.05 and absurdity(values.view(values.dtype.newbyteorder())) == 0
+
+
+def absurdity(values: Array) -> float:
+    """The share of values that no physical quantity has. Swapped bytes give mostly those."""
+    sample = values.flat[:: values.size // 10_007 + 1]
+    size = np.abs(sample[np.isfinite(sample)].astype(float))
+    return 1 - np.count_nonzero((size == 0) | ((size > 1e-15) & (size < 1e15))) / len(sample)
 
 
 def _number_type(name: str) -> np.dtype:
@@ -55,9 +68,3 @@ def _number_type(name: str) -> np.dtype:
     if dtype.kind not in "fciu":
         raise ScenarioError(f'dtype = "{name}" is not a number type such as "<f4", ">f4" or "<f8"')
     return dtype
-
-
-def _absurd(values: Array) -> float:
-    """The share of values that no physical quantity has. Swapped bytes give mostly those."""
-    size = np.abs(values[np.isfinite(values)].astype(float))
-    return 1 - np.count_nonzero((size == 0) | ((size > 1e-15) & (size < 1e15))) / len(values)

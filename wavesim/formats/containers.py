@@ -1,9 +1,8 @@
-"""Files that hold named or sparse arrays: .npz, HDF5, MATLAB and Matrix Market."""
+"""Files that hold named or sparse arrays: .npz, MATLAB and Matrix Market."""
 
 import struct
 import zipfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,41 +13,30 @@ import scipy.sparse
 
 from wavesim.arrays import Array, Matrix
 from wavesim.errors import ScenarioError
+from wavesim.formats.stored import choose, reading
 
 
 def read_npz(path: Path, key: str | None) -> Matrix:
-    with _reading(path, ".npz"), np.load(path, allow_pickle=False) as archive:
+    with reading(path, ".npz"), np.load(path, allow_pickle=False) as archive:
         if {"format", "shape", "data"} <= set(archive.files) and key not in archive.files:
             return scipy.sparse.load_npz(path)
-        key = _choose(path, key, archive.files)
+        key = choose(path, key, archive.files)
         mapped = _map_member(path, archive.zip.getinfo(f"{key}.npy"))
         return archive[key] if mapped is None else mapped
-
-
-def read_hdf5(path: Path, key: str | None) -> Matrix:
-    with _reading(path, "HDF5"), path.open("rb") as handle, h5py.File(handle) as file:
-        names: list[str] = []
-
-        def note(name: str, item: Any) -> None:
-            if isinstance(item, h5py.Dataset) and not item.is_scale:
-                names.append(name)
-
-        file.visititems(note)
-        return _dataset(path, file[_choose(path, key and key.strip("/"), names)])
 
 
 def read_mat(path: Path, key: str | None) -> Matrix:
     """`key` may reach into structs, as in Problem.A."""
     name, *fields = (key or "").split(".")
-    with _reading(path, "MATLAB"):
+    with reading(path, "MATLAB"):
         if h5py.is_hdf5(path):
             with path.open("rb") as handle, h5py.File(handle) as file:
-                item = file[_choose(path, name or None, [n for n in file if n[0] != "#"])]
+                item = file[choose(path, name or None, [n for n in file if n[0] != "#"])]
                 while isinstance(item, h5py.Group) and "MATLAB_sparse" not in item.attrs:
                     name, field = _field(path, name or item.name[1:], fields, list(item))
                     item = item[field]
                 return _mat73(path, item) if not fields else _no_struct(path, name)
-        name = _choose(path, name or None, [each[0] for each in scipy.io.whosmat(path)])
+        name = choose(path, name or None, [each[0] for each in scipy.io.whosmat(path)])
         value = scipy.io.loadmat(path, variable_names=[name], spmatrix=False)[name]
         while value.dtype.names:
             name, field = _field(path, name, fields, value.dtype.names)
@@ -59,38 +47,14 @@ def read_mat(path: Path, key: str | None) -> Matrix:
 
 
 def read_matrix_market(path: Path) -> Matrix:
-    with _reading(path, "Matrix Market"):
+    with reading(path, "Matrix Market"):
         return scipy.io.mmread(path, spmatrix=False)
-
-
-@contextmanager
-def _reading(path: Path, kind: str) -> Iterator[None]:
-    try:
-        yield
-    except (ScenarioError, MemoryError):
-        raise
-    except Exception as error:  # each library fails on damage in ways of its own
-        if "pickle" in str(error):
-            raise ScenarioError(
-                f"{path} holds pickled Python objects or is no {kind} file, and is not loaded; "
-                "save an array of numbers"
-            ) from None
-        raise ScenarioError(f"{path} cannot be read as {kind} ({error}); save it again") from None
-
-
-def _choose(path: Path, key: str | None, names: Sequence[str]) -> str:
-    if key is None and len(names) == 1:
-        return names[0]
-    if key is None or key not in names:
-        problem = f"has no {key}" if key else "does not hold just one array"
-        raise ScenarioError(f"{path} {problem}; set key to one of: {', '.join(names[:30])}")
-    return key
 
 
 def _field(path: Path, name: str, fields: list[str], known: Sequence[str]) -> tuple[str, str]:
     """Takes the next of `fields`. Gives the struct's name with it, and the field."""
     key = f"{name}.{fields.pop(0)}" if fields else None
-    chosen = _choose(path, key, [f"{name}.{field}" for field in known])
+    chosen = choose(path, key, [f"{name}.{field}" for field in known])
     return chosen, chosen.rpartition(".")[2]
 
 
@@ -102,9 +66,11 @@ def _mat73(path: Path, item: Any) -> Matrix:
     if isinstance(item, h5py.Dataset):
         if item.attrs.get("MATLAB_empty") or item.attrs.get("MATLAB_class") == b"char":
             raise ScenarioError(f"{item.name[1:]} in {path} is empty or text; pick another key")
-        return _dataset(path, item).T
+        return read_dataset(path, item).T
     starts = item["jc"][...].astype(np.int64)
-    values, rows = (_dataset(path, item[n]) if n in item else np.empty(0) for n in ("data", "ir"))
+    values, rows = (
+        read_dataset(path, item[n]) if n in item else np.empty(0) for n in ("data", "ir")
+    )
     shape = int(item.attrs["MATLAB_sparse"]), len(starts) - 1
     return scipy.sparse.csc_array((_native(values), rows.astype(np.int64), starts), shape=shape)
 
@@ -114,7 +80,7 @@ def _native(values: Array) -> Array:
     return values.astype(values.dtype.newbyteorder("="))
 
 
-def _dataset(path: Path, dataset: Any) -> Array:
+def read_dataset(path: Path, dataset: Any) -> Array:
     offset, dtype = dataset.id.get_offset(), dataset.dtype
     plain = offset is not None and not dtype.hasobject and dataset.ndim
     values = np.memmap(path, dtype, "r", offset, dataset.shape) if plain else dataset[...]

@@ -4,13 +4,13 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from wavesim.arrays import Array
 from wavesim.errors import ScenarioError
+from wavesim.formats.stored import Stored
 from wavesim.text import read_text
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".asc", ".xyz")
@@ -21,12 +21,6 @@ _HEADING = re.compile(r"(?P<name>.*?)\s*(?:[(\[](?P<unit>[^()\[\]]*)[)\]])?", re
 _SHOT = re.compile(r"^shot[ _-]?(s|id|no\.?|nr\.?|num|number|index|#)$")
 
 Row = tuple[int, list[str]]  # the number of its line, and its cells
-
-
-@dataclass(frozen=True)
-class Column:
-    values: Array
-    unit: str | None  # from a heading such as "x (km)"
 
 
 class TextTable:
@@ -40,7 +34,7 @@ class TextTable:
             and not re.fullmatch('"?sep=."?', line.strip())
         ]
 
-    def named(self, needed: Sequence[str], optional: Sequence[str] = ()) -> dict[str, Column]:
+    def named(self, needed: Sequence[str], optional: Sequence[str] = ()) -> dict[str, Stored]:
         """The columns under these headings, in any letter case. Lines above those are titles."""
         for position, (_, line) in enumerate(self._lines[:100]):
             for separator in "\t;|, ":
@@ -61,7 +55,7 @@ class TextTable:
                     values = self._numbers(rows, places, len(cells))
                     units = [heading["unit"] for heading in headings if heading]
                     return {
-                        n: Column(v, units[k])
+                        n: Stored(v, units[k])
                         for n, v, k in zip(wanted, values.T, places, strict=True)
                     }
         first = self._lines[0][1][:80] if self._lines else ""
@@ -69,6 +63,19 @@ class TextTable:
             f"{self.path} needs a header row that names the columns {', '.join(needed)}; "
             f"it starts with {first!r}"
         )
+
+    def column(self, key: str) -> Stored:
+        """By its heading, or else by its number from 0."""
+        try:
+            return self.named([key.lower()])[key.lower()]
+        except ScenarioError:
+            if not re.fullmatch("[0-9]{1,9}", key):
+                raise
+        if int(key) >= (values := self.block()).shape[1]:
+            raise ScenarioError(
+                f"{self.path} has no column {key}; it has {values.shape[1]}, counted from 0"
+            )
+        return Stored(values[:, int(key)])
 
     def has_headings(self, names: Sequence[str]) -> bool:
         words = (set(re.findall(r"\w+", line.lower())) for _, line in self._lines[:100])

@@ -76,6 +76,8 @@ class ArrayReference(Table):
     dtype: str | None = None
     shape: dict[str, Count] | None = None
     unit: str | None = None
+    spacing: Spacing | None = None
+    origin: Position | None = None
 
     def model_post_init(self, context: Any) -> None:
         if self.file is None and self.data is None:

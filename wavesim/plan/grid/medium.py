@@ -63,8 +63,7 @@ def _evaluate(
 
 
 def _on_grid(key: str, given: ArrayReference, grid: Grid, inputs: Inputs, units: Units) -> Array:
-    axes = dict(zip(grid.names, grid.shape, strict=True))
-    return inputs.array(key, given, axes, units, grid.names if len(axes) == 1 else None)
+    return inputs.on_grid(key, given, grid, units)
 
 
 def _cast(values: Array, dtype: np.dtype) -> Array:

@@ -1,0 +1,95 @@
+"""Loads the arrays that a scenario refers to, and remembers which they were."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from wavesim.arrays import Array, DeviceArray, Matrix, is_mapped
+from wavesim.errors import ScenarioError
+from wavesim.physics.grid import Grid
+from wavesim.plan.inputs import models
+from wavesim.plan.inputs.axes import Axes, order
+from wavesim.plan.inputs.loader import Loader, unit_of
+from wavesim.plan.inputs.matrices import read_matrix
+from wavesim.plan.inputs.points import read_points
+from wavesim.plan.inputs.units import LENGTH, PRESSURE, SPEED, Units, in_si
+from wavesim.plan.inputs.values import dense, digest, real
+from wavesim.scenario.base import ArrayReference
+
+__all__ = ["LENGTH", "PRESSURE", "SPEED", "Axes", "Inputs", "Units"]
+
+
+class Inputs:
+    def __init__(self) -> None:
+        self._arrays: dict[str, Matrix] = {}
+        self._loader = Loader()
+
+    def digests(self) -> dict[str, str]:
+        """A hash of each array, by its key in the scenario."""
+        return {key: digest(values) for key, values in self._arrays.items()}
+
+    def check_untouched(self, references: Iterable[ArrayReference]) -> None:
+        self._loader.check_untouched(references)
+
+    def array(
+        self,
+        key: str,
+        reference: ArrayReference,
+        axes: Axes,
+        units: Units,
+        default_axes: Sequence[str] | None = None,
+    ) -> Array:
+        """Real numbers on the host, in SI units, as `signal` arranges them."""
+        with _about(key, reference):
+            stored, names = self._loader.named(key, reference, axes, default_axes)
+            values = real(order(dense(stored.values), names, axes))
+            return self._keep(key, values, unit_of(key, reference, stored, units), units)
+
+    def on_grid(self, key: str, reference: ArrayReference, grid: Grid, units: Units) -> Array:
+        """A model at the grid's nodes, in SI units, of length one along axes that it lacks."""
+        with _about(key):
+            shape = {axis.name: None if reference.spacing else axis.nodes for axis in grid.axes}
+            default_axes = grid.names if len(shape) == 1 else None
+            stored, names = self._loader.named(key, reference, shape, default_axes)
+            with np.errstate(over="ignore", invalid="ignore"):  # coordinates may be anything
+                values = models.on_grid(key, stored, names, reference, grid)
+            return self._keep(key, values, unit_of(key, reference, stored, units), units)
+
+    def signal(
+        self, key: str, reference: ArrayReference, axes: Axes, default_axes: Sequence[str] | None
+    ) -> DeviceArray:
+        """With `axes` in order, of length one where it lacks them. A CuPy array stays one."""
+        with _about(key, reference):
+            stored, names = self._loader.named(key, reference, axes, default_axes)
+            self._arrays[key] = order(dense(stored.values), names, axes)
+            return in_si(self._arrays[key], reference.unit, {})
+
+    def matrix(self, key: str, reference: ArrayReference, vector_is: str = "row") -> Matrix:
+        """Sparse by rows, or else dense as (block, row, column). `vector_is` names a lone axis."""
+        with _about(key, reference):
+            values = read_matrix(self._loader, reference, vector_is)
+            self._arrays[key] = values
+            return in_si(values, reference.unit, {})
+
+    def points(self, key: str, reference: ArrayReference, axes: Sequence[str]) -> dict[str, Array]:
+        """The columns of a table of points, in metres, with `shot` if the table has it."""
+        with _about(key, reference):
+            found = read_points(self._loader, key, reference, axes)
+            self._arrays[key] = np.array(list(found.values()))
+            return found
+
+    def _keep(self, key: str, values: Array, unit: str | None, units: Units) -> Array:
+        self._arrays[key] = values.copy(order="K") if is_mapped(values) else values
+        with np.errstate(over="ignore", invalid="ignore"):  # what is not finite is refused later
+            return np.asarray(in_si(self._arrays[key], unit, units))
+
+
+@contextmanager
+def _about(key: str, not_a_model: ArrayReference | None = None) -> Iterator[None]:
+    try:
+        if not_a_model and not_a_model.given("spacing", "origin"):
+            raise ScenarioError("spacing and origin are for models on a grid; remove them")
+        yield
+    except (ScenarioError, OSError) as error:
+        raise ScenarioError(f"{key}: {error}") from None

@@ -1,0 +1,47 @@
+"""Tables of points."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from wavesim.arrays import Array, to_host
+from wavesim.errors import ScenarioError
+from wavesim.formats.stored import Stored
+from wavesim.formats.table import TextTable
+from wavesim.plan.inputs.axes import listed
+from wavesim.plan.inputs.loader import Loader, existing, is_text, unit_of
+from wavesim.plan.inputs.units import LENGTH, in_si
+from wavesim.plan.inputs.values import dense
+from wavesim.scenario.base import ArrayReference
+
+
+def read_points(
+    loader: Loader, key: str, reference: ArrayReference, axes: Sequence[str]
+) -> dict[str, Array]:
+    others = [name for name in ("x", "y", "z", "shot") if name not in axes]
+    table = TextTable(existing(reference)) if is_text(reference) else None
+    if table and (not reference.axes or table.has_headings(axes)):
+        columns = table.named(axes, others)
+    else:
+        columns = _unnamed_columns(loader, reference, axes)
+    found = {}
+    for name in sorted(columns.keys() & {*axes, *others}):
+        unit = None if name == "shot" else unit_of(key, reference, columns[name], LENGTH)
+        found[name] = in_si(columns[name].values, unit, LENGTH)
+    return found
+
+
+def _unnamed_columns(
+    loader: Loader, reference: ArrayReference, axes: Sequence[str]
+) -> dict[str, Stored]:
+    names = [name.lower() for name in reference.axes or []]
+    if not set(axes) <= set(names):
+        raise ScenarioError(f"add axes that name its columns, such as {listed(axes)}")
+    stored = loader.read(reference, {"point": None, "column": len(names)})
+    values = np.atleast_2d(to_host(dense(stored.values)))
+    if values.shape[1:] != (len(names),) or values.dtype.kind == "c":
+        raise ScenarioError(f"needs the real columns {listed(names)}, not the shape {values.shape}")
+    return {
+        name: Stored(column.astype(float), stored.unit)
+        for name, column in zip(names, values.T, strict=True)
+    }

@@ -1,0 +1,70 @@
+"""Arrays of any origin as plain numbers, and their hashes."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from wavesim.arrays import Array, DeviceArray, Matrix, pieces, to_host
+from wavesim.errors import ScenarioError
+from wavesim.scenario.document import IN_MEMORY
+
+
+def from_memory(data: Any) -> Matrix:
+    if isinstance(data, str) and data == IN_MEMORY:
+        raise ScenarioError(
+            "this array was in memory, not in a file; pass the scenario again from Python, "
+            "as in wavesim.resume(folder, scenario)"
+        )
+    if type(data).__module__.startswith("cupyx"):  # sparse
+        return data.get()
+    if scipy.sparse.issparse(data) or type(data).__module__.startswith("cupy"):
+        return data
+    try:
+        return np.where(data.mask, np.nan, data.data) if np.ma.is_masked(data) else np.asarray(data)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise ScenarioError(f"is not an array of numbers: {error}") from None
+
+
+def floating(values: Matrix) -> Matrix:
+    if values.dtype.kind not in "fciub" or 0 in values.shape or values.ndim == 0:
+        raise ScenarioError(f"must be an array of numbers, not {values.shape} of {values.dtype}")
+    if values.dtype.char in "fdFD":
+        return values
+    return values.astype({"e": np.float32, "G": np.complex128}.get(values.dtype.char, np.float64))
+
+
+def real(values: DeviceArray) -> Array:
+    if values.dtype.kind == "c":
+        raise ScenarioError("must hold real numbers, not complex ones")
+    return to_host(values)
+
+
+def dense(values: Matrix) -> DeviceArray:
+    return canonical(values).toarray() if scipy.sparse.issparse(values) else values
+
+
+def canonical(matrix: Matrix) -> Matrix:
+    """With sorted, distinct and checked indices, which fix the order of every sum."""
+    try:
+        if hasattr(matrix, "check_format"):
+            matrix = matrix.copy()  # the check and the sorting write to it
+            matrix.check_format(full_check=True)
+        matrix = scipy.sparse.csr_array(matrix)
+    except ValueError as error:
+        raise ScenarioError(f"is a damaged sparse matrix ({error}); build it again") from None
+    matrix.sum_duplicates()
+    return matrix
+
+
+def digest(values: Matrix) -> str:
+    found = hashlib.sha256(f"{values.shape} {values.dtype.str}".encode())
+    sparse = scipy.sparse.issparse(values)
+    for part in (values.indptr, values.indices, values.data) if sparse else [values]:
+        for piece in pieces(part):
+            data = np.ascontiguousarray(
+                to_host(part[piece]), np.int64 if part.dtype.kind == "i" else None
+            )
+            found.update(data.view(np.uint8).data)
+    return found.hexdigest()

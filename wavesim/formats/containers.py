@@ -13,6 +13,7 @@ import scipy.sparse
 
 from wavesim.arrays import Array, Matrix
 from wavesim.errors import ScenarioError
+from wavesim.formats import screening
 from wavesim.formats.stored import choose, reading
 
 
@@ -36,7 +37,9 @@ def read_mat(path: Path, key: str | None) -> Matrix:
                     name, field = _field(path, name or item.name[1:], fields, list(item))
                     item = item[field]
                 return _mat73(path, item) if not fields else _no_struct(path, name)
-        name = choose(path, name or None, [each[0] for each in scipy.io.whosmat(path)])
+        names = [each[0] for each in scipy.io.whosmat(path)]
+        name = choose(path, name or None, names)
+        screening.check_mat5(path, names.index(name))
         value = scipy.io.loadmat(path, variable_names=[name], spmatrix=False)[name]
         while value.dtype.names:
             name, field = _field(path, name, fields, value.dtype.names)
@@ -48,7 +51,7 @@ def read_mat(path: Path, key: str | None) -> Matrix:
 
 def read_matrix_market(path: Path) -> Matrix:
     with reading(path, "Matrix Market"):
-        return scipy.io.mmread(path, spmatrix=False)
+        return scipy.io.mmread(screening.matrix_market(path), spmatrix=False)
 
 
 def _field(path: Path, name: str, fields: list[str], known: Sequence[str]) -> tuple[str, str]:

@@ -93,3 +93,5 @@ def _about(key: str, not_a_model: ArrayReference | None = None) -> Iterator[None
         yield
     except (ScenarioError, OSError) as error:
         raise ScenarioError(f"{key}: {error}") from None
+    except MemoryError as error:
+        raise ScenarioError(f"{key}: does not fit in this computer's memory: {error}") from None

@@ -23,13 +23,15 @@ def resample(values: Array, places: Sequence[Array], is_material: bool) -> Array
 
 def _along_one(values: Array, axis: int, index: Array, is_material: bool) -> Array:
     below, above = np.floor(index).astype(int), np.ceil(index).astype(int)
-    low, high = (values[(*[slice(None)] * axis, each)] for each in (below, above))
+    low, high = (values.swapaxes(0, axis)[each].swapaxes(0, axis) for each in (below, above))
     weight = (index - below).astype(values.dtype.char).reshape(-1, *[1] * (values.ndim - axis - 1))
     with np.errstate(invalid="ignore", over="ignore"):
-        blend = np.where(np.isinf(low) | np.isinf(high), low + high, low + weight * (high - low))
+        blend: Array = np.where(
+            np.isinf(low) | np.isinf(high), low + high, low + weight * (high - low)
+        )
         if not is_material:
             return blend
         # Blending a fluid's vs of 0 would make a sliver of waves too slow for any grid, and
         # blending a negative value would hide it from the checks.
         least = np.minimum(low, high)
-        return np.where(least <= 0, least, blend)
+        return np.asarray(np.where(least <= 0, least, blend))

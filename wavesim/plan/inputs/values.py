@@ -51,6 +51,8 @@ def canonical(matrix: Matrix) -> Matrix:
         if hasattr(matrix, "check_format"):
             matrix = matrix.copy()  # the check and the sorting write to it
             matrix.check_format(full_check=True)
+            if (np.diff(matrix.indptr) < 0).any():  # which it skips where they end at zero
+                raise ValueError("its index pointers fall")
         matrix = scipy.sparse.csr_array(matrix)
     except ValueError as error:
         raise ScenarioError(f"is a damaged sparse matrix ({error}); build it again") from None

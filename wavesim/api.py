@@ -13,9 +13,9 @@ from wavesim.runner import runs
 from wavesim.runner.execute import Options
 from wavesim.runner.journal import Journal
 from wavesim.scenario import document
+from wavesim.store.compressed import AnyReader, find_result
 from wavesim.store.folder import RunFolder
 from wavesim.store.result import Result
-from wavesim.store.result_file import Reader
 
 __all__ = ["Result", "load", "open", "resume", "run"]
 
@@ -101,9 +101,13 @@ def resume(
 
 
 def open(dir: PathName) -> Result:
-    """The results in a run folder, whether the run is finished, stopped or still going."""
-    folder = RunFolder.holding(Path(dir))
-    return Result(Reader(folder.result), folder.read_timing())
+    """The results in a run folder, whether the run is finished, stopped or still going.
+
+    `dir` may also be a compressed copy from `wavesim export`.
+    """
+    file = find_result(Path(dir))
+    folder = RunFolder(file.parent)
+    return Result(AnyReader(file), folder.read_timing() if file == folder.result else None)
 
 
 def _options(

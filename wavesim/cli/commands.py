@@ -155,6 +155,37 @@ def info(
 
 
 @app.command()
+def export(
+    folder: Folder,
+    file: Annotated[
+        Path,
+        Argument(
+            metavar="FILE",
+            help="Traces as .sgy, .su, .csv, .wav, .npy or .mat; or a compressed copy, as .h5.",
+        ),
+    ],
+    receivers: Annotated[
+        str | None,
+        Option(metavar="NAME", help="These receivers [default: main, or the only ones]."),
+    ] = None,
+    field: Annotated[
+        str | None, Option(metavar="NAME", help="This field, if they record several.")
+    ] = None,
+    shot: Annotated[int | None, Option(metavar="N", help="This shot [default: all].")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE if it exists.")] = False,
+) -> None:
+    """Write the results of a run in another format."""
+    with status.reporting():
+        from wavesim.export import export
+
+        status.treat_signals_as_interrupts()
+        written = export(
+            folder, file, receivers=receivers, field=field, shot=shot, overwrite=overwrite
+        )
+        print(f"{file}: {written}")
+
+
+@app.command()
 def doctor() -> None:
     """Try each back end, and say what is missing."""
     with status.reporting():

@@ -20,9 +20,7 @@ def reporting(folder: Path | None = None) -> Iterator[None]:
     """Turns warnings and expected errors into plain lines. `folder` is where a run is going."""
     warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
     if folder:
-        for number in signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP:
-            if signal.getsignal(number) != signal.SIG_IGN:  # as nohup leaves SIGHUP
-                signal.signal(number, signal.default_int_handler)
+        treat_signals_as_interrupts()
     try:
         yield
     except ScenarioError as error:
@@ -33,6 +31,13 @@ def reporting(folder: Path | None = None) -> Iterator[None]:
         if notes := getattr(interrupt, "__notes__", None):
             _leave(128 + signal.SIGINT, notes[0])
         stopped(folder)
+
+
+def treat_signals_as_interrupts() -> None:
+    """So that a command can leave its files in order."""
+    for number in signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as nohup leaves SIGHUP
+            signal.signal(number, signal.default_int_handler)
 
 
 def stopped(folder: Path | None) -> NoReturn:

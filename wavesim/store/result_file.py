@@ -32,6 +32,8 @@ class Reader:
     so it stays with these bytes if another file takes the name.
     """
 
+    needs_contiguous = True
+
     def __init__(self, path: Path) -> None:
         self.attributes: dict[str, Any] = {}
         self.variables: dict[str, Variable] = {}
@@ -68,7 +70,7 @@ class Reader:
     def _note(self, path: str, item: Any) -> None:
         """Datasets without labelled axes are a user's own, and are left alone."""
         if isinstance(item, h5py.Dataset) and item.ndim and all(dim.label for dim in item.dims):
-            if item.size and item.id.get_offset() is None:
+            if self.needs_contiguous and item.size and item.id.get_offset() is None:
                 raise OSError(f"/{path} is no longer stored contiguously; use the original file")
             dims = tuple(dim.label for dim in item.dims)
             self.variables[path] = Variable(

@@ -1,0 +1,87 @@
+"""`wavesim export`: results in the formats of other programs."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO
+
+from wavesim.errors import RunError, ScenarioError
+from wavesim.export import hdf5, matlab, plain, seismic, sound
+from wavesim.export.traces import Traces, select
+from wavesim.store import durable
+from wavesim.store.compressed import AnyReader, find_result
+from wavesim.store.result import Result
+
+# Each may give back a remark on what it wrote.
+_TRACE_WRITERS: dict[str, Callable[[Traces, BinaryIO], str | None]] = {
+    ".sgy": seismic.write_segy,
+    ".segy": seismic.write_segy,
+    ".su": seismic.write_su,
+    ".csv": plain.write_csv,
+    ".wav": sound.write_wav,
+    ".npy": plain.write_npy,
+    ".mat": matlab.write_mat,
+}
+_COPIES = (".h5", ".hdf5")
+
+
+def export(
+    run: Path,
+    target: Path,
+    *,
+    receivers: str | None = None,
+    field: str | None = None,
+    shot: int | None = None,
+    overwrite: bool = False,
+) -> str:
+    """Writes `target`, whole or not at all, and says what it holds."""
+    source = find_result(run)
+    suffix, result = target.suffix.lower(), Result(AnyReader(source))
+    if suffix not in (*_TRACE_WRITERS, *_COPIES):
+        raise ScenarioError(
+            f"{target}: its ending chooses the format; "
+            f"use {', '.join(_TRACE_WRITERS)} for traces, or .h5 for everything"
+        )
+    _check_target(source, target, overwrite)
+    if suffix in _COPIES:
+        if (receivers, field, shot) != (None, None, None):
+            raise ScenarioError(
+                f"{target} is a copy of everything; leave out --receivers, --field and --shot, "
+                "or choose a format for traces"
+            )
+        _write(target, lambda file: hdf5.write_copy(source, file))
+        return "a compressed copy of the run" + ", which is unfinished" * (not result.complete)
+    traces = select(result, receivers, field, shot)
+    remark = _write(target, lambda file: _TRACE_WRITERS[suffix](traces, file))
+    return f"{traces}; {remark}" if remark else str(traces)
+
+
+def _check_target(source: Path, target: Path, overwrite: bool) -> None:
+    if not os.path.lexists(target):
+        if not target.parent.is_dir():
+            raise ScenarioError(f"there is no folder {target.parent}; make it, or correct the path")
+    elif not target.is_file():
+        raise ScenarioError(f"{target} is there already, and is not a file; choose another name")
+    elif target.samefile(source) or (
+        target.name == "result.h5" and target.with_name("run.lock").exists()
+    ):
+        raise ScenarioError(f"{target} is a run's own result; choose another name")
+    elif not overwrite:
+        raise ScenarioError(f"{target} is there already; choose another name, or add --overwrite")
+
+
+def _write(target: Path, write: Callable[[BinaryIO], str | None]) -> str | None:
+    try:
+        file = durable.partial(target).open("w+b")
+    except OSError as error:
+        raise ScenarioError(f"cannot write {target}: {error.strerror}; choose another") from None
+    try:
+        with file:
+            remark = write(file)
+        durable.commit(target)
+    except OSError as error:
+        why = os.strerror(error.errno) if error.errno else error
+        raise RunError(f"cannot write {target}: {why}; make room, or use another disk") from error
+    finally:
+        durable.discard(target)
+    return remark

@@ -7,6 +7,7 @@ import shutil
 import struct
 import subprocess
 import sys
+import time
 
 import h5py
 import numpy as np
@@ -20,7 +21,7 @@ from hypothesis.extra import numpy as hnp
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.io import wavfile
 from segyio import su
-from support import RICKER, command, resume, rough, run, small
+from support import RICKER, command, resume, rough, run, small, start
 
 import wavesim
 from wavesim.export import export, matlab
@@ -233,13 +234,13 @@ def test_choosing_receivers_and_fields(tmp_path):
     target = tmp_path / "a.csv"
     assert "--field, out of output, state" in refusal(folder, target)
     assert "have only state" in refusal(folder, target, receivers="a", field="output")
-    for options, start in [
+    for options, head in [
         ({"field": "state"}, "time,state_1\n0,-3\n2e-05,"),
         ({"field": "output"}, "time,output_0\n0,-2\n"),
         ({"receivers": "a"}, "time,state_0,state_1\n0,1,-3\n6e-05,"),
     ]:
         export(folder, target, overwrite=True, **options)
-        assert target.read_text().startswith(start)
+        assert target.read_text().startswith(head)
 
 
 @pytest.mark.parametrize(
@@ -337,3 +338,13 @@ def test_a_full_disk_leaves_the_old_file(ending, shots, tmp_path):
     assert process.returncode == 1
     assert process.stderr.startswith(f"error: cannot write {target}")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_signal_leaves_nothing_behind(tmp_path):
+    recurrence(tmp_path / "run", steps=500_000, factor=-1.0)
+    process = start("export", tmp_path / "run", tmp_path / "a.csv")
+    while process.poll() is None and not (tmp_path / "a.csv.partial").exists():
+        time.sleep(0.005)
+    process.terminate()
+    assert process.communicate() == ("", "interrupted\n")
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]

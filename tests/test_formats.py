@@ -161,6 +161,13 @@ def test_netcdf_dimensions_name_the_axes(engine, tmp_path):
         assert_array_equal(model(path, axes=["z", "x"]), MODEL)
 
 
+def test_a_dataset_copied_without_its_scales(tmp_path):
+    path = write_netcdf(tmp_path / "vp.nc", MODEL, ("z", "x"))
+    with h5py.File(path) as old, h5py.File(tmp_path / "vp.h5", "w") as new:
+        old.copy("vp", new)
+    assert_array_equal(model(tmp_path / "vp.h5", axes=["z", "x"]), MODEL)
+
+
 def test_axes_against_the_file_get_a_warning(tmp_path):
     path = write_netcdf(tmp_path / "vp.nc", MODEL[:, :4], ("z", "x"))
     with pytest.warns(UserWarning, match=r'its file, which says \["z", "x"\]'):
@@ -229,3 +236,28 @@ def test_wavelets_and_matrices_from_these_formats(tmp_path):
     assert wavelet(tmp_path / "two_columns", key="1").tolist() == [[5], [6]]
     write_netcdf(path, MODEL, ("column", "row"))
     assert_array_equal(Inputs().matrix("A", ArrayReference(file=str(path)))[0], MODEL.T)
+
+
+@pytest.mark.parametrize(
+    ("text", "key"),
+    [
+        ("vp (km/s)\n1.5\n2\n", None),
+        ('Well 7\n""\nvp\n[km/s]\n1,5\n2\n', None),
+        ("no;depth;vp\n-;m;km/s\n1;0;1,5\n2;10;2\n", "vp"),
+        ("V\n1500\n2000\n", None),
+        ("Marmousi (smoothed)\n1500\n2000\n", None),
+    ],
+)
+def test_units_above_a_column(text, key, tmp_path):
+    (tmp_path / "vp.csv").write_text(text)
+    assert model(tmp_path / "vp.csv", grid(z=2), key=key).tolist() == [1500, 2000]
+
+
+def test_a_row_of_bad_values_is_no_row_of_units(tmp_path):
+    (tmp_path / "vp.csv").write_text("z,vp\n-,-\n0,1500\n10,2000\n")
+    assert "line 2: '-' is not a number" in refused(tmp_path / "vp.csv", grid(z=2), key="vp")
+
+
+def test_raw_numbers_under_an_ending_for_text(tmp_path):
+    MODEL.tofile(tmp_path / "vp.dat")
+    assert 'dtype = "<f4"' in refused(tmp_path / "vp.dat", axes=["z", "x"])

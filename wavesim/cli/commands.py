@@ -177,8 +177,9 @@ def export(
     """Write the results of a run in another format."""
     with status.reporting():
         from wavesim.export import export
+        from wavesim.store import durable
 
-        status.treat_signals_as_interrupts()
+        status.leave_at_a_signal(lambda: durable.discard(file))
         written = export(
             folder, file, receivers=receivers, field=field, shot=shot, overwrite=overwrite
         )

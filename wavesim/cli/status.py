@@ -5,7 +5,7 @@ import shlex
 import signal
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NoReturn
@@ -20,7 +20,9 @@ def reporting(folder: Path | None = None) -> Iterator[None]:
     """Turns warnings and expected errors into plain lines. `folder` is where a run is going."""
     warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
     if folder:
-        treat_signals_as_interrupts()
+        for number in signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP:
+            if signal.getsignal(number) != signal.SIG_IGN:  # as nohup leaves SIGHUP
+                signal.signal(number, signal.default_int_handler)
     try:
         yield
     except ScenarioError as error:
@@ -33,11 +35,17 @@ def reporting(folder: Path | None = None) -> Iterator[None]:
         stopped(folder)
 
 
-def treat_signals_as_interrupts() -> None:
-    """So that a command can leave its files in order."""
-    for number in signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP:
-        if signal.getsignal(number) != signal.SIG_IGN:  # as nohup leaves SIGHUP
-            signal.signal(number, signal.default_int_handler)
+def leave_at_a_signal(tidy: Callable[[], None]) -> None:
+    """Without raising an exception, which h5py's finalisers often swallow."""
+
+    def leave(number: int, _: object) -> None:
+        tidy()
+        print("interrupted", file=sys.stderr, flush=True)
+        os._exit(128 + number)
+
+    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, leave)
 
 
 def stopped(folder: Path | None) -> NoReturn:

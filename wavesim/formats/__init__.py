@@ -44,7 +44,7 @@ def read(path: Path, key: str | None, dtype: str | None, shape: Shape) -> Stored
         return Stored(_CONTAINERS[suffix](path, key))
     if is_text(path, dtype):
         text = table.TextTable(path)
-        return Stored(text.block()) if key is None else text.column(key)
+        return text.block() if key is None else text.column(key)
     if key:
         raise ScenarioError(f"{path} holds a single array, so key has nothing to pick; remove it")
     if suffix in _SINGLE:

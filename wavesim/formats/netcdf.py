@@ -46,18 +46,19 @@ def _read_hdf5(path: Path, file: Any, key: str | None) -> Stored:
     file.visititems(note)
     dataset = file[choose(path, key, names)]
     values = read_dataset(path, dataset)
-    filled = dataset.fillvalue == _DEFAULT_FILLS.get(values.dtype.str[1:])
+    default = _DEFAULT_FILLS.get(dataset.dtype.str[1:])
     return Stored(
-        _unpack(values, dataset.attrs, default_fill=values.dtype.kind in "fiu" and bool(filled)),
+        _unpack(values, dataset.attrs, default_fill=bool(default and dataset.fillvalue == default)),
         _text(dataset.attrs, "units"),
         tuple(_hdf5_dimension(*each) for each in zip(dataset.dims, dataset.shape, strict=True)),
     )
 
 
 def _hdf5_dimension(dimension: Any, count: int) -> Dimension:
-    if not len(dimension):
+    try:
+        scale = dimension[0]
+    except (RuntimeError, IndexError, KeyError):  # it has none, or was copied here without it
         return Dimension(dimension.label)
-    scale = dimension[0]
     name = dimension.label or posixpath.basename(scale.name or "")
     if scale.shape != (count,) or _BARE_DIMENSION in (_text(scale.attrs, "NAME") or ""):
         return Dimension(name)

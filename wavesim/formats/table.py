@@ -2,14 +2,12 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 
-import numpy as np
-
-from wavesim.arrays import Array
 from wavesim.errors import ScenarioError
+from wavesim.formats.cells import numbers
 from wavesim.formats.stored import Stored
 from wavesim.text import read_text
 
@@ -18,15 +16,18 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".asc", ".xyz")
 _MOST_BYTES = 256 << 20
 _LOOKS_NUMERIC = re.compile(r"[-+]?[.,]?\d[\d.,' ]*([ed][-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
 _HEADING = re.compile(r"(?P<name>.*?)\s*(?:[(\[](?P<unit>[^()\[\]]*)[)\]])?", re.DOTALL)
+_UNIT = re.compile(r"[(\[]?(([kcmuµM]?(m|s|g|Pa|N|V)|ft)(/(u?s|c?m3))?)[)\]]?")
 _SHOT = re.compile(r"^shot[ _-]?(s|id|no\.?|nr\.?|num|number|index|#)$")
-
-Row = tuple[int, list[str]]  # the number of its line, and its cells
 
 
 class TextTable:
     def __init__(self, path: Path) -> None:
         self.path = path
-        text = read_text(path, _MOST_BYTES).translate({0xA0: " ", 0x202F: " ", 0x2212: "-"})
+        try:
+            text = read_text(path, _MOST_BYTES).translate({0xA0: " ", 0x202F: " ", 0x2212: "-"})
+        except ScenarioError as error:
+            raw = '; or if it holds raw numbers, add their type, such as dtype = "<f4"'
+            raise ScenarioError(f"{error}{raw * (path.suffix.lower() == '.dat')}") from None
         self._lines = [
             (number, line)
             for number, line in enumerate(text.split("\n"), 1)
@@ -52,8 +53,11 @@ class TextTable:
                         raise ScenarioError(f"{self.path} has two columns named {twice[0]}")
                     places = [names.index(name) for name in wanted]
                     rows = [(number, _split(text, separator)) for number, text in body]
-                    values = self._numbers(rows, places, len(cells))
                     units = [heading["unit"] for heading in headings if heading]
+                    if rows and (below := _units(rows[0][1])):
+                        units = [a or b for a, b in zip_longest(units, below)]
+                        del rows[0]
+                    values = numbers(self.path, rows, places, len(cells))
                     return {
                         n: Stored(v, units[k])
                         for n, v, k in zip(wanted, values.T, places, strict=True)
@@ -71,7 +75,7 @@ class TextTable:
         except ScenarioError:
             if not re.fullmatch("[0-9]{1,9}", key):
                 raise
-        if int(key) >= (values := self.block()).shape[1]:
+        if int(key) >= (values := self.block().values).shape[1]:
             raise ScenarioError(
                 f"{self.path} has no column {key}; it has {values.shape[1]}, counted from 0"
             )
@@ -81,7 +85,7 @@ class TextTable:
         words = (set(re.findall(r"\w+", line.lower())) for _, line in self._lines[:100])
         return any(set(names) <= found for found in words)
 
-    def block(self) -> Array:
+    def block(self) -> Stored:
         """All the numbers, as (row, column). Lines of words above them are titles or headings."""
         lines = _without_comments(self._lines)
         separator = self._separator([line for _, line in lines])
@@ -94,10 +98,15 @@ class TextTable:
         if 0 < start < len(rows) and _is_bad_row(rows[start - 1][1], under_heading=start > 1):
             start -= 1
         places = sorted({k for _, cells in rows[start:] for k, cell in enumerate(cells) if cell})
-        return self._numbers(rows[start:], places, max(places, default=0) + 1)
+        values = numbers(self.path, rows[start:], places, max(places, default=0) + 1)
+        above = rows[start - 1][1] if start and len(places) == 1 else []
+        heading = _HEADING.fullmatch(" ".join(above).strip())
+        unit = heading and (heading["unit"] or heading["name"] * ("/" in heading["name"]))
+        units = _units([unit or ""])
+        return Stored(values, units[0] if units else None)
 
     def _separator(self, lines: list[str]) -> str:
-        body = [line for line in lines if not re.search(r"[a-cf-z]", line, re.IGNORECASE)]
+        body = [line for line in lines if not re.search(r'[a-cf-z]|^""$', line, re.IGNORECASE)]
         sample = [line.strip() for line in body[:200]]
         for separator in "\t;|":
             if any(separator in line for line in sample):
@@ -119,47 +128,6 @@ class TextTable:
             f"{self.path}: {sample[0]!r} may be one number or two; "
             "add a header row, or use decimal points"
         )
-
-    def _numbers(self, rows: list[Row], places: list[int], width: int) -> Array:
-        if not rows:
-            raise ScenarioError(f"{self.path} has no rows of numbers")
-        cells = []
-        for number, row in rows:
-            if any(row[width:]) or len(row) <= max(places):
-                raise ScenarioError(
-                    f"{self.path}, line {number}: has {len(row)} cells where {width} are expected; "
-                    "check its separators and decimal marks"
-                )
-            cells += [(number, row[place]) for place in places]
-        decimal = self._decimal_mark(cells)
-        return np.array([self._number(*cell, decimal) for cell in cells]).reshape(len(rows), -1)
-
-    def _decimal_mark(self, cells: list[tuple[int, str]]) -> str:
-        if not (commas := [cell for cell in cells if "," in cell[1]]):
-            return "."
-        votes = Counter(
-            mark for _, cell in cells for mark in ".," if mark in cell and not _grouped(cell, mark)
-        )
-        if not votes:
-            number, cell = commas[0]
-            raise ScenarioError(
-                f"{self.path}, line {number}: the comma in {cell!r} may mark decimals or "
-                "thousands; save the table with decimal points and no thousands separators"
-            )
-        return votes.most_common(1)[0][0]
-
-    def _number(self, line: int, cell: str, decimal: str) -> float:
-        plain = cell
-        for mark in ".,' ".replace(decimal, ""):
-            if mark in cell and _grouped(cell, mark):
-                plain = plain.replace(mark, "")
-        try:
-            if decimal == "," and "." in plain:
-                raise ValueError(cell)
-            return float(plain.replace(decimal, ".").lower().replace("d", "e"))
-        except ValueError:
-            what = f"{cell[:40]!r} is not a number" if cell else "a cell is empty"
-            raise ScenarioError(f"{self.path}, line {line}: {what}; correct or remove it") from None
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -183,18 +151,23 @@ def _without_comments(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
 
 
 def _numeric(cells: list[str]) -> bool:
-    return all(_LOOKS_NUMERIC.fullmatch(cell) for cell in cells if cell)
+    return any(cells) and all(_LOOKS_NUMERIC.fullmatch(cell) for cell in cells if cell)
+
+
+def _units(cells: list[str]) -> list[str | None]:
+    """Empty unless the row plainly holds units, so that bad values never pass for them."""
+    found = [match[1] if (match := _UNIT.fullmatch(cell)) else None for cell in cells]
+    plain = all(
+        unit or cell in ("", "-", "[-]", "#") for unit, cell in zip(found, cells, strict=True)
+    )
+    return found if plain and any(found) else []
 
 
 def _is_bad_row(cells: list[str], under_heading: bool) -> bool:
     """Whether a line above the numbers is their first row with a mistake, and not a title."""
+    if not any(cells):
+        return True
     first = cells[0]
     if _LOOKS_NUMERIC.fullmatch(first) or re.fullmatch(r"#.*|n/?a|null|none", first, re.IGNORECASE):
         return True
     return under_heading and bool(re.search(r"(^|\s)[-+]?\d[\d.,]*(\s|$)", first))
-
-
-def _grouped(cell: str, mark: str) -> bool:
-    """Whether `mark` could be separating thousands."""
-    mark = re.escape(mark)
-    return bool(re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}({mark}\d{{3}})+((?!{mark})[.,]\d*)?", cell))

@@ -5,7 +5,7 @@ import shlex
 import signal
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NoReturn
@@ -33,6 +33,19 @@ def reporting(folder: Path | None = None) -> Iterator[None]:
         if notes := getattr(interrupt, "__notes__", None):
             _leave(128 + signal.SIGINT, notes[0])
         stopped(folder)
+
+
+def leave_at_a_signal(tidy: Callable[[], None]) -> None:
+    """Without raising an exception, which h5py's finalisers often swallow."""
+
+    def leave(number: int, _: object) -> None:
+        tidy()
+        print("interrupted", file=sys.stderr, flush=True)
+        os._exit(128 + number)
+
+    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, leave)
 
 
 def stopped(folder: Path | None) -> NoReturn:

@@ -25,17 +25,21 @@ def point_source(dimensions, t, distance, speed, frequency=10.0, delay=0.15):
     return ricker(t - travel, frequency, delay) / (4 * np.pi * distance)
 
 
-def second_difference(order):
-    """From the Lagrange polynomials through the points -order/2 to order/2."""
-    points = range(-order // 2, order // 2 + 1)
+def difference(points, derivative):
+    """Its weights at zero, from the Lagrange polynomials through the points."""
     weights = []
     for k in points:
         others = [j for j in points if j != k]
         polynomial = np.array([1], object)
         for j in others:
             polynomial = np.convolve(polynomial, np.array([-j, 1], object))
-        weights.append(float(Fraction(2 * polynomial[2], math.prod(k - j for j in others))))
+        top = math.factorial(derivative) * polynomial[derivative]
+        weights.append(float(Fraction(top, math.prod(k - j for j in others))))
     return weights
+
+
+def second_difference(order):
+    return difference(range(-order // 2, order // 2 + 1), 2)
 
 
 def leapfrog(p, vp, spacings, faces, order, dt, steps):
@@ -104,7 +108,7 @@ def constant_q(omega, speed, q, reference):
 def staggered(p, vp, vs, rho, spacings, order, dt, steps):
     """The stresses on the nodes of a periodic solid, some steps after a pressure was released."""
     half = np.arange(order) - (order - 1) / 2
-    weights = np.linalg.solve(np.vander(half, increasing=True).T, np.eye(order)[1])
+    weights = difference([Fraction(point) for point in half], 1)
     axes, mu = range(p.ndim), rho * vs**2
 
     def slope(f, axis, ahead):

@@ -107,7 +107,7 @@ def test_no_mode_of_a_step_grows(cells, order):
     """Over speeds down to a twentieth of the top one, and waves that run along the layer."""
     axis = Axis("x", 12, 1.0, 0.0, ("absorbing", "absorbing"), cells)
     n, radius, dt = axis.cells, order // 2, 0.35
-    profile = absorbing.profiles(axis, 1.0, dt, 0)[0, :, :, None]
+    profile = absorbing.profiles(axis, 1.0, dt)[0, :, :, None]
     second = sum(w * np.eye(n, k=k - radius) for k, w in enumerate(exact.second_difference(order)))
     first = sum(
         w * (np.eye(n, k=k) - np.eye(n, k=-k))

@@ -43,9 +43,9 @@ def test_the_published_force_in_a_full_space(data, backend, record_property):
 @pytest.mark.parametrize(
     ("spacing", "dt", "tolerance"),
     [
-        (5.0, None, 0.06),
-        (2.5, None, 0.02),
-        pytest.param(1.25, None, 0.02, marks=pytest.mark.slow),
+        (5.0, None, 0.03),
+        (2.5, None, 0.015),
+        pytest.param(1.25, None, 0.005, marks=pytest.mark.slow),
         pytest.param(2.5, 1e-4, 0.005, marks=pytest.mark.slow),
     ],
 )
@@ -92,7 +92,9 @@ def worst_misfit(result, displacement):
     errors = []
     for number, offset in enumerate(OFFSETS):
         expected = [
-            exact.by_frequency(lambda w, k=k, x=offset: 1j * w * displacement(w, x)[k], t, exact.ricker)
+            exact.by_frequency(
+                lambda w, k=k, x=offset: 1j * w * displacement(w, x)[k], t, exact.ricker
+            )
             for k in range(3)
         ]
         errors.append(misfit(found[..., number], np.array(expected)))
@@ -122,7 +124,9 @@ def test_a_moment_against_the_stokes_solution(backend, record_property):
 
     def displacement(omega, offset):
         ahead, behind = (
-            np.array([exact.stokes(omega, offset + d * e, 3000.0, 1700.0, 2300.0) for e in np.eye(3)])
+            np.array(
+                [exact.stokes(omega, offset + d * e, 3000.0, 1700.0, 2300.0) for e in np.eye(3)]
+            )
             for d in (0.01, -0.01)
         )
         return -np.einsum("jk,kijw->iw", tensor, (ahead - behind) / 0.02)

@@ -7,32 +7,36 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import RICKER, frames, misfit, resume, rough, run, small, traces
+from support import RICKER, frames, misfit, random_medium, resume, rough, run, small, traces
 
+from wavesim.backends.cpu import Cpu
 from wavesim.kernels import launch, matrix
-from wavesim.kernels.layout import Layout
-from wavesim.kernels.program import Program
-from wavesim.physics import scalar
-from wavesim.plan.grid.space import make_grid
-from wavesim.plan.outputs import Outputs, with_defaults
+from wavesim.plan.grid.run import GridRun
 from wavesim.scenario.validate import validate
-from wavesim.steppers.grid.maps import sums_of
 
 MIXED = {"z_min": "free", "x_max": "rigid", "absorbing_cells": 7}
+ROUND = {"x_min": "periodic", "x_max": "periodic"}
 CASES = [
-    ({"x": 1021}, 16, {"x_min": "free"}),
-    ({"x": 263, "z": 131}, 8, {}),
-    ({"x": 149, "z": 67}, 2, MIXED),
-    ({"x": 61, "z": 43}, 14, {"x_min": "periodic", "x_max": "periodic"}),
-    ({"x": 67, "y": 29, "z": 37}, 8, {"absorbing_cells": 11}),
-    ({"x": 139, "y": 23, "z": 19}, 4, MIXED | {"y_min": "periodic", "y_max": "periodic"}),
-    ({"x": 13, "y": 17, "z": 11}, 12, {"default": "rigid"}),
+    ("scalar", {"x": 1021}, 16, {"x_min": "free"}),
+    ("scalar", {"x": 263, "z": 131}, 8, {}),
+    ("scalar", {"x": 149, "z": 67}, 2, MIXED),
+    ("scalar", {"x": 61, "z": 43}, 14, ROUND),
+    ("scalar", {"x": 67, "y": 29, "z": 37}, 8, {"absorbing_cells": 11}),
+    ("scalar", {"x": 139, "y": 23, "z": 19}, 4, MIXED | {"y_min": "periodic", "y_max": "periodic"}),
+    ("scalar", {"x": 13, "y": 17, "z": 11}, 12, {"default": "rigid"}),
+    ("acoustic", {"x": 149, "z": 67}, 8, MIXED),
+    ("lossy acoustic", {"x": 509}, 16, {"x_max": "free"}),
+    ("lossy acoustic", {"x": 37, "y": 29, "z": 23}, 6, ROUND | {"z_max": "rigid"}),
+    ("elastic", {"x": 131, "z": 61}, 8, MIXED),
+    ("elastic", {"x": 43, "y": 23, "z": 29}, 8, MIXED),
+    ("lossy elastic", {"x": 61, "z": 43}, 12, ROUND | {"z_max": "free"}),
+    ("lossy elastic", {"x": 23, "y": 19, "z": 17}, 4, {"x_min": "free", "absorbing_cells": 5}),
 ]
-cases = pytest.mark.parametrize(("shape", "order", "boundary"), CASES)
+cases = pytest.mark.parametrize(("equation", "shape", "order", "boundary"), CASES)
 precisions = pytest.mark.parametrize("precision", ["float32", "float64"])
 
 
-def random_scenario(shape, order, boundary, precision):
+def random_scenario(equation, shape, order, boundary, precision):
     rng, axes, sizes = np.random.default_rng(5), list(shape), list(shape.values())
     spacing = dict(zip(axes, (10.0, 8.0, 13.0), strict=False))
 
@@ -40,10 +44,11 @@ def random_scenario(shape, order, boundary, precision):
         ends = [(shape[axis] - 1) * spacing[axis] - 3 for axis in axes]
         return {"data": rng.uniform(0, ends, (count, len(axes))), "axes": axes}
 
-    return {
+    *lossy, equation = equation.split()
+    scenario = {
         "run": {"precision": precision},
         "grid": {"shape": shape, "spacing": spacing, "order": order},
-        "medium": {"vp": {"data": rng.uniform(1500, 3000, sizes), "axes": axes}},
+        "medium": random_medium(equation, shape, bool(lossy)),
         "boundary": boundary,
         "initial": {"p": {"data": 1e-2 * rng.standard_normal(sizes), "axes": axes}},
         "time": {"steps": 301, "dt": 0.001},
@@ -63,19 +68,30 @@ def random_scenario(shape, order, boundary, precision):
             {"name": "part", "every": 0.1, "stride": 3, "window": {"x": [20.0, 90.0]}},
         ],
     }
+    if equation != "scalar":
+        pushes = {"force": {"direction": {"x": 1.0}}, "moment": {"tensor": {f"x{axes[-1]}": 9.0}}}
+        for kind, keys in pushes.items():
+            scenario["sources"].append(
+                {"points": points(2), "wavelet": RICKER, "kind": kind} | keys
+            )
+        fields = ["p", "vx", "div", *([f"sx{axes[-1]}"] if equation == "elastic" else [])]
+        for kind in "receivers", "maps", "snapshots":
+            scenario[kind][-1]["fields"] = fields
+    return scenario
 
 
 @rough
 @pytest.mark.gpu
 @cases
 @precisions
-def test_gpu_equals_cpu(shape, order, boundary, precision, record_property):
-    scenario = random_scenario(shape, order, boundary, precision)
+def test_gpu_equals_cpu(equation, shape, order, boundary, precision, record_property):
+    scenario = random_scenario(equation, shape, order, boundary, precision)
     gpu, cpu = (run(scenario, backend=backend) for backend in ("cuda", "cpu"))
     worst = max(
-        misfit(getattr(gpu, kind)[name]["p"][...], getattr(cpu, kind)[name]["p"][...])
+        misfit(getattr(gpu, kind)[name][field][...], values[...])
         for kind in ("traces", "snapshots", "maps")
-        for name in getattr(cpu, kind)
+        for name, fields in getattr(cpu, kind).items()
+        for field, values in fields.items()
     )
     record_property("misfit", float(worst))
     assert worst < (1e-5 if precision == "float32" else 1e-12)
@@ -115,19 +131,11 @@ def nvrtc():
 
 
 @cases
-@precisions
-def test_the_cuda_kernels_compile(shape, order, boundary, precision, nvrtc):
-    scenario, dtype = (
-        validate(random_scenario(shape, order, boundary, precision)),
-        np.dtype(precision),
-    )
-    grid = make_grid(scenario.grid, scenario.boundary)
-    layout = Layout(grid, dtype, launch.VECTOR_BYTES // dtype.itemsize)
-    uniform = frozenset({"courant2"} if order == 2 else ())
-    maps = Outputs(grid.axes, 2, 301, 0.001, []).maps(
-        with_defaults(scenario, ["p"], 301, 0.001).maps
-    )
-    program = Program(scalar.equation(grid), layout, uniform, sums_of(grid, maps))
+@pytest.mark.parametrize("precision", ["float32", pytest.param("float64", marks=pytest.mark.slow)])
+def test_the_cuda_kernels_compile(equation, shape, order, boundary, precision, nvrtc, monkeypatch):
+    monkeypatch.setattr(Cpu, "vector_bytes", launch.VECTOR_BYTES)
+    scenario = validate(random_scenario(equation, shape, order, boundary, precision))
+    program = GridRun(scenario, Cpu(), "", {}).program
     architecture = "sm_90" if precision == "float32" else "sm_75"
     options = *launch.OPTIONS, f"-arch={architecture}"
     assert compiled(nvrtc, launch.Launch.of(program).source, options) == (0, "")

@@ -140,3 +140,52 @@ def test_a_truncated_npy_file(keep, tmp_path):
     np.save(path, MODEL)
     path.write_bytes(path.read_bytes()[:keep])
     assert "not a whole .npy file" in bad_model({"file": path, "axes": ["z", "x"]})
+
+
+ROCK = {"equation": "elastic", "vp": 3000.0, "vs": 1700.0, "rho": 2300.0}
+SLAB = {"kind": "layer", "top": 100.0, "bottom": 200.0}
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        (
+            {"equation": "acoustic"},
+            'acoustic equation does not use vs; remove it, or set equation = "el',
+        ),
+        ({"vs": None}, "the elastic equation needs vs"),
+        ({"rho": 0.0}, "medium.rho: must be greater than 0"),
+        ({"rho": {"value": 100.0, "gradient": {"z": -1.0}}}, "medium.rho is 0 at x = 0, z = 100"),
+        ({"vs": {"value": 1700.0, "gradient": {"x": 3.0}}}, "medium.vs is 2600 at x = 300, z = 0"),
+        ({"vs": {"value": 100.0, "gradient": {"z": -1.0}}}, "medium.vs is -10 at x = 0, z = 110"),
+        ({"vs": 1.7}, "medium.vs is at most 1.7 m/s"),
+        ({"regions": [SLAB | {"vp": 1500.0}]}, "medium.vs is 1700 at x = 0, z = 100"),
+        ({"regions": [SLAB]}, "medium.regions.0: needs a property"),
+        ({"qp": 0.0}, "medium.qp: must be greater than 0"),
+        ({"qp": float("nan")}, "medium.qp: must be greater than 0"),
+        ({"qs": {"data": np.abs(np.arange(31) - 7), "axes": ["z"]}}, "qs is 0 at x = 0, z = 70"),
+        ({"qp": 50.0, "attenuation": {"value": 1.0}}, "qp and attenuation exclude each other"),
+        ({"attenuation": 0.5}, "medium.attenuation: give its unit"),
+        ({"attenuation": {"value": 0.5, "unit": "dB"}}, "use one of dB/cm/MHz"),
+        ({"attenuation": {"value": -0.5, "unit": "dB/cm/MHz"}}, "medium.attenuation: its Q is -"),
+        ({"reference_frequency": 5.0}, "reference_frequency does nothing"),
+    ],
+)
+def test_mistakes_in_a_material_are_named(changes, words):
+    medium = {key: value for key, value in (ROCK | changes).items() if value is not None}
+    assert words in refusal(small(medium=medium))
+
+
+def test_a_region_paints_only_what_it_names():
+    water = SLAB | {"vs": 0.0, "rho": {"value": 1.03, "unit": "g/cm3"}}
+    stored = run(small(medium=ROCK | {"regions": [water]}, time={"steps": 100})).medium
+    assert [stored[name][15, 0] for name in stored] == [3000, 0, 1030]
+    assert [stored[name][25, 0] for name in stored] == [3000, 1700, 2300]
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"), [({"rho": 2.3}, "far too light"), ({"qp": 50.0}, "S waves are lossless")]
+)
+def test_a_likely_slip_in_a_material_gets_a_warning(changes, words):
+    with pytest.warns(UserWarning, match=words):
+        run(small(medium=ROCK | changes, time={"steps": 100}))

@@ -42,7 +42,11 @@ def test_random_fields_step_as_in_numpy(equation, shape, order, backend):
     fields = ["p"] if equation == "acoustic" else [f"s{a}{a}" for a in shape]
     scenario = {
         "run": {"precision": "float64"},
-        "grid": {"shape": shape, "spacing": dict(zip(shape, spacings, strict=True)), "order": order},
+        "grid": {
+            "shape": shape,
+            "spacing": dict(zip(shape, spacings, strict=True)),
+            "order": order,
+        },
         "medium": medium,
         "boundary": {"default": "periodic"},
         "initial": {"p": {"data": p, "axes": list(shape)}},
@@ -157,7 +161,9 @@ def test_reciprocity_in_a_random_medium(equation, shape, boundary, lossy, record
 
     def hear(source, receiver, field, **kind):
         sources = [{"at": source, "wavelet": RICKER, **kind}]
-        result = run(scenario | {"sources": sources, "receivers": [{"at": receiver, "fields": [field]}]})
+        result = run(
+            scenario | {"sources": sources, "receivers": [{"at": receiver, "fields": [field]}]}
+        )
         node = tuple(round(source[axis] / scenario["grid"]["spacing"][axis]) for axis in shape)
         return traces(result, field=field)[1] * (1 if kind else result.medium["rho"][node])
 
@@ -167,7 +173,7 @@ def test_reciprocity_in_a_random_medium(equation, shape, boundary, lossy, record
     )
     worst = max(forces, misfit(hear(a, b, "p"), hear(b, a, "p")))
     record_property("misfit", float(worst))
-    assert worst < (1e-4 if "absorbing" in boundary.values() else 1e-11)
+    assert worst < 1e-11
 
 
 @pytest.mark.parametrize("equation", ["acoustic", "elastic"])
@@ -176,7 +182,7 @@ def test_a_closed_box_keeps_the_work_done_on_it(equation, face, record_property)
     """Energy is summed from snapshots, and the work from the force and the velocity under it."""
     z, x = np.ogrid[:61, :73]
     bump = 1 + 0.2 * np.sin(2 * np.pi * z / 61) * np.cos(2 * np.pi * x / 73)
-    vp, vs, rho = 2400 * bump, 1400 / bump * (equation == "elastic"), 2000 * bump**2
+    vp, vs, rho = 2400 * bump, 1200 / bump * (equation == "elastic"), 2000 * bump**2
     models = {"vp": vp, "rho": rho} | ({"vs": vs} if equation == "elastic" else {})
     stresses = ["sxx", "szz", "sxz"] if equation == "elastic" else ["p"]
     pulse = RICKER | {"frequency": 5.0, "delay": 0.3}
@@ -202,7 +208,9 @@ def test_a_closed_box_keeps_the_work_done_on_it(equation, face, record_property)
     vx, vz, *stress = (frames(result, field=f).astype(float) for f in ("vx", "vz", *stresses))
     if equation == "elastic":
         (sxx, szz, sxz), mu = stress, rho * vs**2
-        strained = (sxx + szz) ** 2 / (4 * (rho * vp**2 - mu)) + ((sxx - szz) ** 2 / 4 + sxz**2) / mu
+        strained = (sxx + szz) ** 2 / (4 * (rho * vp**2 - mu)) + (
+            (sxx - szz) ** 2 / 4 + sxz**2
+        ) / mu
     else:
         strained = stress[0] ** 2 / (rho * vp**2)
     density = (rho * (vx**2 + vz**2) + strained) / 2

@@ -35,7 +35,8 @@ class Edges:
 
     def results(self) -> Iterator[str]:
         """Damp the new values in the layers, and hold them at zero where a face does."""
-        for axis in self._program.profiles if self._equation.sponge else ():
+        axes = self._layout.grid.axes
+        for axis in (a for a in self._program.profiles if axes[a].damping != ("none", "none")):
             lines = []
             for update in self._stage:
                 between = self._names[axis] in self._equation.fields[update.field].between

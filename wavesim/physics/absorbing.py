@@ -7,6 +7,10 @@ Inside a layer the axis is stretched by s = 1 + d(x) / (α + iω), so that
 With F = 1 / (α + d + iω), these need only 1/s = 1 - d F and s'/s = d' F. Each F is a recursive
 filter with one memory variable, which no other cell reads. A step therefore stays one pass over
 memory, and reaches no further inside a layer than outside it.
+
+A solid that guides waves has some whose energy runs against their crests, and a matched layer
+makes those grow. A *damped* layer gives up some of its match to stop that: α starts high and
+fades with depth, and every field also decays a little, as in a sponge.
 """
 
 import math
@@ -23,6 +27,10 @@ from wavesim.physics.terms import Derivative
 POWER = 4
 
 ROWS = DECAY, GAIN, SLOPE, SPONGE = range(4)  # of `profiles`
+
+# The power by which α fades, and the sponge's shares of the peak damping: over the whole layer,
+# and in its last cells. These are the weakest that kept a range of layered models from growing.
+_DAMPED = {"light": (2, 0.0, 0.05), "strong": (1, 0.005, 0.05)}
 
 
 @dataclass(frozen=True)
@@ -59,11 +67,11 @@ def design_reflection(cells: int) -> float:
     return float(10.0 ** -min(2 + 0.3 * cells, 12))
 
 
-def profiles(axis: Axis, speed: float, dt: float, sponge: float) -> Array:
+def profiles(axis: Axis, speed: float, dt: float) -> Array:
     """The filters' constants, by the trapezoid rule, as (on or between cells, row, cell).
 
-    They are zero outside the layers. The last row is what a step adds to a field, relative to
-    its value, where `sponge` of the profile also acts as plain damping.
+    They are zero outside the layers. The last row is what the sponge adds to a field in a step,
+    relative to its value.
     """
     cells, (low, high) = axis.absorbing_cells, axis.layers
     crossings = speed * dt / (cells * axis.spacing)  # of the layer, in one step
@@ -77,8 +85,13 @@ def profiles(axis: Axis, speed: float, dt: float, sponge: float) -> Array:
     # Without α a nearly static mode grows. The first value is over twice the least that stops
     # it, by the eigenvalues of a step. The second keeps rounding errors from building up in the
     # corners. More would let the lowest frequencies through.
-    alpha = max(100 / cells**3.6, 0.05) * crossings
+    alpha, sponge = np.full(depth.shape, max(100 / cells**3.6, 0.05) * crossings), 0 * depth
+    for side, level in zip((-1, 1), axis.damping, strict=True):
+        if level in _DAMPED:
+            (fade, whole, last), inward = _DAMPED[level], np.clip(side * depth, 0, 1)
+            alpha = np.maximum(alpha, (inward > 0) * cells * crossings * (1 - inward) ** fade)
+            sponge += peak * (whole * inward**POWER + last * inward**32)
 
     half = 1 / (2 + alpha + damping)
     rows = [(2 - alpha - damping) * half, -damping * half, -slope * half]
-    return np.where(depth != 0, [*rows, np.expm1(-sponge * damping)], 0.0).swapaxes(0, 1)
+    return np.where(depth != 0, [*rows, np.expm1(-sponge)], 0.0).swapaxes(0, 1)

@@ -41,9 +41,10 @@ class Solids:
     def unrelaxed(self, modulus: Array, loss: Array) -> Array:
         """From ρ c² at the reference frequency.
 
-        Outside the band the solids are no guide, so constant Q carries the speed to its edge.
+        Outside the band the solids are no guide, so constant Q carries the speed to its middle.
         """
-        anchor = np.clip(self.reference, *self.band)
+        low, high = self.band
+        anchor = self.reference if low <= self.reference <= high else np.sqrt(low * high)
         relative = _relative_modulus(self.rates, self.shares, 2 * np.pi * np.array([anchor]))[:, 0]
         carried = (anchor / self.reference) ** (2 / np.pi * np.arctan(self.losses))
         stiffening = carried * (relative**-0.5).real ** 2 - 1

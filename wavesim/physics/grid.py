@@ -9,6 +9,7 @@ import numpy as np
 from wavesim.arrays import Array
 
 Face = Literal["absorbing", "free", "rigid", "periodic"]
+Damping = Literal["none", "light", "strong"]  # of an absorbing layer; see absorbing.py
 
 ON_NODE = 1e-6  # in cells: this close to a node counts as on it, so that 0.3 / 0.1 is 3
 
@@ -24,6 +25,7 @@ class Axis:
     faces: tuple[Face, Face]
     absorbing_cells: int
     solid: tuple[bool, bool] = (False, False)  # whether a solid touches a free or rigid face
+    damping: tuple[Damping, Damping] = ("none", "none")
 
     def __str__(self) -> str:
         return f"{self.name} runs from {self.origin:.10g} to {self.end:.10g}"

@@ -122,7 +122,7 @@ class _Magnitude:
         number = self._grid.names.index(derivative.axis)
         lines = np.moveaxis(values, number, 0)
         slope = self._matrices[derivative] @ lines.reshape(len(lines), -1)
-        return np.moveaxis(slope.reshape(-1, *lines.shape[1:]), 0, number)
+        return np.moveaxis(np.reshape(slope, (-1, *lines.shape[1:])), 0, number)
 
     def _factor(self, coefficient: Coefficient, values: Array) -> Array:
         pairs = zip(self._grid.axes, values.shape, strict=True)

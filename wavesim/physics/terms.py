@@ -129,7 +129,6 @@ class Equation:
     fields: Mapping[str, Field]
     observables: Mapping[str, Observable]  # the first is the default
     initial: Mapping[str, float]  # what a pascal of initial pressure makes of the fields
-    sponge: float = 0.0  # the share of an absorbing layer's profile that also damps each field
 
     @property
     def updates(self) -> list[Update]:

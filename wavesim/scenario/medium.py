@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, Tag
 
-from wavesim.physics.grid import Face
+from wavesim.physics.grid import Damping, Face
 from wavesim.scenario.base import (
     ArrayReference,
     AxisName,
@@ -147,6 +147,7 @@ class Boundary(Table):
     z_min: Face | None = None
     z_max: Face | None = None
     absorbing_cells: Annotated[Count, Field(ge=2, le=1000)] = 20
+    damping: Damping | None = None
 
 
 class Initial(Table):

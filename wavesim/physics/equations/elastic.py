@@ -23,9 +23,6 @@ from wavesim.physics.terms import (
     total,
 )
 
-# Some guided waves run against their own energy, and a matched layer makes those grow.
-SPONGE = 0.04
-
 
 def equation(grid: Grid, solids: int = 0) -> Equation:
     """σ_t = λ tr(ε) I + 2 μ ε and ρ v_t = ∇·σ + f, where ε is the strain rate. 2D is plane strain.
@@ -67,7 +64,6 @@ def equation(grid: Grid, solids: int = 0) -> Equation:
             **{name: Observable(term(Value(name)), "Pa") for name in stresses},
         },
         initial={_stress(a, a): -1 for a in axes},
-        sponge=SPONGE,
     )
 
 

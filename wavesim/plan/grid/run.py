@@ -15,7 +15,7 @@ from wavesim.physics import absorbing, equations
 from wavesim.plan import resources
 from wavesim.plan.base import Memory, Plan
 from wavesim.plan.contents import ContentsBuilder
-from wavesim.plan.grid import losses, medium, points, sources, space
+from wavesim.plan.grid import losses, medium, points, solids, sources, space
 from wavesim.plan.grid.accuracy import Accuracy
 from wavesim.plan.grid.time import plan_time
 from wavesim.plan.inputs import Inputs
@@ -83,7 +83,7 @@ class GridRun:
             scenario.medium, grid, dtype, self.inputs, self.warnings
         )
         self.initial = medium.make_initial(scenario.initial, grid, dtype, self.inputs)
-        self.grid = space.with_solid_faces(grid, self.material.vs)
+        self.grid = solids.fit_faces(grid, self.material, scenario.boundary.damping)
 
     def _plan_survey(self) -> None:
         self.placement = points.place(self.scenario, self.grid, self.inputs, self.warnings)
@@ -197,7 +197,7 @@ class GridRun:
     def _prepare(self) -> Prepared:
         backend, program, speed = self.backend, self.program, self.accuracy.fastest
         profiles = {
-            axis: absorbing.profiles(self.grid.axes[axis], speed, self.dt, self.equation.sponge)
+            axis: absorbing.profiles(self.grid.axes[axis], speed, self.dt)
             for axis in program.profiles
         }
         fields = Fields(backend, program, self.coefficients, profiles)

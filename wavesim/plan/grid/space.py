@@ -1,7 +1,6 @@
 """The grid, and positions on it."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -41,24 +40,16 @@ def make_grid(table: GridTable, boundary: Boundary, staggered: bool) -> Grid:
     return grid
 
 
-def with_solid_faces(grid: Grid, vs: Array) -> Grid:
-    """Notes which free and rigid faces a solid touches."""
-    axes = []
-    for number, axis in enumerate(grid.axes):
-        low, high = (
-            face in ("free", "rigid") and bool(vs.take(node, number).any())
-            for face, node in zip(axis.faces, (0, -1), strict=True)
-        )
-        axes.append(replace(axis, solid=(low, high)))
-    return replace(grid, axes=tuple(axes))
-
-
 def facts(grid: Grid) -> dict[str, str]:
     shape = " × ".join(map(str, grid.shape[::-1]))
     rows = {"grid": f"{shape} nodes, {grid.cells:,} cells with the absorbing layers"}
     for axis in grid.axes[::-1]:
         extent = f"{axis.origin:.8g} to {axis.end:.8g} m by {axis.spacing:.8g} m"
-        rows[f"  {axis.name}"] = f"{extent}; {' to '.join(axis.faces)}"
+        faces = (
+            face + f" with {level} damping" * (level != "none")
+            for face, level in zip(axis.faces, axis.damping, strict=True)
+        )
+        rows[f"  {axis.name}"] = f"{extent}; {' to '.join(faces)}"
     return rows
 
 

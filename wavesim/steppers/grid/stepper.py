@@ -24,7 +24,6 @@ class GridStepper:
     step: int
     since: int
     longest_burst: int
-    blow_up_cause = "a time step too near its limit, or huge amplitudes; lower time.dt or those"
 
     def __init__(
         self,
@@ -48,6 +47,13 @@ class GridStepper:
             if not self._equation.is_stored(field)
         }
         self._swaps = {u.field: u.into for u in self._equation.updates if u.into}
+        self.blow_up_cause = (
+            "a time step too near its limit, or huge amplitudes; lower time.dt or those"
+        )
+        if any("light" in axis.damping for axis in program.layout.grid.axes):
+            self.blow_up_cause = (
+                'a guided wave in an absorbing layer; set boundary.damping = "strong"'
+            )
 
     def start(self, shots: range) -> None:
         self._reset(shots, 0)

@@ -1,0 +1,50 @@
+"""What a solid that touches a face asks of it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from wavesim.errors import ScenarioError
+from wavesim.physics.grid import Axis, Damping, Grid
+from wavesim.physics.material import Material
+
+# Shear impedances that trap waves: between neighbours on a face, and over all of it.
+_STEP, _RANGE = 2.2, 10
+
+
+def fit_faces(grid: Grid, material: Material, asked: Damping | None) -> Grid:
+    """Notes which closed faces are solid, and how far each absorbing layer must be damped."""
+    if asked and not material.vs.any():
+        raise ScenarioError("boundary.damping: only an elastic solid needs it; remove it")
+    axes = []
+    for number, axis in enumerate(grid.axes):
+        sides = list(zip(axis.faces, (0, -1), strict=True))
+        low, high = (
+            face in ("free", "rigid") and bool(material.vs.take(node, number).any())
+            for face, node in sides
+        )
+        before, after = (
+            asked or _damping(grid, material, number, node) if face == "absorbing" else "none"
+            for face, node in sides
+        )
+        axes.append(replace(axis, solid=(low, high), damping=(before, after)))
+    return replace(grid, axes=tuple(axes))
+
+
+def _damping(grid: Grid, material: Material, number: int, node: int) -> Damping:
+    vp, vs, rho = (each.take(node, number) for each in (material.vp, material.vs, material.rho))
+    if not vs.any():
+        return "none"
+    impedance = np.log(np.where(vs > 0, rho * vs, np.nan))
+    steps = (np.abs(np.diff(impedance, axis=axis)) for axis in range(impedance.ndim))
+    if (
+        any(_is_closed(axis) for axis in grid.axes)
+        or any((step > np.log(_STEP)).any() for step in steps)
+        or np.nanmax(impedance) - np.nanmin(impedance) > np.log(_RANGE)
+    ):
+        return "strong"
+    return "light" if any(np.ptp(each) for each in (vp, vs, rho)) else "none"
+
+
+def _is_closed(axis: Axis) -> bool:
+    return set(axis.faces) <= {"free", "rigid"}

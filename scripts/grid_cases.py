@@ -21,6 +21,7 @@ class Case:
     shape: tuple  # slowest axis first
     steps: int
     shots: int = 1
+    equation: str = "scalar"
 
     @property
     def cells(self):
@@ -41,6 +42,10 @@ CASES = {
         "survey2d": Case((751, 2301), 1200, shots=32),
         "large2d": Case((8192, 8192), 1500),
         "large3d": Case((512, 512, 512), 800),
+        "density2d": Case((4096, 4096), 1500, equation="acoustic"),
+        "density3d": Case((384, 384, 384), 400, equation="acoustic"),
+        "elastic2d": Case((4096, 4096), 1000, equation="elastic"),
+        "elastic3d": Case((320, 320, 320), 300, equation="elastic"),
     },
     "cpu": {
         "line2d": Case((400, 2001), 1500),
@@ -49,30 +54,48 @@ CASES = {
 }
 
 
-def wavesim_run(case, vp, backend):
-    axes = {2: ["z", "x"], 3: ["z", "y", "x"]}[vp.ndim]
+def medium_of(case):
+    rng = np.random.default_rng(0)
+    medium = {"vp": 2000 + 1000 * rng.random(case.shape, np.float32)}
+    if case.equation == "elastic":
+        medium["vs"] = medium["vp"] / np.float32(3**0.5)
+    if case.equation != "scalar":
+        medium["rho"] = 1800 + 200 * rng.random(case.shape, np.float32)
+    return medium
+
+
+def scenario_of(case, medium):
+    axes = {2: ["z", "x"], 3: ["z", "y", "x"]}[len(case.shape)]
     noise = np.random.default_rng(1).random(case.shape, np.float32)
 
     def position(node):
         return {axis: SPACING * index for axis, index in zip(axes, node, strict=True)}
 
-    scenario = {
+    source = {"at": position(case.source), "wavelet": {"kind": "ricker", "frequency": FREQUENCY}}
+    if case.equation != "scalar":
+        source |= {"kind": "force", "direction": {"z": 1.0}}
+    field = "vz" if case.equation == "elastic" else "p"
+    return {
         "grid": {
             "shape": dict(zip(axes, case.shape, strict=True)),
             "spacing": SPACING,
             "order": ORDER,
         },
-        "medium": {"vp": {"data": vp, "axes": axes}},
+        "medium": {"equation": case.equation}
+        | {name: {"data": values, "axes": axes} for name, values in medium.items()},
         "boundary": {"absorbing_cells": CELLS},
         "initial": {"p": {"data": noise, "axes": axes}},
-        "sources": [
-            {"at": position(case.source), "wavelet": {"kind": "ricker", "frequency": FREQUENCY}}
-        ],
-        "receivers": [{"at": [position(node) for node in case.receivers]}],
+        "time": {"steps": case.steps, "dt": DT},
+        "sources": [source],
+        "receivers": [{"at": [position(node) for node in case.receivers], "fields": [field]}],
         "shots": {"count": case.shots},
     }
+
+
+def wavesim_run(case, medium, backend):
+    scenario = scenario_of(case, medium)
     return lambda steps: wavesim.run(
-        scenario | {"time": {"steps": steps, "dt": DT}}, backend=backend, quiet=True
+        scenario, set={"time.steps": steps}, backend=backend, quiet=True
     )
 
 
@@ -93,10 +116,10 @@ def seconds_per_step(run, steps, repeats):
 def measure(name, backend, repeats):
     """Yields the solver, its seconds a step, and a remark; wavesim comes first."""
     case = CASES[backend][name]
-    vp = 2000 + 1000 * np.random.default_rng(0).random(case.shape, np.float32)
+    medium = medium_of(case)
     for solver, prepare in ({"wavesim": wavesim_run} | PEERS).items():
         try:
-            run = prepare(case, vp, backend)
+            run = prepare(case, medium, backend)
         except ModuleNotFoundError:
             continue
         if run:

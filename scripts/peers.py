@@ -11,26 +11,32 @@ import numpy as np
 SPACING, DT, FREQUENCY, ORDER, CELLS = 10.0, 5e-4, 15.0, 8, 20
 
 
-def deepwave(case, vp, backend):
+def deepwave(case, medium, backend):
+    import deepwave
     import torch
-    from deepwave import scalar
 
-    model = torch.as_tensor(vp, device=backend)
+    vp, vs, rho = (
+        torch.as_tensor(medium.get(name, 0), device=backend) for name in ("vp", "vs", "rho")
+    )
     sources = torch.tensor([[case.source]] * case.shots, device=backend)
     receivers = torch.tensor([case.receivers] * case.shots, device=backend)
+    if case.equation == "elastic":
+        models = rho * (vp**2 - 2 * vs**2), rho * vs**2, 1 / rho
+    else:
+        models = (vp, rho) if case.equation == "acoustic" else (vp,)
+    pushed, heard = {"scalar": ("", ""), "acoustic": ("_y", "_p"), "elastic": ("_y", "_y")}[
+        case.equation
+    ]
 
     def run(steps):
+        points = {
+            f"source_amplitudes{pushed}": torch.randn(case.shots, 1, steps, device=backend),
+            f"source_locations{pushed}": sources,
+            f"receiver_locations{heard}": receivers,
+        }
         with torch.no_grad():
-            scalar(
-                model,
-                SPACING,
-                DT,
-                source_amplitudes=torch.randn(case.shots, 1, steps, device=backend),
-                source_locations=sources,
-                receiver_locations=receivers,
-                accuracy=ORDER,
-                pml_width=CELLS,
-                pml_freq=FREQUENCY,
+            getattr(deepwave, case.equation)(
+                *models, SPACING, DT, **points, accuracy=ORDER, pml_width=CELLS, pml_freq=FREQUENCY
             )
         if backend == "cuda":
             torch.cuda.synchronize()
@@ -38,15 +44,16 @@ def deepwave(case, vp, backend):
     return run
 
 
-def sweep(case, vp, backend):
-    if backend != "cuda":
+def sweep(case, medium, backend):
+    if backend != "cuda" or case.equation == "acoustic":
         return None
     import torch
     from sweep import equations
     from sweep.propagator.torch import PropTorch
 
     device = torch.device(backend)
-    equation = equations.Acoustic if vp.ndim == 2 else equations.Acoustic3D
+    name = "Elastic" if case.equation == "elastic" else "Acoustic"
+    equation = getattr(equations, name + "3D" * (len(case.shape) == 3))
     solver = PropTorch(
         equation(spatial_order=ORDER, device=device),
         shape=case.shape,
@@ -57,7 +64,7 @@ def sweep(case, vp, backend):
         use_ckpt=False,
         impl="c",
     )
-    models = [torch.as_tensor(vp, device=device)]
+    models = [torch.as_tensor(values, device=device) for values in medium.values()]
     sources = np.array([case.source[::-1]] * case.shots)  # it takes x first
     receivers = np.array([[node[::-1] for node in case.receivers]] * case.shots)
 
@@ -70,7 +77,7 @@ def sweep(case, vp, backend):
     return run
 
 
-def devito(case, vp, backend):
+def devito(case, medium, backend):
     """With its usual damping layer, which is cheaper than a PML, and without points."""
     if backend != "cpu":
         return None
@@ -78,6 +85,7 @@ def devito(case, vp, backend):
     os.environ.setdefault("DEVITO_LOGGING", "ERROR")
     import devito as dv
 
+    vp = medium["vp"]
     padded = np.pad(vp, CELLS, mode="edge")
     grid = dv.Grid(padded.shape, extent=tuple(SPACING * (n - 1) for n in padded.shape))
     p = dv.TimeFunction(name="p", grid=grid, time_order=2, space_order=ORDER)

@@ -1,5 +1,8 @@
+import ctypes
 import functools
 import os
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -34,6 +37,17 @@ def data():
     if not folder.is_dir():
         pytest.skip("WAVESIM_DATA does not name the folder of public data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def nvrtc():
+    if sys.platform != "linux":
+        pytest.skip("NVIDIA builds NVRTC for Linux")
+    folders = map(Path, find_spec("nvidia").submodule_search_locations)
+    library = max(path for folder in folders for path in folder.glob("*/lib/libnvrtc.so*"))
+    for builtins in library.parent.glob("libnvrtc-builtins.so*"):
+        ctypes.CDLL(str(builtins))
+    return ctypes.CDLL(str(library))
 
 
 def pytest_terminal_summary(terminalreporter):

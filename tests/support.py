@@ -1,5 +1,6 @@
 """Small scenarios, and ways to run and compare them."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -115,6 +116,19 @@ def command(*arguments, **options):
     out, err = process.communicate(timeout=300)
     assert "Traceback" not in err, err
     return process.returncode, out + err
+
+
+def compiled(nvrtc, source, options):
+    """The compiler's status and messages."""
+    options = [option.encode() for option in options]
+    program, log = ctypes.c_void_p(), ctypes.create_string_buffer(1 << 20)
+    nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"step.cu", 0, None, None)
+    status = nvrtc.nvrtcCompileProgram(
+        program, len(options), (ctypes.c_char_p * len(options))(*options)
+    )
+    nvrtc.nvrtcGetProgramLog(program, log)
+    nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
+    return status, log.value.decode()
 
 
 def keys_of(value, key=""):

@@ -126,7 +126,7 @@ def test_a_point_source_in_a_lossy_fluid_has_the_amplitude_of_constant_q(backend
 
 def test_a_run_without_q_pays_nothing():
     def memory(**losses):
-        return make_plan(validate(small(medium=WATER | losses)), "cpu", {}).memory.device
+        return make_plan(validate(small(medium=WATER | losses)), "cpu", None).memory.device
 
     zero = {"value": 0.0, "unit": "dB/cm/MHz"}
     assert memory() == memory(qp=np.inf) == memory(attenuation=zero) < memory(qp=1e6)

@@ -1,13 +1,19 @@
 """The GPU against the CPU, and the CUDA text against NVIDIA's compiler."""
 
-import ctypes
-import sys
-from importlib.util import find_spec
-from pathlib import Path
-
 import numpy as np
 import pytest
-from support import RICKER, frames, misfit, random_medium, resume, rough, run, small, traces
+from support import (
+    RICKER,
+    compiled,
+    frames,
+    misfit,
+    random_medium,
+    resume,
+    rough,
+    run,
+    small,
+    traces,
+)
 
 from wavesim.backends.cpu import Cpu
 from wavesim.kernels import launch, matrix
@@ -119,23 +125,12 @@ def test_auto_takes_the_gpu_and_cupy_arrays_are_accepted(capsys):
     np.testing.assert_array_equal(frames(on_device), frames(on_host))
 
 
-@pytest.fixture(scope="module")
-def nvrtc():
-    if sys.platform != "linux":
-        pytest.skip("NVIDIA builds NVRTC for Linux")
-    folders = map(Path, find_spec("nvidia").submodule_search_locations)
-    library = max(path for folder in folders for path in folder.glob("*/lib/libnvrtc.so*"))
-    for builtins in library.parent.glob("libnvrtc-builtins.so*"):
-        ctypes.CDLL(str(builtins))
-    return ctypes.CDLL(str(library))
-
-
 @cases
 @pytest.mark.parametrize("precision", ["float32", pytest.param("float64", marks=pytest.mark.slow)])
 def test_the_cuda_kernels_compile(equation, shape, order, boundary, precision, nvrtc, monkeypatch):
     monkeypatch.setattr(Cpu, "vector_bytes", launch.VECTOR_BYTES)
     scenario = validate(random_scenario(equation, shape, order, boundary, precision))
-    program = GridRun(scenario, Cpu(), "", {}).program
+    program = GridRun(scenario, Cpu(), "", None).program
     architecture = "sm_90" if precision == "float32" else "sm_75"
     options = *launch.OPTIONS, f"-arch={architecture}"
     assert compiled(nvrtc, launch.Launch.of(program).source, options) == (0, "")
@@ -148,16 +143,3 @@ def test_the_cuda_kernels_compile(equation, shape, order, boundary, precision, n
 def test_the_matrix_kernels_compile(dtype, form, nvrtc):
     source = matrix.source(np.dtype(dtype), form)
     assert compiled(nvrtc, source, [*matrix.OPTIONS, "-arch=sm_75"]) == (0, "")
-
-
-def compiled(nvrtc, source, options):
-    """The compiler's status and messages."""
-    options = [option.encode() for option in options]
-    program, log = ctypes.c_void_p(), ctypes.create_string_buffer(1 << 20)
-    nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"step.cu", 0, None, None)
-    status = nvrtc.nvrtcCompileProgram(
-        program, len(options), (ctypes.c_char_p * len(options))(*options)
-    )
-    nvrtc.nvrtcGetProgramLog(program, log)
-    nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
-    return status, log.value.decode()

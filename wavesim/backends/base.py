@@ -24,7 +24,10 @@ class Kernels(Protocol):
     """A compiled program. Arguments are the C structs of its headers, as 64-bit words."""
 
     def run_steps(self, arrays: Array, probes: Sequence[Probe], shots: int, steps: int) -> None:
-        """`arrays` has two rows: the argument of even steps, and that of odd ones."""
+        """`arrays` is (own or twin, even or odd step, word). Whole time blocks go first."""
+
+    def avoid(self, shots: int, driven: Array, tapped: Array) -> None:
+        """Names the offsets of the marked vectors, which time blocks must leave to single steps."""
 
     def observe(self, probe: Probe, shots: int) -> None: ...
 
@@ -48,6 +51,8 @@ class Backend(Protocol):
     name: str
     device: str
     vector_bytes: int
+    has_time_blocks: bool
+    cached_bytes: int  # of a grid, up to which stepping several shots at once is faster
     xp: ModuleType  # NumPy or CuPy
     failures: tuple[type[Exception], ...]  # what the device raises when it breaks down
 

@@ -63,7 +63,7 @@ INLINE Vec face_in_row(Vec sum, const real *first, const real *weights, const in
   INLINE void fold_##kind(real *sums, const Vec value, const real *weights, const int planes, const offset stride)
 
 FOLD(peak) {
-  if (*weights) store(sums, larger_magnitude(load(sums), value));
+  if (*weights) raise_peak(sums, value);
 }
 
 FOLD(rms) {

@@ -16,10 +16,11 @@ INLINE void store(real *address, const Vec value) { *(Vec *)address = value; }
 INLINE void prefetch(const real *address) {}  // the processor sees these streams coming
 INLINE int count_bits(const unsigned bits) { return __builtin_popcount(bits); }
 
-INLINE Vec larger_magnitude(const Vec peak, const Vec a) {
+INLINE void raise_peak(real *address, const Vec a) {
+  const Vec peak = load(address);
   typedef __typeof__(peak < a) Bits;
   const Bits magnitude = (Bits)a & ~(Bits)splat(-0.0), larger = (Vec)magnitude > peak;
-  return (Vec)((magnitude & larger) | ((Bits)peak & ~larger));
+  store(address, (Vec)((magnitude & larger) | ((Bits)peak & ~larger)));
 }
 
 INLINE Vec fused(const Vec a, const Vec b, const Vec c) {

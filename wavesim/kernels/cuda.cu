@@ -4,20 +4,26 @@
 
 constexpr unsigned BLOCKS2 = (CELLS2 - 1) / (BLOCK2 * LANES) + 1, BLOCKS1 = (CELLS1 - 1) / BLOCK1 + 1;
 
-#define KERNEL(number)                                                                           \
-  extern "C" __global__ void __launch_bounds__(BLOCK0 * BLOCK1 * BLOCK2, RESIDENT_BLOCKS)        \
-      run_stage##number(const Arrays a, const int step) {                                        \
-    const int i2 = (blockIdx.x % BLOCKS2 * BLOCK2 + threadIdx.x) * LANES;                        \
-    const int i1 = blockIdx.x / BLOCKS2 % BLOCKS1 * BLOCK1 + threadIdx.y;                        \
-    const int i0 = blockIdx.x / (BLOCKS2 * BLOCKS1) * BLOCK0 + threadIdx.z;                      \
-    const bool interior = i0 >= INTERIOR_START0 && i0 < INTERIOR_STOP0 &&                        \
-                          i1 >= INTERIOR_START1 && i1 < INTERIOR_STOP1 &&                        \
-                          i2 >= INTERIOR_START2 && i2 < INTERIOR_STOP2;                          \
-    /* A warp takes one branch as a whole, or it would wait for memory twice. */                 \
-    if (__all_sync(~0u, interior))                                                               \
-      stage##number(a, blockIdx.y, i0, i1, i2, step, false);                                     \
-    else if (i0 < CELLS0 && i1 < CELLS1 && i2 < CELLS2)                                          \
-      stage##number(a, blockIdx.y, i0, i1, i2, step, true);                                      \
+INLINE bool is_interior(const int i0, const int i1, const int i2) {
+  return i0 >= INTERIOR_START0 && i0 < INTERIOR_STOP0 && i1 >= INTERIOR_START1 &&
+         i1 < INTERIOR_STOP1 && i2 >= INTERIOR_START2 && i2 < INTERIOR_STOP2;
+}
+
+// A warp takes one branch as a whole, or it would wait for memory twice.
+#define VISIT(number, shot, i0, i1, i2, step)                \
+  if (__all_sync(~0u, is_interior(i0, i1, i2)))              \
+    stage##number(a, shot, i0, i1, i2, step, false);         \
+  else if (i0 < CELLS0 && i1 < CELLS1 && i2 < CELLS2)        \
+    stage##number(a, shot, i0, i1, i2, step, true);
+
+#define KERNEL(number)                                                                    \
+  extern "C" __global__ void __launch_bounds__(BLOCK0 * BLOCK1 * BLOCK2, RESIDENT_BLOCKS) \
+      run_stage##number(const Arrays a, const int step) {                                 \
+    const int i2 = (blockIdx.x % BLOCKS2 * BLOCK2 + threadIdx.x) * LANES;                 \
+    const int i1 = blockIdx.x / BLOCKS2 % BLOCKS1 * BLOCK1 + threadIdx.y;                 \
+    _Pragma("unroll 1") for (int k = 0; k < MARCH; k++) { \
+    const int i0 = (blockIdx.x / (BLOCKS2 * BLOCKS1) * MARCH + k) * BLOCK0 + threadIdx.z;               \
+    VISIT(number, blockIdx.y, i0, i1, i2, step) }                                          \
   }
 
 EACH_STAGE(KERNEL)

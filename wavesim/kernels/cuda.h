@@ -19,7 +19,6 @@ INLINE Vec operator+(const Vec a, const Vec b) { FROM_LANES(a[lane] + b[lane]); 
 INLINE Vec operator-(const Vec a, const Vec b) { FROM_LANES(a[lane] - b[lane]); }
 INLINE Vec operator*(const Vec a, const Vec b) { FROM_LANES(a[lane] * b[lane]); }
 INLINE Vec fused(const Vec a, const Vec b, const Vec c) { FROM_LANES(fma(a[lane], b[lane], c[lane])); }
-INLINE Vec larger_magnitude(const Vec peak, const Vec a) { FROM_LANES(fmax(peak[lane], fabs(a[lane]))); }
 
 // The rounded quotient, without the branch to a routine for denormals that division brings.
 INLINE float reciprocal(const float value) {
@@ -32,6 +31,15 @@ INLINE Vec inverse(const Vec a) { FROM_LANES(reciprocal(a[lane])); }
 
 INLINE Vec load(const real *address) { return *(const Vec *)address; }
 INLINE void store(real *address, const Vec value) { *(Vec *)address = value; }
+
+// Most of the time a peak stands, and need not be written.
+INLINE void raise_peak(real *address, const Vec a) {
+  Vec peak = load(address);
+  bool raised = false;
+  for (int lane = 0; lane < LANES; lane++)
+    if (fabs(a[lane]) > peak[lane]) peak[lane] = fabs(a[lane]), raised = true;
+  if (raised) store(address, peak);
+}
 
 INLINE void prefetch(const real *address) { asm volatile("prefetch.global.L1 [%0];" ::"l"(address)); }
 

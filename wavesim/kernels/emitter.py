@@ -18,10 +18,14 @@ from wavesim.physics.terms import Drive, Stage, operands_of
 def source(program: Program, device: str, constants: Mapping[str, object]) -> str:
     """The whole text for "cpu" or "cuda". `constants` are those that its skeleton asks for."""
     vector, skeleton = {"cpu": ("cpu.h", "cpu.c"), "cuda": ("cuda.h", "cuda.cu")}[device]
-    defines = (f"#define {k} {value}" for k, value in {**_constants(program), **constants}.items())
+    defines = defined({**_constants(program), **constants})
     stages = (_stage(program, *numbered) for numbered in enumerate(program.equation.stages))
     headers = map(text_of, (vector, "common.h", "points.h"))
-    return "\n".join([*defines, *headers, *stages, text_of(skeleton)])
+    return "\n".join([defines, *headers, *stages, text_of(skeleton)])
+
+
+def defined(constants: Mapping[str, object]) -> str:
+    return "\n".join(f"#define {name} {value}" for name, value in constants.items())
 
 
 def text_of(name: str) -> str:

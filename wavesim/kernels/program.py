@@ -31,6 +31,7 @@ class Program:
     uniform: frozenset[str]  # the coefficients that are one number
     tapped: tuple[str, ...] = ()  # the fields that receivers read
     sums: tuple[Sums, ...] = ()
+    steps_per_pass: int = 0  # of its time blocks, if it has any; the fields then have twins
 
     def axis_of(self, derivative: Derivative) -> int:
         return self.layout.grid.names.index(derivative.axis)
@@ -93,7 +94,8 @@ class Program:
                 name: (2, faces.depth(radius) + radius, lines[self.axis_of(each)])
                 for each, name in self.corrections.items()
             },
-            "map_weights": (MOST_STEPS, sum(each.planes for each in self.sums) or 1),
+            # Its last row stays zero.
+            "map_weights": (MOST_STEPS + 1, sum(each.planes for each in self.sums) or 1),
         }
 
     def bytes_of(self, *names: str) -> int:
@@ -105,5 +107,10 @@ class Program:
         return [*self.equation.fields, *self.memories, *(each.name for each in self.sums)]
 
     @property
+    def twinned(self) -> list[str]:
+        """The arrays that a time block reads from one place and writes to another."""
+        return list(self.equation.fields) if self.steps_per_pass else []
+
+    @property
     def bytes(self) -> int:
-        return self.bytes_of(*self.shapes)
+        return self.bytes_of(*self.shapes, *self.twinned)

@@ -10,7 +10,7 @@ from wavesim.scenario.tables import GridScenario, Scenario
 __all__ = ["Plan", "make_plan"]
 
 
-def make_plan(scenario: Scenario, backend: str, choices: Mapping[str, Any]) -> Plan:
+def make_plan(scenario: Scenario, backend: str, choices: Mapping[str, Any] | None) -> Plan:
     """`choices` are those of the run that is being resumed, if any."""
     if isinstance(scenario, GridScenario):
         from wavesim.plan.grid.run import GridRun
@@ -18,4 +18,4 @@ def make_plan(scenario: Scenario, backend: str, choices: Mapping[str, Any]) -> P
         return GridRun(scenario, *backends.choose(backend), choices).plan()
     from wavesim.plan.matrix.run import MatrixRun  # each kind loads only the libraries it needs
 
-    return MatrixRun(scenario, *backends.choose(backend), choices).plan()
+    return MatrixRun(scenario, *backends.choose(backend), choices or {}).plan()

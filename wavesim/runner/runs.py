@@ -29,7 +29,7 @@ from wavesim.store.result_file import Reader, ResultFile
 def prepare(scenario: Document, backend: str, choices: Mapping[str, Any] | None = None) -> Plan:
     """Plans, and gives the plan's warnings."""
     try:
-        plan = make_plan(validate(scenario), backend, choices or {})
+        plan = make_plan(validate(scenario), backend, choices)
     except MemoryError as error:
         raise ScenarioError(
             f"the scenario's arrays do not fit in this computer's memory: {error}"

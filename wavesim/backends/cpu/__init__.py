@@ -22,6 +22,7 @@ _CACHE_BYTES = 384 << 10  # what a tile may take of a core's second-level cache
 class Cpu:
     name = "cpu"
     vector_bytes = 32
+    has_time_blocks, cached_bytes = False, 0
     xp: ModuleType = np
     failures: tuple[type[Exception], ...] = (MemoryError,)
 
@@ -62,6 +63,9 @@ class _Kernels:
     def run_steps(self, arrays: Array, probes: Sequence[Probe], shots: int, steps: int) -> None:
         words = b"".join(probe.words for probe in probes)
         self._library.run_steps(arrays.tobytes(), words, len(probes), shots, steps, self._threads)
+
+    def avoid(self, shots: int, driven: Array, tapped: Array) -> None:
+        pass
 
     def observe(self, probe: Probe, shots: int) -> None:
         self._library.run_steps(None, probe.words, 1, shots, 1, self._threads)

@@ -29,6 +29,8 @@ class Cuda:
     def __init__(self) -> None:
         properties = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)
         self.device = str(properties["name"].decode())
+        self.has_time_blocks = properties["major"] >= 8  # which brought asynchronous copies
+        self.cached_bytes = int(properties["l2CacheSize"]) // 2
         # Finds a missing compiler, or one that does not fit the card, while there is a choice.
         cupy.RawKernel('extern "C" __global__ void probe() {}', "probe")((1,), (1,), ())
 

@@ -9,6 +9,7 @@ import numpy as np
 from wavesim.arrays import Array
 from wavesim.backends.base import Probe
 from wavesim.backends.cuda import queues
+from wavesim.backends.cuda.time_blocks import TimeBlocks
 from wavesim.kernels import launch
 from wavesim.kernels.program import Program
 
@@ -25,15 +26,20 @@ class GridKernels:
         self._stages = [module.get_function(f"run_stage{stage}") for stage in stages]
         self._multiply = module.get_function("multiply")
         self._probe = module.get_function("probe")
+        self._blocks = TimeBlocks(program, module) if program.steps_per_pass else None
         self._graphs: dict[Hashable, Any] = {}
 
     def run_steps(self, arrays: Array, probes: Sequence[Probe], shots: int, steps: int) -> None:
-        key = arrays.tobytes(), *probes, shots, steps
+        key = arrays.tobytes(), *probes, shots, steps, self._blocks and self._blocks.key
         graph = self._graphs.pop(key, None) or self._capture(arrays, probes, shots, steps)
         self._graphs[key] = graph
         graph.launch()
         if len(self._graphs) > _MOST_GRAPHS:
             del self._graphs[next(iter(self._graphs))]
+
+    def avoid(self, shots: int, driven: Array, tapped: Array) -> None:
+        if self._blocks:
+            self._blocks.avoid(shots, driven, tapped)
 
     def observe(self, probe: Probe, shots: int, step: int = 0) -> None:
         arguments = _struct(probe.words), np.int32(step)
@@ -43,13 +49,17 @@ class GridKernels:
         self._multiply((entries // 128 + 1,), (128,), (_struct(product.tobytes()),))
 
     def _capture(self, arrays: Array, probes: Sequence[Probe], shots: int, steps: int) -> Any:
-        arguments = [_struct(row.tobytes()) for row in arrays]
+        own, twin = ([_struct(row.tobytes()) for row in pair] for pair in arrays)
         blocks, block = (self._launch.blocks, shots), self._launch.block[::-1]
 
         def work() -> None:
-            for step in range(steps):
+            here, there, done = own, twin, 0
+            while self._blocks and done + self._blocks.steps <= steps:
+                self._blocks.launch(here, there, done)
+                here, there, done = there, here, done + self._blocks.steps
+            for step in range(done, steps):
                 for stage in self._stages:
-                    stage(blocks, block, (arguments[step % 2], np.int32(step)))
+                    stage(blocks, block, (here[step % 2], np.int32(step)))
                 for probe in probes:
                     self.observe(probe, shots, step)
 

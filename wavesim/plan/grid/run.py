@@ -15,7 +15,7 @@ from wavesim.physics import absorbing, equations
 from wavesim.plan import resources
 from wavesim.plan.base import Memory, Plan
 from wavesim.plan.contents import ContentsBuilder
-from wavesim.plan.grid import losses, medium, points, solids, sources, space
+from wavesim.plan.grid import batching, losses, medium, points, solids, sources, space
 from wavesim.plan.grid.accuracy import Accuracy
 from wavesim.plan.grid.time import plan_time
 from wavesim.plan.inputs import Inputs
@@ -34,7 +34,11 @@ _UNITS = {"vp": "m/s", "vs": "m/s", "rho": "kg/m^3", "qp": "1", "qs": "1"}
 
 class GridRun:
     def __init__(
-        self, scenario: GridScenario, backend: Backend, reason: str, choices: Mapping[str, Any]
+        self,
+        scenario: GridScenario,
+        backend: Backend,
+        reason: str,
+        choices: Mapping[str, Any] | None,
     ) -> None:
         if not scenario.sources and not scenario.initial:
             raise ScenarioError("nothing would move: add a [[sources]] table or an [initial] field")
@@ -48,6 +52,7 @@ class GridRun:
         self._plan_program()
 
     def plan(self) -> Plan:
+        shots = range(self.placement.shots)
         return Plan(
             scenario=self.scenario,
             inputs=self.inputs,
@@ -55,7 +60,7 @@ class GridRun:
             backend_reason=self.reason,
             dt=self.dt,
             steps=self.steps,
-            groups=[range(shot, shot + 1) for shot in range(self.placement.shots)],
+            groups=[shots[first : first + self.together] for first in shots[:: self.together]],
             cells=self.grid.cells,
             frames=self.frames,
             maps=self.maps,
@@ -127,13 +132,19 @@ class GridRun:
         )
         recorded = (name for table in self.scenario.receivers for name in table.fields or ())
         tapped = {name for each in recorded for name in equation.observables[each].value.fields}
-        self.program = Program(
+        program = Program(
             equation.driven_at(driven),
             Layout(self.grid, self.dtype, self.lanes),
             frozenset(name for name, values in self.coefficients.items() if values.size == 1),
             tuple(sorted(tapped)),
             sums_of(self.grid, self.maps),
         )
+        # Runs from before shots went in groups made no such choice.
+        fixed = None if self.choices is None else self.choices.get("shots_per_group", 1)
+        self.program = batching.arrange(
+            program, self.placement.shots, self._extra_bytes(), self.backend, fixed
+        )
+        self.together = self.program.layout.shots
 
     def _properties(self) -> dict[str, Array]:
         material = self.material
@@ -163,7 +174,8 @@ class GridRun:
         builder.add_areas(self.frames, self.maps)
         return contents
 
-    def _memory(self) -> Memory:
+    def _extra_bytes(self) -> int:
+        """What a shot needs on the device beside the program's arrays."""
         signals = sum(group.most_signals for group in self.sources) * self.steps
         resources.check_host_memory("sources", 3 * 8 * signals)  # in double, while they are made
         probed = sum(
@@ -172,11 +184,14 @@ class GridRun:
             for field in area.fields
             if not self.equation.is_stored(field)
         )
-        held = self.program.bytes + (signals + probed) * self.dtype.itemsize
+        return (signals + probed) * self.dtype.itemsize
+
+    def _memory(self) -> Memory:
+        held = self.program.bytes + self.together * self._extra_bytes()
         spare = resources.check_memory("grid.shape", held, self.backend)
-        frame = sum(each.values for each in self.frames) * self.dtype.itemsize
+        frame = sum(each.values * min(len(each.shots), self.together) for each in self.frames)
         state = self.program.bytes_of(*self.program.state)
-        return Memory(held, state, resources.transfer_size(frame, spare))
+        return Memory(held, state, resources.transfer_size(frame * self.dtype.itemsize, spare))
 
     def _facts(self) -> dict[str, str]:
         ranges = {}
@@ -192,6 +207,7 @@ class GridRun:
             **self.time.facts,
             **self.accuracy.facts(self.dt),
             "survey": str(self.placement),
+            **batching.facts(self.program),
         }
 
     def _prepare(self) -> Prepared:
@@ -201,11 +217,10 @@ class GridRun:
             for axis in program.profiles
         }
         fields = Fields(backend, program, self.coefficients, profiles)
-        return Prepared(
-            GridStepper(
-                backend, program, fields, self.initial, self._survey, self.frames, self.maps
-            )
+        stepper = GridStepper(
+            backend, program, fields, self.initial, self._survey, self.frames, self.maps
         )
+        return Prepared(stepper, {"shots_per_group": self.together} if self.together > 1 else {})
 
     def _survey(self, shot: int) -> Survey:
         tables = zip(

@@ -35,7 +35,7 @@ class Coupling:
         driven.mark(marks[:, :2])
         tapped.mark(marks[:, 2:])
         self._marks, self._tapped = xp.asarray(marks), xp.asarray(tapped.vectors)
-        self.marked = np.r_[driven.vectors, tapped.vectors] * layout.lanes
+        self.driven, self.tapped = driven.vectors * layout.lanes, tapped.vectors * layout.lanes
 
         self.chunk = _steps_within(_CHUNK_BYTES, (driven.values + tapped.values) * size, MOST_STEPS)
         self._drives = xp.zeros((self.chunk, driven.values), layout.dtype)

@@ -26,6 +26,7 @@ class Fields:
     ) -> None:
         self._backend, self._program, self._layout = backend, program, program.layout
         self.arrays = {name: self._zeros(shape) for name, shape in program.shapes.items()}
+        self._twins = {name: self._zeros(program.shapes[name]) for name in program.twinned}
         grid, fields = self._layout.grid, program.equation.fields
         tables = {name: profiles[axis] for axis, name in program.profiles.items()}
         for each, name in program.corrections.items():
@@ -41,6 +42,22 @@ class Fields:
 
     def nodes(self, name: str) -> DeviceArray:
         return self._layout.nodes_of(self.arrays[name])
+
+    def addresses(self) -> Array:
+        """As (own or twin, at even or odd steps from now, array)."""
+        places = self.arrays, self.arrays | self._twins
+        rows = [[each.values(), self._swapped(each).values()] for each in places]
+        return np.array(
+            [[[*map(self._backend.address, row)] for row in pair] for pair in rows], np.uint64
+        )
+
+    def follow(self, steps: int) -> None:
+        """Renames the arrays after that many steps: whole time blocks first, then single ones."""
+        if self._twins and steps // self._program.steps_per_pass % 2:
+            own = {name: self.arrays[name] for name in self._twins}
+            self.arrays, self._twins = self.arrays | self._twins, own
+        if steps % 2:
+            self.arrays = self._swapped(self.arrays)
 
     def state(self) -> dict[str, DeviceArray]:
         """Without halos or padding, so that it suits any back end."""
@@ -63,6 +80,12 @@ class Fields:
             cells = whole[along(1 + axis, slice(radius + image.first, radius + image.last + 1))]
             copy = image.sign * cells[along(1 + axis, slice(None, None, image.direction))]
             whole[along(1 + axis, slice(start, start + radius))] = copy
+
+    def _swapped(self, arrays: dict[str, DeviceArray]) -> dict[str, DeviceArray]:
+        """Under the names that they have after one more step."""
+        other = {u.field: u.target for u in self._program.equation.updates}
+        other |= {target: field for field, target in other.items()}
+        return {name: arrays[other.get(name, name)] for name in arrays}
 
     def _set_coefficient(self, name: str, values: Array) -> None:
         """The model's edge values extend into the layers. Beyond those its effect is zero."""

@@ -120,6 +120,7 @@ class GridStepper:
         surveys = [self._survey(shot) for shot in shots]
         self._coupling = Coupling(self._backend, self._kernels, self._program, surveys)
         self.longest_burst = self._coupling.longest_burst
+        self._kernels.avoid(len(shots), self._coupling.driven, self._coupling.tapped)
 
     def _run(self, to: int) -> None:
         while count := min(to - self.step, self._coupling.chunk):
@@ -128,20 +129,12 @@ class GridStepper:
             self._kernels.run_steps(self._arguments(), self._maps.probes, len(self.shots), count)
             self._coupling.record(self.step, count)
             self.step += count
-            if count % 2:
-                self._fields.arrays = self._swapped()
+            self._fields.follow(count)
 
     def _arguments(self) -> Array:
-        rows = (
-            [*map(self._backend.address, arrays.values()), *self._coupling.arguments]
-            for arrays in (self._fields.arrays, self._swapped())
-        )
-        return np.array(list(rows), np.uint64)
-
-    def _swapped(self) -> dict[str, DeviceArray]:
-        """The arrays under the names that they have after one more step."""
-        other = self._swaps | {into: field for field, into in self._swaps.items()}
-        return {name: self._fields.arrays[other.get(name, name)] for name in self._fields.arrays}
+        addresses = self._fields.addresses()
+        shared = np.array(self._coupling.arguments, np.uint64)
+        return np.concatenate([addresses, np.broadcast_to(shared, (2, 2, len(shared)))], axis=2)
 
     def _windows_due(self, step: int) -> list[Window]:
         return [
@@ -169,6 +162,9 @@ class GridStepper:
             arrays[before][...] = arrays[name]
         self._coupling.drive(-1, 1)
         self._kernels.run_steps(self._arguments(), [], len(self.shots), 1)
+        if self._program.steps_per_pass == 1:
+            self._fields.follow(1)
+            arrays = self._fields.arrays
         for name, before in self._swaps.items():
             arrays[before] += arrays[name]
         for name in (*self._swaps.values(), *moving):

@@ -1,0 +1,63 @@
+"""Divides a 2D grid between time blocks and single steps.
+
+A time block knows nothing of faces, sources or receivers. It sweeps the whole *quiet* rectangle
+from the fields into their twins. Then the tiles that it got wrong, or passed unheard, take single
+steps in place, and are *kept*: copied over the twins. A *rim* of tiles around them steps with
+them, so that they have neighbours. Its own values go bad from the outside in, and are dropped.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wavesim.arrays import Array
+from wavesim.kernels.pipeline import Pipeline
+
+TILE = 8, 4  # rows and vectors: one warp
+
+
+@dataclass(frozen=True)
+class Tiling:
+    quiet: tuple[range, range]  # in cells
+    is_kept: Array  # (shot, row, column) of tiles
+    tiles: Array  # the flat indices of those that are kept, and then of the rim
+    kept: int
+
+    @classmethod
+    def of(cls, pipeline: Pipeline, shots: int, driven: Array, tapped: Array) -> "Tiling":
+        """`driven` and `tapped` are the offsets of marked vectors."""
+        layout = pipeline.program.layout
+        spread = pipeline.reach - layout.grid.radius  # of an error that the first stage makes
+        size = np.array([TILE[0], TILE[1] * layout.lanes])
+        around = -(-spread // size)
+
+        def marked(offsets: Array) -> Array:
+            shot, offset = np.divmod(offsets, layout.size)
+            row, column = np.divmod(offset - layout.origin, layout.strides[0])
+            found = np.zeros((shots, *-(-np.array(layout.cells) // size)), bool)
+            found[shot, row // size[0], column // size[1]] = True
+            return found
+
+        rows, columns = (
+            range(-(-(cells.start + spread) // each), (cells.stop - spread) // each)
+            for cells, each in zip(map(layout.interior, (0, 1)), size.tolist(), strict=True)
+        )
+        is_kept = _widened(marked(driven), around) | marked(tapped)
+        outside = np.ones(is_kept.shape[1:], bool)
+        outside[np.ix_(rows, columns)] = False
+        is_kept |= outside
+        kept, rim = np.flatnonzero(is_kept), np.flatnonzero(_widened(is_kept, around) & ~is_kept)
+        down, across = (
+            range(each.start * n, max(each.start, each.stop) * n)
+            for each, n in zip((rows, columns), size.tolist(), strict=True)
+        )
+        return cls((down, across), is_kept, np.r_[kept, rim].astype(np.int32), len(kept))
+
+
+def _widened(mask: Array, by: Array) -> Array:
+    mask = mask.copy()
+    for lines, count in zip((mask, mask.swapaxes(1, 2)), by, strict=True):
+        for _ in range(count):
+            lines[:, 1:] |= lines[:, :-1]
+            lines[:, :-1] |= lines[:, 1:]
+    return mask

@@ -1,13 +1,14 @@
 #!/usr/bin/env python3
 """Times wavesim through its public API, beside other ways to do the same work.
 
-grid_cases.py and matrix_cases.py say what is timed, and how.
+grid_cases.py, cost_cases.py and matrix_cases.py say what is timed, and how.
 """
 
 import argparse
 import itertools
 import warnings
 
+import cost_cases
 import grid_cases
 import matrix_cases
 
@@ -23,7 +24,7 @@ def main():
     options = parser.parse_args()
     families = {
         name: family
-        for family in (grid_cases, matrix_cases)
+        for family in (grid_cases, cost_cases, matrix_cases)
         for name in family.CASES[options.backend]
     }
     if unknown := set(options.cases) - set(families):
@@ -32,6 +33,10 @@ def main():
     warnings.simplefilter("ignore")
     print(f"{'case':16}{'solver':16}{'µs/step':>10}{'its time / ours':>17}")
     for name in options.cases or families:
+        if families[name] is cost_cases:
+            for case, figure, remark in cost_cases.CASES[options.backend][name](options.backend):
+                print(f"{name:16}{case:16}{figure:>27}   {remark}", flush=True)
+            continue
         rows = families[name].measure(name, options.backend, options.repeats)
         ours = None
         for solver, step, remark in itertools.islice(rows, 1 if options.alone else None):

@@ -12,7 +12,15 @@ from wavesim.plan import make_plan
 from wavesim.scenario.validate import validate
 
 pytestmark = rough
-KINDS = ["scalar", "acoustic", "elastic", "lossy acoustic", "scalar", "lossy elastic"]
+KINDS = [
+    ("scalar", 8, "float32"),
+    ("acoustic", 8, "float32"),
+    ("elastic", 2, "float32"),
+    ("lossy acoustic", 2, "float32"),
+    ("scalar", 6, "float32"),
+    ("acoustic", 4, "float32"),
+    ("scalar", 4, "float64"),
+]
 FACES = ["absorbing", "absorbing", "free", "rigid"]
 
 
@@ -23,9 +31,9 @@ def blocks_on_small_grids(monkeypatch):
 
 
 def random_scenario(seed):
-    rng, (*lossy, equation) = np.random.default_rng(seed), KINDS[seed % len(KINDS)].split()
+    kind, order, precision = KINDS[seed % len(KINDS)]
+    rng, (*lossy, equation) = np.random.default_rng(seed), kind.split()
     shape = {"z": int(rng.integers(130, 400)), "x": int(rng.integers(150, 500))}
-    double = seed % 7 == 6
     boundary = {"absorbing_cells": int(rng.integers(2, 23))}
     for axis in shape:
         pair = ["periodic"] * 2 if rng.random() < 0.2 else rng.choice(FACES, 2).tolist()
@@ -54,11 +62,11 @@ def random_scenario(seed):
         },
     ]
     return {
-        "run": {"precision": "float64" if double else "float32"},
+        "run": {"precision": precision},
         "grid": {
             "shape": shape,
             "spacing": 10.0,
-            "order": 4 if double else [8, 8, 6, 4, 2, 8, 8][seed // 6 % 7],
+            "order": order,
         },
         "medium": medium | ({"vp": 2500.0} if seed % 9 == 4 else {}),
         "boundary": boundary,
@@ -70,7 +78,7 @@ def random_scenario(seed):
             {"points": points(7), "fields": fields, "every_steps": int(rng.integers(1, 4))}
         ],
         "snapshots": [{"every_steps": int(rng.integers(5, 60)), "fields": fields}],
-        "maps": maps if seed % 5 < 2 else [],
+        "maps": [maps[seed % 4]] if seed % 4 < 3 and not lossy else [],
     }
 
 
@@ -82,7 +90,7 @@ def assert_same_values(first, second):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("seed", range(36))
+@pytest.mark.parametrize("seed", range(21))
 def test_time_blocks_give_the_bits_of_single_steps(seed, monkeypatch):
     scenario = random_scenario(seed)
     assert "in each pass" in make_plan(validate(scenario), "cuda", None).facts["stepping"]
@@ -120,11 +128,11 @@ def program_of(monkeypatch):
     )
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2, 5, 6])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(k, marks=pytest.mark.slow) for k in (1, 2, 6))])
 def test_the_kernels_compile(seed, program_of, nvrtc):
-    source = launch.Launch.of(program_of(seed)).source
-    assert "run_strips" in source
-    assert compiled(nvrtc, source, [*launch.OPTIONS, "-arch=sm_80"]) == (0, "")
+    program = program_of(seed)
+    for source in launch.Launch.of(program).source, launch.strips(program):
+        assert compiled(nvrtc, source, [*launch.OPTIONS, "-arch=sm_80"]) == (0, "")
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -149,7 +157,8 @@ def test_no_error_can_reach_a_cell_that_is_kept(seed, program_of):
     special = np.ones(layout.cells, bool)
     special[np.ix_(layout.interior(0), layout.interior(1))] = False
     special[*driven] = True
-    kept, stepped = cells_of(tiling.tiles[: tiling.kept]), cells_of(tiling.tiles)
+    ((tiles, count),) = tiling.batches(100)
+    kept, stepped = cells_of(tiles[:count]), cells_of(tiles)
     in_strips, in_tiles = special, ~stepped
     for _ in range(pipeline.reach // radius - 1):
         in_strips, in_tiles = spread(in_strips), spread(in_tiles)

@@ -2,6 +2,7 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define ALIGNED(bytes)
+#define STORE store
 #ifndef __has_builtin
 #define __has_builtin(name) 1  // GCC before 10, which has the one asked for here
 #endif

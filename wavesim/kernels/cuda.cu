@@ -16,14 +16,13 @@ INLINE bool is_interior(const int i0, const int i1, const int i2) {
   else if (i0 < CELLS0 && i1 < CELLS1 && i2 < CELLS2)        \
     stage##number(a, shot, i0, i1, i2, step, true);
 
-#define KERNEL(number)                                                                    \
-  extern "C" __global__ void __launch_bounds__(BLOCK0 * BLOCK1 * BLOCK2, RESIDENT_BLOCKS) \
-      run_stage##number(const Arrays a, const int step) {                                 \
-    const int i2 = (blockIdx.x % BLOCKS2 * BLOCK2 + threadIdx.x) * LANES;                 \
-    const int i1 = blockIdx.x / BLOCKS2 % BLOCKS1 * BLOCK1 + threadIdx.y;                 \
-    _Pragma("unroll 1") for (int k = 0; k < MARCH; k++) { \
-    const int i0 = (blockIdx.x / (BLOCKS2 * BLOCKS1) * MARCH + k) * BLOCK0 + threadIdx.z;               \
-    VISIT(number, blockIdx.y, i0, i1, i2, step) }                                          \
+#define KERNEL(number)                                                                     \
+  extern "C" __global__ void __launch_bounds__(BLOCK0 * BLOCK1 * BLOCK2, RESIDENT##number) \
+      run_stage##number(const Arrays a, const int step) {                                  \
+    const int i2 = (blockIdx.x % BLOCKS2 * BLOCK2 + threadIdx.x) * LANES;                  \
+    const int i1 = blockIdx.x / BLOCKS2 % BLOCKS1 * BLOCK1 + threadIdx.y;                  \
+    const int i0 = blockIdx.x / (BLOCKS2 * BLOCKS1) * BLOCK0 + threadIdx.z;                \
+    VISIT(number, blockIdx.y, i0, i1, i2, step)                                            \
   }
 
 EACH_STAGE(KERNEL)

@@ -32,6 +32,9 @@ INLINE Vec inverse(const Vec a) { FROM_LANES(reciprocal(a[lane])); }
 INLINE Vec load(const real *address) { return *(const Vec *)address; }
 INLINE void store(real *address, const Vec value) { *(Vec *)address = value; }
 
+// For values that will have left the cache before they are read again. They go first.
+INLINE void store_last(real *address, const Vec value) { __stcs((float4 *)address, *(const float4 *)&value); }
+
 // Most of the time a peak stands, and need not be written.
 INLINE void raise_peak(real *address, const Vec a) {
   Vec peak = load(address);

@@ -30,7 +30,7 @@ class Edges:
             names = [each.memory for d in derivatives for each in self._program.filters(d)]
             lines = [f"Vec {name} = load(a.{name} + in_slab);" for name in names]
             lines += [line for derivative in derivatives for line in self._stretch(derivative)]
-            lines += [f"store(a.{name} + in_slab, {name});" for name in names]
+            lines += [f"STORE(a.{name} + in_slab, {name});" for name in names]
             yield self._in_slab(axis, lines)
 
     def results(self) -> Iterator[str]:

@@ -4,13 +4,14 @@ A translation unit is: constants, the device's vector type, the shared headers, 
 and the device's skeleton. Only numbers and the names of wavesim's own equations get into the text.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import partial
 from importlib.resources import files
 
 from wavesim.kernels.edges import Edges
-from wavesim.kernels.layout import MARK_VECTORS, strides_of
-from wavesim.kernels.program import Program, Sums
+from wavesim.kernels.folds import folds_of
+from wavesim.kernels.layout import MARK_VECTORS
+from wavesim.kernels.program import Program
 from wavesim.kernels.statements import Statements, block, dot, name_of
 from wavesim.physics.terms import Drive, Stage, operands_of
 
@@ -20,7 +21,7 @@ def source(program: Program, device: str, constants: Mapping[str, object]) -> st
     vector, skeleton = {"cpu": ("cpu.h", "cpu.c"), "cuda": ("cuda.h", "cuda.cu")}[device]
     defines = defined({**_constants(program), **constants})
     stages = (_stage(program, *numbered) for numbered in enumerate(program.equation.stages))
-    headers = map(text_of, (vector, "common.h", "points.h"))
+    headers = map(text_of, (vector, "common.h", "edges.h", "points.h"))
     return "\n".join([defines, *headers, *stages, text_of(skeleton)])
 
 
@@ -32,11 +33,15 @@ def text_of(name: str) -> str:
     return files("wavesim.kernels").joinpath(name).read_text()
 
 
-def folds(program: Program, field: str) -> Iterator[str]:
-    """Takes a new value into its maps. Their weights are zero at the steps that they leave out."""
-    for sums in program.sums:
-        if sums.field == field and program.equation.is_stored(field):
-            yield _fold(program, sums)
+def types(program: Program) -> dict[str, object]:
+    """The constants that the vector type and `common.h` need."""
+    return {
+        "real": "float" if program.layout.dtype.itemsize == 4 else "double",
+        "LANES": program.layout.lanes,
+        "MARK_VECTORS": MARK_VECTORS,
+        "MAP_COLUMNS": program.shapes["map_weights"][1],
+        "ARRAYS": ", ".join(f"*{name}" for name in program.shapes),
+    }
 
 
 def _constants(program: Program) -> dict[str, object]:
@@ -47,12 +52,8 @@ def _constants(program: Program) -> dict[str, object]:
     interior = [range(1)] * missing + [layout.interior(a) for a in range(len(layout.cells))]
     stages = range(len(program.equation.stages))
     return {
-        "real": "float" if layout.dtype.itemsize == 4 else "double",
-        "LANES": layout.lanes,
+        **types(program),
         "FIELD_SIZE": f"{layout.size}LL",
-        "MARK_VECTORS": MARK_VECTORS,
-        "MAP_COLUMNS": program.shapes["map_weights"][1],
-        "ARRAYS": ", ".join(f"*{name}" for name in program.shapes),
         "EACH_STAGE(DO)": " ".join(f"DO({stage})" for stage in stages),
         **{f"CELLS{axis}": count for axis, count in enumerate(cells)},
         **{f"INTERIOR_START{axis}": each.start for axis, each in enumerate(interior)},
@@ -85,7 +86,8 @@ def _stage(program: Program, number: int, stage: Stage) -> str:
         value = f"splat(0.5) * ({name} + {name}_next)"
         value = value if equation.fields[name].ahead else f"{name}_next"
         lines.append(f"tap(a, marks, at, step, {program.tapped.index(name)}, {value});")
-    lines += [line for update in stage for line in folds(program, update.field)]
+    for fold in (fold for update in stage for fold in folds_of(program, update.field)):
+        lines.append(block(f"if ({fold.inside})", [fold.call(fold.address, fold.plane, "step")]))
 
     indices = ["shot", *["i0", "i1"][: 3 - len(names)], *names, "step", "edge"]
     parameters = ", ".join(f"const int {index}" for index in indices)
@@ -99,15 +101,3 @@ def _load(program: Program, array: str, shift: Mapping[str, int]) -> str:
     offset = sum(k * stride for k, stride in zip(rows, layout.strides, strict=False))
     address = f"a.{array} + {place}" + f" + {offset}LL" * bool(offset)
     return f"load_shifted({address}, {along})" if along else f"load({address})"
-
-
-def _fold(program: Program, sums: Sums) -> str:
-    shot, plane, *strides = strides_of(program.shapes[sums.name])
-    pairs = list(zip(program.layout.grid.names, program.stored(sums), strict=True))
-    inside = [
-        f"{i} >= {r.start} && {i} < {r.stop} && ({i} - {r.start}) % {r.step} == 0" for i, r in pairs
-    ]
-    place = dot(["shot", *(f"({i} - {r.start}) / {r.step}" for i, r in pairs)], [shot, *strides])
-    weights = f"a.map_weights + step * MAP_COLUMNS + {sums.column}"
-    arguments = f"a.{sums.name} + {place}, {sums.field}_next, {weights}, {sums.planes}, {plane}LL"
-    return block(f"if ({' && '.join(inside)})", [f"fold_{sums.kind}({arguments});"])

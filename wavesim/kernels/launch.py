@@ -5,16 +5,18 @@ from dataclasses import dataclass
 
 from wavesim.kernels import emitter, pipeline, tiles
 from wavesim.kernels.program import MOST_STEPS, Program
+from wavesim.kernels.strips import Strips
+from wavesim.physics.terms import Drive, Stage, coefficients_of, operands_of
 
 VECTOR_BYTES = 16
 OPTIONS = ("--std=c++17", "--fmad=false")  # CuPy adds the flushing of denormals
 TILE_WARPS = 4  # in a block
 
-# By the number of axes: planes, rows and vectors in a block, and the blocks that should fit on
-# a multiprocessor at once, which limits the registers of a thread.
-SHAPES = {1: ((1, 1, 128), 4), 2: ((1, 8, 16), 7), 3: ((2, 4, 16), 7)}
-MARCH = 1
-RESIDENT_STRIPS = 8
+BLOCKS = {1: (1, 1, 128), 2: (1, 8, 16), 3: (2, 4, 16)}  # planes, rows and vectors, by the axes
+
+# Up to so many inputs of a stage, so many blocks should fit on a multiprocessor at once. That
+# limits a thread's registers: more blocks cover the memory's delay, until the inputs spill.
+RESIDENT = {9: 7, 12: 5, 24: 4, math.inf: 2}
 
 
 @dataclass(frozen=True)
@@ -25,44 +27,61 @@ class Launch:
 
     @classmethod
     def of(cls, program: Program) -> "Launch":
-        layout = program.layout
-        block, resident = shape_of(program)
-        constants = {f"BLOCK{axis}": count for axis, count in enumerate(block)}
-        source = emitter.source(
-            program, "cuda", constants | {"RESIDENT_BLOCKS": resident, "MARCH": MARCH}
-        )
+        layout, block = program.layout, BLOCKS[len(program.layout.cells)]
+        constants = {
+            **{f"BLOCK{axis}": count for axis, count in enumerate(block)},
+            **{
+                f"RESIDENT{k}": _resident(program, s) for k, s in enumerate(program.equation.stages)
+            },
+            "STORE": "store_last" if len(layout.cells) == 3 else "store",
+        }
+        source = emitter.source(program, "cuda", constants)
         if program.steps_per_pass:
-            source += _time_blocks(pipeline.Pipeline(program, program.steps_per_pass))
-        covered = (block[0] * MARCH, block[1], block[2] * layout.lanes)[-len(layout.cells) :]
+            source += _tiles(program)
+        covered = (*block[:2], block[2] * layout.lanes)[-len(layout.cells) :]
         blocks = math.prod(-(-n // each) for n, each in zip(layout.cells, covered, strict=True))
         return cls(source, block, blocks)
 
 
-def shape_of(program: Program) -> tuple[tuple[int, int, int], int]:
-    block, resident = SHAPES[len(program.layout.cells)]
-    if program.layout.grid.order > 8:  # longer stencils would spill out of the registers
-        resident //= 2
-    return block, resident
-
-
-def _time_blocks(blocks: pipeline.Pipeline) -> str:
-    layout, fields = blocks.program.layout, blocks.program.equation.fields
+def strips(program: Program) -> str:
+    """The text of a time block's own kernel."""
+    blocks = pipeline.Pipeline(program, program.steps_per_pass)
     constants = {
-        "WARP": pipeline.WARP,
+        "WARPS": pipeline.WARPS,
         "EARLY": blocks.early,
-        "RADIUS": layout.grid.radius,
         "REACH": blocks.reach,
         "MARGIN": blocks.margin,
         "WIDTH": blocks.width,
-        "ORIGIN": f"{layout.origin}LL",
-        "ROW_STRIDE": layout.strides[0],
+    }
+    defines = emitter.defined(emitter.types(program) | _tiling(program) | constants)
+    headers = map(emitter.text_of, ("cuda.h", "common.h", "strips.h"))
+    return "\n".join([defines, *headers, Strips(blocks).source(), emitter.text_of("strips.cu")])
+
+
+def _resident(program: Program, stage: Stage) -> int:
+    operands = [each for each in operands_of(stage) if not isinstance(each, Drive)]
+    inputs = len(operands) + len(coefficients_of(stage))
+    resident = next(blocks for most, blocks in RESIDENT.items() if inputs <= most)
+    return max(resident // 2, 2) if program.layout.grid.order > 8 else resident
+
+
+def _tiling(program: Program) -> dict[str, object]:
+    return {
+        "WARP": pipeline.WARP,
+        "RADIUS": program.layout.grid.radius,
         "TILE_ROWS": tiles.TILE[0],
         "TILE_VECTORS": tiles.TILE[1],
+    }
+
+
+def _tiles(program: Program) -> str:
+    layout, fields = program.layout, program.equation.fields
+    constants = {
+        "ORIGIN": f"{layout.origin}LL",
+        "ROW_STRIDE": f"{layout.strides[0]}LL",
         "TILE_WARPS": TILE_WARPS,
         "MOST_STEPS": MOST_STEPS,
-        "RESIDENT_STRIPS": RESIDENT_STRIPS,
         "HAS_IMAGES": int(any(layout.images(a, f) for a in (0, 1) for f in fields.values())),
         "EACH_FIELD(DO)": " ".join(f"DO({name})" for name in fields),
     }
-    parts = emitter.text_of("strips.h"), blocks.source(), emitter.text_of("pipeline.cu")
-    return "\n".join([emitter.defined(constants), *parts])
+    return "\n".join([emitter.defined(_tiling(program) | constants), emitter.text_of("tiles.cu")])

@@ -113,4 +113,4 @@ class Program:
 
     @property
     def bytes(self) -> int:
-        return self.bytes_of(*self.shapes, *self.twinned)
+        return self.bytes_of(*self.shapes, *self.twinned) + 16 * self.layout.marks

@@ -1,31 +1,29 @@
-// What the emitted levels of a time block call; see pipeline.py.
-
-constexpr int TILE_COLUMNS = TILE_VECTORS * LANES;
-constexpr int TILES_DOWN = (CELLS1 - 1) / TILE_ROWS + 1, TILES_ACROSS = (CELLS2 - 1) / TILE_COLUMNS + 1;
+// What the emitted levels of a time block call; see strips.py.
 
 // A thread's part of a strip. Row n of its stream is row top + n of the grid. It makes `height`
 // rows, from n = REACH on.
 struct Strip {
   offset in_field, in_model;  // of row zero
-  int shot, top, column, height, step;
+  int shot, top, column, height, step, pitch, tiles_across;
   bool reads, writes;
-  const bool *is_kept;
+  const bool *is_kept;  // the top tile of its column
 };
 
-INLINE offset rows(const int count) { return (offset)count * ROW_STRIDE; }
+INLINE offset rows(const Strip s, const int count) { return (offset)count * s.pitch; }
 
 INLINE bool owns(const Strip s, const int n) { return s.writes && unsigned(n - REACH) < s.height; }
 
-INLINE bool is_quiet(const Strip s, const int n) {
-  return !s.is_kept[(s.shot * TILES_DOWN + (s.top + n) / TILE_ROWS) * TILES_ACROSS + s.column / TILE_COLUMNS];
+INLINE bool is_quiet(const Strip s, const int n) { return !s.is_kept[(s.top + n) / TILE_ROWS * s.tiles_across]; }
+
+// Whether a row lies no more than `beyond` outside those that the strip makes.
+INLINE bool needs(const Strip s, const int n, const int beyond) {
+  return s.reads && unsigned(n - REACH + beyond) < s.height + 2 * beyond;
 }
 
-// Starts the copy of a row that lies no more than `beyond` outside those that the strip makes.
-INLINE void fetch(Vec &slot, const real *first, const Strip s, const int n, const int beyond) {
-  if (s.reads && unsigned(n - REACH + beyond) < s.height + 2 * beyond)
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"((unsigned)__cvta_generic_to_shared(&slot)),
-                 "l"(first + rows(n))
-                 : "memory");
+// Starts a copy to shared memory.
+INLINE void fetch(Vec &slot, const real *address) {
+  const unsigned target = __cvta_generic_to_shared(&slot);
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(target), "l"(address) : "memory");
 }
 
 // In an unrolled loop the compiler renames the registers instead of moving their values.

@@ -6,6 +6,8 @@ steps in place, and are *kept*: copied over the twins. A *rim* of tiles around t
 them, so that they have neighbours. Its own values go bad from the outside in, and are dropped.
 """
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,8 +22,7 @@ TILE = 8, 4  # rows and vectors: one warp
 class Tiling:
     quiet: tuple[range, range]  # in cells
     is_kept: Array  # (shot, row, column) of tiles
-    tiles: Array  # the flat indices of those that are kept, and then of the rim
-    kept: int
+    is_rim: Array
 
     @classmethod
     def of(cls, pipeline: Pipeline, shots: int, driven: Array, tapped: Array) -> "Tiling":
@@ -46,12 +47,19 @@ class Tiling:
         outside = np.ones(is_kept.shape[1:], bool)
         outside[np.ix_(rows, columns)] = False
         is_kept |= outside
-        kept, rim = np.flatnonzero(is_kept), np.flatnonzero(_widened(is_kept, around) & ~is_kept)
         down, across = (
             range(each.start * n, max(each.start, each.stop) * n)
             for each, n in zip((rows, columns), size.tolist(), strict=True)
         )
-        return cls((down, across), is_kept, np.r_[kept, rim].astype(np.int32), len(kept))
+        return cls((down, across), is_kept, _widened(is_kept, around) & ~is_kept)
+
+    def batches(self, most: int) -> Iterator[tuple[Array, int]]:
+        """Whole shots of about `most` tiles: flat indices, and how many of the first are kept."""
+        shots, each = len(self.is_kept), self.is_kept[0].size
+        count = math.ceil(np.count_nonzero(self.is_kept | self.is_rim) / most)
+        for part in np.array_split(np.arange(shots), min(count, shots)):
+            kept, rim = np.flatnonzero(self.is_kept[part]), np.flatnonzero(self.is_rim[part])
+            yield (part[0] * each + np.r_[kept, rim]).astype(np.int32), len(kept)
 
 
 def _widened(mask: Array, by: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from wavesim.arrays import DeviceArray
+from wavesim.arrays import DeviceArray, pieces
 from wavesim.outputs.base import NEVER, rows_of
 from wavesim.steppers.base import Stepper
 from wavesim.steppers.requests import Map
@@ -30,10 +30,21 @@ class Maps:
                 else [(row, sums[k : k + 1]) for row, k in rows]
             )
             for row, part in runs:
-                self.writer.write(f"maps/{self.request.name}/{field}", (row,), self._finish(part))
+                self._write(f"maps/{self.request.name}/{field}", row, part)
 
-    def _finish(self, sums: DeviceArray) -> DeviceArray:
+    def _write(self, path: str, row: int, sums: DeviceArray) -> None:
+        """In pieces, since the device may have no room for a second map."""
+        real, imaginary = (
+            (sums[:, 0::2], sums[:, 1::2]) if self.request.frequencies else [sums[:, 0]] * 2
+        )
+        for piece in pieces(real):
+            shot, *rest = (each.start for each in piece)
+            self.writer.write(
+                path, (row + shot, *rest), self._finish(real[piece], imaginary[piece])
+            )
+
+    def _finish(self, sums: DeviceArray, imaginary: DeviceArray) -> DeviceArray:
         samples = max(len(self.request.steps), 1)
         if self.request.kind == "spectrum":
-            return (sums[:, 0::2] + 1j * sums[:, 1::2]) * (2 / samples)
+            return (sums + 1j * imaginary) * (2 / samples)
         return (sums / samples) ** 0.5 if self.request.kind == "rms" else sums

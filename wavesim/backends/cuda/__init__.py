@@ -7,8 +7,8 @@ import cupy
 import numpy as np
 
 from wavesim.arrays import Array, DeviceArray
+from wavesim.backends.algebra import Algebra
 from wavesim.backends.cuda import queues, transfer
-from wavesim.backends.cuda.algebra import CudaAlgebra
 from wavesim.backends.cuda.grid import GridKernels
 from wavesim.kernels import launch
 from wavesim.kernels.program import Program
@@ -43,7 +43,9 @@ class Cuda:
     def compile(self, program: Program) -> GridKernels:
         return GridKernels(program)
 
-    def algebra(self) -> CudaAlgebra:
+    def algebra(self) -> Algebra:
+        from wavesim.backends.cuda.algebra import CudaAlgebra  # cuBLAS takes long to load
+
         return CudaAlgebra()
 
     def host_zeros(self, shape: tuple[int, ...], dtype: np.dtype) -> Array:

@@ -21,12 +21,14 @@ class GridKernels:
 
     def __init__(self, program: Program) -> None:
         self._launch = launch.Launch.of(program)
-        module = cupy.RawModule(code=self._launch.source, options=launch.OPTIONS)
+        module = _compiled(self._launch.source)
         stages = range(len(program.equation.stages))
         self._stages = [module.get_function(f"run_stage{stage}") for stage in stages]
         self._multiply = module.get_function("multiply")
         self._probe = module.get_function("probe")
-        self._blocks = TimeBlocks(program, module) if program.steps_per_pass else None
+        self._blocks = None
+        if program.steps_per_pass:
+            self._blocks = TimeBlocks(program, module, _compiled(launch.strips(program)))
         self._graphs: dict[Hashable, Any] = {}
 
     def run_steps(self, arrays: Array, probes: Sequence[Probe], shots: int, steps: int) -> None:
@@ -42,14 +44,14 @@ class GridKernels:
             self._blocks.avoid(shots, driven, tapped)
 
     def observe(self, probe: Probe, shots: int, step: int = 0) -> None:
-        arguments = _struct(probe.words), np.int32(step)
+        arguments = queues.by_value(probe.words), np.int32(step)
         self._probe((probe.nodes // 128 + 1, shots), (128,), arguments)
 
     def multiply(self, product: Array, entries: int) -> None:
-        self._multiply((entries // 128 + 1,), (128,), (_struct(product.tobytes()),))
+        self._multiply((entries // 128 + 1,), (128,), (queues.by_value(product.tobytes()),))
 
     def _capture(self, arrays: Array, probes: Sequence[Probe], shots: int, steps: int) -> Any:
-        own, twin = ([_struct(row.tobytes()) for row in pair] for pair in arrays)
+        own, twin = ([queues.by_value(row.tobytes()) for row in pair] for pair in arrays)
         blocks, block = (self._launch.blocks, shots), self._launch.block[::-1]
 
         def work() -> None:
@@ -66,6 +68,5 @@ class GridKernels:
         return queues.capture(work)
 
 
-def _struct(words: bytes) -> Array:
-    """CuPy passes an array of one element by value."""
-    return np.frombuffer(words, [("words", np.uint64, (len(words) // 8,))])
+def _compiled(source: str) -> Any:
+    return cupy.RawModule(code=source, options=launch.OPTIONS)

@@ -10,7 +10,7 @@ from wavesim.quantities import plural
 
 # Time blocks pay from the first of these numbers of cells, and gain no more after the second.
 _FEWEST_CELLS, _ENOUGH_CELLS = 3 << 20, 64 << 20
-_LEAST_QUIET = 0.6  # the share of a grid that must be far from its faces
+_LEAST_QUIET = 0.75  # the share of a grid that must be far from its faces
 _MOST_SHOTS = 1024
 _SPARE = 0.8  # of the free memory, which speed alone may use up
 

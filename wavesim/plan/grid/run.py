@@ -23,6 +23,7 @@ from wavesim.plan.outputs import Outputs, with_defaults
 from wavesim.scenario.medium import NEEDS
 from wavesim.scenario.tables import GridScenario
 from wavesim.steppers.base import Prepared
+from wavesim.steppers.grid.coupling import buffer_bytes
 from wavesim.steppers.grid.fields import Fields
 from wavesim.steppers.grid.maps import sums_of
 from wavesim.steppers.grid.stepper import GridStepper
@@ -184,7 +185,9 @@ class GridRun:
             for field in area.fields
             if not self.equation.is_stored(field)
         )
-        return (signals + probed) * self.dtype.itemsize
+        return (signals + probed) * self.dtype.itemsize + buffer_bytes(
+            self._receivers(0), self.dtype
+        )
 
     def _memory(self) -> Memory:
         held = self.program.bytes + self.together * self._extra_bytes()
@@ -223,10 +226,15 @@ class GridRun:
         return Prepared(stepper, {"shots_per_group": self.together} if self.together > 1 else {})
 
     def _survey(self, shot: int) -> Survey:
+        emitting = [
+            group.of_shot(shot, self.equation, self.steps, self.dt) for group in self.sources
+        ]
+        return Survey(emitting, self._receivers(shot))
+
+    def _receivers(self, shot: int) -> list[Receivers]:
         tables = zip(
             self.scenario.receivers, self.placement.receivers, self.every_steps, strict=True
         )
-        return Survey(
-            [group.of_shot(shot, self.equation, self.steps, self.dt) for group in self.sources],
-            [Receivers(t.name, places[shot], t.fields or (), every) for t, places, every in tables],
-        )
+        return [
+            Receivers(t.name, places[shot], t.fields or (), every) for t, places, every in tables
+        ]

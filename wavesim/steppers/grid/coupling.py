@@ -6,6 +6,7 @@ a whole chunk of steps turn wavelets into drives and taps into traces. So nothin
 depends on the time.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -19,6 +20,11 @@ from wavesim.steppers.grid.survey import Marked, Receivers, Survey, Ties, ties
 
 _CHUNK_BYTES = 32 << 20
 _TRACE_BYTES = 2 << 20  # of a shot; small, so that traces leave while later ones are computed
+
+
+def buffer_bytes(receivers: Sequence[Receivers], dtype: np.dtype) -> int:
+    """About what the traces of one shot take on the device."""
+    return round(math.prod(_held(receivers, dtype)))
 
 
 class Coupling:
@@ -51,8 +57,7 @@ class Coupling:
             spread = driven.matrix(emitted, self._signals.shape[1]).T
             self._spread = _Matrix(backend, kernels, spread, layout.dtype)
 
-        traced = sum(len(each.positions) * size / each.every_steps for each, _, _ in heard)
-        self.longest_burst = max(_steps_within(_TRACE_BYTES, traced, 1 << 16), self.chunk)
+        self.longest_burst = max(_held(surveys[0].receivers, layout.dtype)[0], self.chunk)
         self._recorders = []
         for each, field, touching in heard:
             shape = self.longest_burst // each.every_steps + 1, self._shots * len(each.positions)
@@ -146,6 +151,14 @@ def _heard(program: Program, surveys: Sequence[Survey]) -> list[tuple[Receivers,
                 touching += ties(program, value, each.positions, shot, shot * len(each.positions))
             heard.append((tables[0], field, touching))
     return heard
+
+
+def _held(receivers: Sequence[Receivers], dtype: np.dtype) -> tuple[int, float]:
+    """The steps whose traces are held, and the bytes of each."""
+    traced = sum(
+        len(r.positions) * len(r.fields) * dtype.itemsize / r.every_steps for r in receivers
+    )
+    return _steps_within(_TRACE_BYTES, traced, 1 << 16), traced
 
 
 def _steps_within(budget: int, bytes_per_step: float, most: int) -> int:

@@ -70,8 +70,11 @@ class GridMaps:
             if at_start and 0 in each.request.steps and not (window and window.is_ahead):
                 nodes = each.request.window
                 values = window.values if window else self._fields.nodes(each.sums.field)[:, *nodes]
-                fold = {"peak": abs, "rms": self._xp.square}.get(each.sums.kind, lambda v: v)
-                self._view(each.sums)[:, ::2] = fold(values)[:, None]  # the sines are zero
+                fold = {"peak": "abs", "rms": "square", "spectrum": "positive"}[each.sums.kind]
+                cosines = self._view(each.sums)[:, ::2]  # the sines are zero
+                getattr(self._xp, fold)(
+                    self._xp.broadcast_to(values[:, None], cosines.shape), out=cosines
+                )
 
     def weigh(self, step: int, count: int) -> None:
         """Sets the weights of the `count` steps that follow `step`."""

@@ -162,9 +162,6 @@ class GridStepper:
             arrays[before][...] = arrays[name]
         self._coupling.drive(-1, 1)
         self._kernels.run_steps(self._arguments(), [], len(self.shots), 1)
-        if self._program.steps_per_pass == 1:
-            self._fields.follow(1)
-            arrays = self._fields.arrays
         for name, before in self._swaps.items():
             arrays[before] += arrays[name]
         for name in (*self._swaps.values(), *moving):

@@ -1,0 +1,129 @@
+"""What a run costs beside its steps: outputs, start-up and memory.
+
+Outputs are timed by `Result.timing`, from the first step until the last value has left the
+device, against the same run without them. Files go to the temporary folder.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import tomli_w
+from grid_cases import CASES as GRIDS
+from grid_cases import medium_of, scenario_of
+
+import wavesim
+from wavesim.plan import make_plan
+from wavesim.scenario.validate import validate
+
+SECONDS = {"line2d": 5e-6, "large2d": 170e-6, "large3d": 1400e-6}  # about, of a step
+
+
+def scenario_for(name, seconds=None):
+    case = GRIDS["cuda"][name]
+    scenario = scenario_of(case, medium_of(case))
+    scenario["receivers"][0]["every_steps"] = 16
+    if seconds:
+        scenario["time"]["steps"] = round(seconds / SECONDS[name])
+    return scenario
+
+
+def stepping(scenario, backend, in_folder=True):
+    with tempfile.TemporaryDirectory() as folder:
+        output = folder if in_folder else None
+        result = wavesim.run(scenario, output, backend=backend, quiet=True, plot=False)
+        return result.timing["seconds"] / result.steps
+
+
+def disk_rate():
+    """Bytes a second, to a file that is then synced."""
+    data = np.random.default_rng(0).bytes(32 << 20)
+    with tempfile.TemporaryFile() as file:
+        start = time.perf_counter()
+        for _ in range(32):
+            file.write(data)
+        os.fsync(file.fileno())
+        return 32 * len(data) / (time.perf_counter() - start)
+
+
+def snapshots(backend):
+    rate = disk_rate()
+    for name in "line2d", "large2d":
+        scenario = scenario_for(name, 4)
+        bare = stepping(scenario, backend)
+        every = round(scenario["initial"]["p"]["data"].nbytes / (0.45 * rate * bare))
+        scenario["snapshots"] = [{"every_steps": every}]
+        more = stepping(scenario, backend) / bare - 1
+        yield name, f"{more:+.1%}", f"every {every} steps: 45% of the disk's {rate / 1e9:.2f} GB/s"
+
+
+def checkpoints(backend):
+    scenario = scenario_for("large2d", 36)
+    bare = stepping(scenario_for("large2d", 6), backend, in_folder=False)
+    yield "large2d", f"{stepping(scenario, backend) / bare - 1:+.1%}", "by default, over 36 s"
+
+
+def peak_map(backend):
+    for name in SECONDS:
+        scenario = scenario_for(name, 1.5)
+        bare = stepping(scenario, backend, in_folder=False)
+        mapped = stepping(scenario | {"maps": [{"kind": "peak"}]}, backend, in_folder=False)
+        yield name, f"{mapped / bare - 1:+.1%}", "of the whole grid"
+
+
+def command(*arguments):
+    """The best of three, so with warm caches."""
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        subprocess.run(
+            [sys.executable, "-m", "wavesim", *arguments], check=True, capture_output=True
+        )
+        times.append(time.perf_counter() - start)
+    return f"{min(times):.2f} s"
+
+
+def saved(scenario, folder):
+    np.save(folder / "vp.npy", scenario["medium"]["vp"].pop("data"))
+    scenario["medium"]["vp"]["file"] = "vp.npy"
+    del scenario["initial"]
+    (folder / "case.toml").write_text(tomli_w.dumps(scenario))
+    return str(folder / "case.toml")
+
+
+def commands(backend):
+    yield "--help", command("--help"), ""
+    with tempfile.TemporaryDirectory() as name:
+        folder, line, cube = Path(name), scenario_for("line2d"), scenario_for("large3d")
+        options = "-o", str(folder / "run"), "--overwrite", "--no-plot", "--backend", backend
+        line["time"]["steps"], line["snapshots"] = 5001, [{"every_steps": 100, "start": 0.05}]
+        line["receivers"][0]["every_steps"] = 1
+        yield "line2d", command("run", saved(line, folder), *options), "5,001 steps, 50 snapshots"
+        cube["time"]["steps"], cube["shots"] = 1, {"count": 2}  # so that no checkpoint is kept
+        yield "large3d", command("run", saved(cube, folder), *options), "set-up, and one step"
+
+
+def memory(backend):
+    import cupy
+
+    pool = cupy.get_default_memory_pool()
+    for name in "survey2d", "large3d", "elastic3d":
+        scenario, cells = scenario_for(name), GRIDS["cuda"][name].cells
+        scenario["time"]["steps"] = 8
+        foreseen = make_plan(validate(scenario), backend, None).memory
+        pool.free_all_blocks()
+        stepping(scenario, backend, in_folder=False)
+        used = pool.total_bytes()  # a pool gives nothing back by itself
+        ratio = (foreseen.device + foreseen.transfer) / used
+        each = (used - foreseen.transfer) / cells
+        yield name, f"{each:.1f} B/cell", f"check predicts {ratio:.1%} of what was taken"
+
+
+CASES = {
+    "cuda": {each.__name__: each for each in (snapshots, checkpoints, peak_map, commands, memory)},
+    "cpu": {},
+}

@@ -1,0 +1,41 @@
+"""The text that takes a field's new value into a map.
+
+It names the shot and the cell as a stage does. A map's weights are zero at the steps that it
+leaves out.
+"""
+
+from dataclasses import dataclass
+
+from wavesim.kernels.layout import strides_of
+from wavesim.kernels.program import Program, Sums
+from wavesim.kernels.statements import dot
+
+
+@dataclass(frozen=True)
+class Fold:
+    sums: Sums
+    inside: str  # whether the map holds the cell
+    address: str  # of the cell in its first plane
+    plane: int  # from one plane to the next
+
+    def call(self, address: str, plane: int, step: str) -> str:
+        sums = self.sums
+        weights = f"a.map_weights + ({step}) * MAP_COLUMNS + {sums.column}"
+        return (
+            f"fold_{sums.kind}({address}, {sums.field}_next, {weights}, {sums.planes}, {plane}LL);"
+        )
+
+
+def folds_of(program: Program, field: str) -> list[Fold]:
+    stored = program.equation.is_stored(field)
+    return [_fold(program, sums) for sums in program.sums if stored and sums.field == field]
+
+
+def _fold(program: Program, sums: Sums) -> Fold:
+    shot, plane, *strides = strides_of(program.shapes[sums.name])
+    pairs = list(zip(program.layout.grid.names, program.stored(sums), strict=True))
+    inside = [
+        f"{i} >= {r.start} && {i} < {r.stop} && ({i} - {r.start}) % {r.step} == 0" for i, r in pairs
+    ]
+    place = dot(["shot", *(f"({i} - {r.start}) / {r.step}" for i, r in pairs)], [shot, *strides])
+    return Fold(sums, " && ".join(inside), f"a.{sums.name} + {place}", plane)

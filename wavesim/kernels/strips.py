@@ -1,0 +1,112 @@
+"""Writes the levels of a time block, for `strips.cu`.
+
+Their arithmetic is that of `statements.py`, as it is far from any face or source.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from wavesim.kernels.folds import Fold, folds_of
+from wavesim.kernels.pipeline import WARP, Level, Pipeline, Use, Version
+from wavesim.kernels.statements import Statements, block, name_of
+from wavesim.physics.terms import Drive, operands_of
+
+
+class Strips:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline, self._program = pipeline, pipeline.program
+        self._down, self._across = self._program.layout.grid.names
+        self._folds = {
+            Version(fold.sums.name, 0): fold
+            for field in self._program.equation.fields
+            for fold in folds_of(self._program, field)
+        }
+
+    def source(self) -> str:
+        pipeline, place = self._pipeline, "const Strip s, const int n"
+        rings = (
+            f"__shared__ Vec {version}_ring[{rows}][{pipeline.planes(version)}][WARP];"
+            for version, rows in pipeline.rings.items()
+        )
+        queues = (f"Vec {version}[{rows}];" for version, rows in pipeline.queues.items())
+        intake = (
+            f"push(q.{v}, {self._slot(v, 0)});" for v in pipeline.rings if v in pipeline.queues
+        )
+        advance = [*intake, *(block("", self._level(level)) for level in pipeline.levels)]
+        return "\n".join(
+            [
+                *rings,
+                block("struct Queues", queues) + ";",
+                block(f"INLINE void request(const Arrays a, {place})", self._requests()),
+                block(
+                    f"INLINE void advance(Queues &q, const Arrays a, const Arrays b, {place})",
+                    advance,
+                ),
+            ]
+        )
+
+    def _slot(self, version: Version, age: int, plane: int = 0) -> str:
+        rows = self._pipeline.rings[version]
+        return f"{version}_ring[(n + {-age % rows}u) % {rows}][{plane}][threadIdx.x]"
+
+    def _requests(self) -> Iterator[str]:
+        for version in self._pipeline.rings:
+            row = f"n - {self._pipeline.lag(version)}"
+            if fold := self._folds.get(version):
+                planes = range(fold.sums.planes)
+                copies = (
+                    f"fetch({self._slot(version, 0, k)}, {fold.address} + {k * fold.plane}LL);"
+                    for k in planes
+                )
+                yield self._in_map(fold, row, "", copies)
+            else:
+                start = "in_field" if version.array in self._program.equation.fields else "in_model"
+                address = f"a.{version.array} + s.{start} + rows(s, {row})"
+                wanted = f"needs(s, {row}, {self._pipeline.beyond(version)})"
+                yield f"if ({wanted}) fetch({self._slot(version, 0)}, {address});"
+
+    def _level(self, level: Level) -> Iterator[str]:
+        pipeline, shifts = self._pipeline, defaultdict(list)
+
+        def read(array: str, shift: Mapping[str, int]) -> str:
+            version, across = level.sees[array], shift.get(self._across, 0)
+            age = pipeline.age(version, Use(level.number, shift.get(self._down, 0)))
+            shifts[version, age].append(across)
+            return f"{version}_{age}.shifted({across})"
+
+        statements = Statements(self._program, read)
+        inputs = list(statements.inputs(level.stage))
+        for (version, age), reach in shifts.items():
+            held = f"q.{version}[{age}]" if version in pipeline.queues else self._slot(version, age)
+            yield f"const Row<{-min(*reach, 0)}, {max(*reach, 0)}> {version}_{age}({held});"
+        yield from inputs
+        drives = (each for each in operands_of(level.stage) if isinstance(each, Drive))
+        yield from (f"const Vec {name_of(each)} = UNDRIVEN;" for each in drives)
+
+        row = f"n - {level.number * pipeline.radius}"
+        for update in level.stage:
+            made, value = Version(update.field, level.number), f"{update.field}_next"
+            yield from statements.result(update)
+            if made in pipeline.queues:
+                yield f"push(q.{made}, {value});"
+            for name in (name for name, last in pipeline.last.items() if last == made):
+                yield f"if (owns(s, {row})) store(b.{name} + s.in_field + rows(s, {row}), {value});"
+            for version, fold in self._folds.items():
+                if fold.sums.field == update.field:
+                    yield from self._fold(version, fold, level, row)
+
+    def _fold(self, version: Version, fold: Fold, level: Level, row: str) -> Iterator[str]:
+        """A map gathers in its ring, and the last level puts it back."""
+        age = self._pipeline.age(version, Use(level.number))
+        plane = WARP * self._program.layout.lanes
+        yield fold.call(f"{self._slot(version, age)}.lanes", plane, f"s.step + {level.step}")
+        if level.step == self._pipeline.steps - 1:
+            stores = (
+                f"store({fold.address} + {k * fold.plane}LL, {self._slot(version, age, k)});"
+                for k in range(fold.sums.planes)
+            )
+            yield self._in_map(fold, row, f" && is_quiet(s, {row})", stores)
+
+    def _in_map(self, fold: Fold, row: str, also: str, lines: Iterator[str]) -> str:
+        cell = f"const int shot = s.shot, {self._down} = s.top + {row}, {self._across} = s.column;"
+        return block("", [cell, block(f"if (owns(s, {row}) && {fold.inside}{also})", lines)])

@@ -2,7 +2,9 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define ALIGNED(bytes)
+#define LOAD load
 #define STORE store
+#define store_if_new store
 #ifndef __has_builtin
 #define __has_builtin(name) 1  // GCC before 10, which has the one asked for here
 #endif
@@ -14,14 +16,15 @@ INLINE Vec inverse(const Vec a) { return splat(1) / a; }
 INLINE Vec load(const real *address) { return *(const Vec *)address; }
 INLINE Vec load_shifted(const real *address, const int shift) { return load(address + shift); }
 INLINE void store(real *address, const Vec value) { *(Vec *)address = value; }
-INLINE void prefetch(const real *address) {}  // the processor sees these streams coming
+// A stencil has more streams than the processor follows by itself, so each is named well ahead.
+INLINE void expect(const real *address) { __builtin_prefetch((const char *)address + 1280); }
+INLINE void prefetch(const real *address) { expect(address); }
 INLINE int count_bits(const unsigned bits) { return __builtin_popcount(bits); }
 
-INLINE void raise_peak(real *address, const Vec a) {
-  const Vec peak = load(address);
+INLINE Vec larger_magnitude(const Vec peak, const Vec a) {
   typedef __typeof__(peak < a) Bits;
   const Bits magnitude = (Bits)a & ~(Bits)splat(-0.0), larger = (Vec)magnitude > peak;
-  store(address, (Vec)((magnitude & larger) | ((Bits)peak & ~larger)));
+  return (Vec)((magnitude & larger) | ((Bits)peak & ~larger));
 }
 
 INLINE Vec fused(const Vec a, const Vec b, const Vec c) {

@@ -19,6 +19,7 @@ INLINE Vec operator+(const Vec a, const Vec b) { FROM_LANES(a[lane] + b[lane]); 
 INLINE Vec operator-(const Vec a, const Vec b) { FROM_LANES(a[lane] - b[lane]); }
 INLINE Vec operator*(const Vec a, const Vec b) { FROM_LANES(a[lane] * b[lane]); }
 INLINE Vec fused(const Vec a, const Vec b, const Vec c) { FROM_LANES(fma(a[lane], b[lane], c[lane])); }
+INLINE Vec larger_magnitude(const Vec peak, const Vec a) { FROM_LANES(fmax(peak[lane], fabs(a[lane]))); }
 
 // The rounded quotient, without the branch to a routine for denormals that division brings.
 INLINE float reciprocal(const float value) {
@@ -32,18 +33,24 @@ INLINE Vec inverse(const Vec a) { FROM_LANES(reciprocal(a[lane])); }
 INLINE Vec load(const real *address) { return *(const Vec *)address; }
 INLINE void store(real *address, const Vec value) { *(Vec *)address = value; }
 
-// For values that will have left the cache before they are read again. They go first.
+// For values that will have left the cache before they are wanted again, so need no room in it.
+INLINE Vec load_once(const real *address) {
+  float4 words;
+  asm("ld.global.L1::no_allocate.v4.f32 {%0, %1, %2, %3}, [%4];"
+      : "=f"(words.x), "=f"(words.y), "=f"(words.z), "=f"(words.w)
+      : "l"(address));
+  return *(const Vec *)&words;
+}
 INLINE void store_last(real *address, const Vec value) { __stcs((float4 *)address, *(const float4 *)&value); }
 
-// Most of the time a peak stands, and need not be written.
-INLINE void raise_peak(real *address, const Vec a) {
-  Vec peak = load(address);
-  bool raised = false;
-  for (int lane = 0; lane < LANES; lane++)
-    if (fabs(a[lane]) > peak[lane]) peak[lane] = fabs(a[lane]), raised = true;
-  if (raised) store(address, peak);
+INLINE void store_if_new(real *address, const Vec value) {
+  const Vec old = load(address);
+  bool differs = false;
+  for (int lane = 0; lane < LANES; lane++) differs |= value[lane] != old[lane];
+  if (differs) store(address, value);
 }
 
+INLINE void expect(const real *address) {}  // a thread has no next vector
 INLINE void prefetch(const real *address) { asm volatile("prefetch.global.L1 [%0];" ::"l"(address)); }
 
 // Picks lanes from two aligned loads, which the compiler shares among a stencil's neighbours.

@@ -4,7 +4,7 @@ A translation unit is: constants, the device's vector type, the shared headers, 
 and the device's skeleton. Only numbers and the names of wavesim's own equations get into the text.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from importlib.resources import files
 
@@ -13,7 +13,7 @@ from wavesim.kernels.folds import folds_of
 from wavesim.kernels.layout import MARK_VECTORS
 from wavesim.kernels.program import Program
 from wavesim.kernels.statements import Statements, block, dot, name_of
-from wavesim.physics.terms import Drive, Stage, operands_of
+from wavesim.physics.terms import Derivative, Drive, Stage, coefficients_of, operands_of
 
 
 def source(program: Program, device: str, constants: Mapping[str, object]) -> str:
@@ -64,40 +64,54 @@ def _constants(program: Program) -> dict[str, object]:
 def _stage(program: Program, number: int, stage: Stage) -> str:
     """The constant `edge` is false where layers, images and partial vectors can be left out."""
     layout, equation = program.layout, program.equation
-    names, statements = layout.grid.names, Statements(program, partial(_load, program))
+    names, statements = layout.grid.names, Statements(program, partial(_load, program, stage))
     edges = Edges(statements, stage)
     drives = [each for each in operands_of(stage) if isinstance(each, Drive)]
     tapped = [update.field for update in stage if update.field in program.tapped]
     lines = [
         f"const offset in_model = {layout.origin}LL + {dot(names, layout.strides)};",
         f"const offset at = in_model{' + shot * FIELD_SIZE' * (layout.shots > 1)};",
+        *_expected(program, stage),
         *edges.prefetches(),
-        *["const Marks marks = marks_at(a, at);"] * bool(drives or tapped),
+        *["const int marked = is_marked(a, at);"] * bool(drives or tapped),
         *statements.inputs(stage),  # first, so that its loads are under way before any branch
         *edges.derivatives(),
     ]
     for each in drives:
         row = equation.drives.index(each.field)
-        lines.append(f"const Vec {name_of(each)} = drive(a, marks, at, step, {row});")
+        lines.append(f"const Vec {name_of(each)} = drive(a, marked, at, step, {row});")
     lines += [line for update in stage for line in statements.result(update)]
     lines += edges.results()
     lines += [line for update in stage for line in edges.store(update)]
     for name in tapped:  # at the whole step, which a field that is ahead passes on its way
         value = f"splat(0.5) * ({name} + {name}_next)"
         value = value if equation.fields[name].ahead else f"{name}_next"
-        lines.append(f"tap(a, marks, at, step, {program.tapped.index(name)}, {value});")
-    for fold in (fold for update in stage for fold in folds_of(program, update.field)):
-        lines.append(block(f"if ({fold.inside})", [fold.call(fold.address, fold.plane, "step")]))
+        lines.append(f"tap(a, marked, at, step, {program.tapped.index(name)}, {value});")
+    lines += [fold.in_memory() for update in stage for fold in folds_of(program, update.field)]
 
     indices = ["shot", *["i0", "i1"][: 3 - len(names)], *names, "step", "edge"]
     parameters = ", ".join(f"const int {index}" for index in indices)
     return block(f"INLINE void stage{number}(const Arrays a, {parameters})", lines) + "\n"
 
 
-def _load(program: Program, array: str, shift: Mapping[str, int]) -> str:
+def _expected(program: Program, stage: Stage) -> Iterator[str]:
+    """Where a sweep first meets each array."""
+    layout, operands = program.layout, operands_of(stage)
+    deep = {o.field for o in operands if isinstance(o, Derivative) and not program.axis_of(o)}
+    for name in dict.fromkeys(o.field for o in operands if not isinstance(o, Drive)):
+        yield f"expect(a.{name} + at + {(name in deep) * layout.grid.radius * layout.strides[0]}LL);"
+    for name in dict.fromkeys(each.name for each in coefficients_of(stage)):
+        if name not in program.uniform:
+            yield f"expect(a.{name} + in_model);"
+
+
+def _load(program: Program, stage: Stage, array: str, shift: Mapping[str, int]) -> str:
     layout = program.layout
     *rows, along = (shift.get(name, 0) for name in layout.grid.names)
     place = "at" if array in program.equation.fields else "in_model"
     offset = sum(k * stride for k, stride in zip(rows, layout.strides, strict=False))
     address = f"a.{array} + {place}" + f" + {offset}LL" * bool(offset)
-    return f"load_shifted({address}, {along})" if along else f"load({address})"
+    if along:
+        return f"load_shifted({address}, {along})"
+    sloped = (each.field for each in operands_of(stage) if isinstance(each, Derivative))
+    return f"load({address})" if array in {*sloped, *program.inverted} else f"LOAD({address})"

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from wavesim.kernels.layout import strides_of
 from wavesim.kernels.program import Program, Sums
-from wavesim.kernels.statements import dot
+from wavesim.kernels.statements import block, dot
 
 
 @dataclass(frozen=True)
@@ -18,12 +18,20 @@ class Fold:
     address: str  # of the cell in its first plane
     plane: int  # from one plane to the next
 
-    def call(self, address: str, plane: int, step: str) -> str:
-        sums = self.sums
-        weights = f"a.map_weights + ({step}) * MAP_COLUMNS + {sums.column}"
-        return (
-            f"fold_{sums.kind}({address}, {sums.field}_next, {weights}, {sums.planes}, {plane}LL);"
-        )
+    def weight(self, step: str, plane: int | str) -> str:
+        return f"a.map_weights[({step}) * MAP_COLUMNS + {self.sums.column} + {plane}]"
+
+    def folded(self, before: str, weight: str) -> str:
+        return f"fold_{self.sums.kind}({before}, {self.sums.field}_next, {weight})"
+
+    def in_memory(self) -> str:
+        """A step counts if its weight, or else its first cosine or sine, is not zero."""
+        sums, address = self.sums, f"{self.address} + plane * {self.plane}LL"
+        counts = " || ".join(self.weight("step", k) for k in range(min(sums.planes, 2)))
+        store = "store_if_new" if sums.kind == "peak" else "store"  # which mostly stands
+        folded = self.folded(f"load({address})", self.weight("step", "plane"))
+        loop = f"for (int plane = 0; plane < {sums.planes}; plane++) {store}({address}, {folded});"
+        return block(f"if ({self.inside} && ({counts}))", [loop])
 
 
 def folds_of(program: Program, field: str) -> list[Fold]:

@@ -33,6 +33,7 @@ class Launch:
             **{
                 f"RESIDENT{k}": _resident(program, s) for k, s in enumerate(program.equation.stages)
             },
+            "LOAD": "load_once" if len(layout.cells) == 3 else "load",
             "STORE": "store_last" if len(layout.cells) == 3 else "store",
         }
         source = emitter.source(program, "cuda", constants)

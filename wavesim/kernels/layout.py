@@ -13,6 +13,7 @@ from wavesim.physics.terms import Field
 
 ROW_ALIGNMENT = 32  # in values: rows start on a cache line
 MARK_VECTORS = 32  # the vectors that one entry of the marks table covers
+_CACHE_PERIOD = 512  # planes a multiple of this apart would crowd into the same sets of a cache
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,10 @@ class Layout:
     def _padded(self) -> tuple[int, ...]:
         halo = 2 * self.grid.radius
         row = round_up(round_up(self.cells[-1], self.lanes) + halo, ROW_ALIGNMENT)
-        return (*(count + halo for count in self.cells[:-1]), row)
+        rows = [count + halo for count in self.cells[:-1]]
+        if len(rows) == 2 and rows[1] * row % _CACHE_PERIOD == 0:
+            rows[1] += 1
+        return (*rows, row)
 
     @cached_property
     def strides(self) -> tuple[int, ...]:

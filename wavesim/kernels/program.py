@@ -10,6 +10,7 @@ from wavesim.physics import absorbing, faces
 from wavesim.physics.terms import Derivative, Equation, Inverse, coefficients_of
 
 MOST_STEPS = 256  # that one call of a program's kernels takes
+_MARK_BYTES = 20  # of an entry in the two tables of marks
 
 
 @dataclass(frozen=True)
@@ -113,4 +114,4 @@ class Program:
 
     @property
     def bytes(self) -> int:
-        return self.bytes_of(*self.shapes, *self.twinned) + 16 * self.layout.marks
+        return self.bytes_of(*self.shapes, *self.twinned) + _MARK_BYTES * self.layout.marks

@@ -13,12 +13,15 @@ INLINE offset rows(const Strip s, const int count) { return (offset)count * s.pi
 
 INLINE bool owns(const Strip s, const int n) { return s.writes && unsigned(n - REACH) < s.height; }
 
-INLINE bool is_quiet(const Strip s, const int n) { return !s.is_kept[(s.top + n) / TILE_ROWS * s.tiles_across]; }
+INLINE bool is_quiet(const Strip s, const int n) { return !__ldg((const char *)s.is_kept + (s.top + n) / TILE_ROWS * s.tiles_across); }
 
 // Whether a row lies no more than `beyond` outside those that the strip makes.
 INLINE bool needs(const Strip s, const int n, const int beyond) {
   return s.reads && unsigned(n - REACH + beyond) < s.height + 2 * beyond;
 }
+
+// A branch would keep the levels from overlapping.
+INLINE Vec chosen(const bool first, const Vec a, const Vec b) { FROM_LANES(first ? a[lane] : b[lane]); }
 
 // Starts a copy to shared memory.
 INLINE void fetch(Vec &slot, const real *address) {

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from wavesim.kernels.folds import Fold, folds_of
-from wavesim.kernels.pipeline import WARP, Level, Pipeline, Use, Version
+from wavesim.kernels.pipeline import Level, Pipeline, Use, Version
 from wavesim.kernels.statements import Statements, block, name_of
 from wavesim.physics.terms import Drive, operands_of
 
@@ -98,8 +98,12 @@ class Strips:
     def _fold(self, version: Version, fold: Fold, level: Level, row: str) -> Iterator[str]:
         """A map gathers in its ring, and the last level puts it back."""
         age = self._pipeline.age(version, Use(level.number))
-        plane = WARP * self._program.layout.lanes
-        yield fold.call(f"{self._slot(version, age)}.lanes", plane, f"s.step + {level.step}")
+        weights = [fold.weight(f"s.step + {level.step}", k) for k in range(fold.sums.planes)]
+        weights = [f"__ldg(&{weight})" for weight in weights]  # so that they leave the loop
+        counts = " || ".join(weights[:2])
+        for plane, weight in enumerate(weights):
+            slot = self._slot(version, age, plane)
+            yield f"{slot} = chosen({counts}, {fold.folded(slot, weight)}, {slot});"
         if level.step == self._pipeline.steps - 1:
             stores = (
                 f"store({fold.address} + {k * fold.plane}LL, {self._slot(version, age, k)});"

@@ -16,7 +16,7 @@ from wavesim.kernels.program import Program
 from wavesim.quantities import plural
 
 _CELLS_PER_THREAD = 20_000  # with fewer, meeting after each step costs more than it saves
-_CACHE_BYTES = 384 << 10  # what a tile may take of a core's second-level cache
+_CACHE_BYTES = 3 << 20  # what a tile may take: about a core's share of the last cache
 
 
 class Cpu:

@@ -40,14 +40,15 @@ class Coupling:
         marks = np.zeros((layout.marks, 4), np.uint32)
         driven.mark(marks[:, :2])
         tapped.mark(marks[:, 2:])
-        self._marks, self._tapped = xp.asarray(marks), xp.asarray(tapped.vectors)
+        self._marks = xp.asarray(marks[:, 0] | marks[:, 2]), xp.asarray(marks)
+        self._tapped = xp.asarray(tapped.vectors)
         self.driven, self.tapped = driven.vectors * layout.lanes, tapped.vectors * layout.lanes
 
         self.chunk = _steps_within(_CHUNK_BYTES, (driven.values + tapped.values) * size, MOST_STEPS)
         self._drives = xp.zeros((self.chunk, driven.values), layout.dtype)
         self._taps = xp.zeros((self.chunk, tapped.values), layout.dtype)
         self.arguments = [
-            *map(backend.address, (self._marks, self._drives, self._taps)),
+            *map(backend.address, (*self._marks, self._drives, self._taps)),
             *(len(driven.vectors), driven.values, len(tapped.vectors), tapped.values),
         ]
 

@@ -4,7 +4,6 @@
 #define ALIGNED(bytes)
 #define LOAD load
 #define STORE store
-#define store_if_new store
 #ifndef __has_builtin
 #define __has_builtin(name) 1  // GCC before 10, which has the one asked for here
 #endif
@@ -19,6 +18,8 @@ INLINE void store(real *address, const Vec value) { *(Vec *)address = value; }
 // A stencil has more streams than the processor follows by itself, so each is named well ahead.
 INLINE void expect(const real *address) { __builtin_prefetch((const char *)address + 1280); }
 INLINE void prefetch(const real *address) { expect(address); }
+INLINE real constant(const real *address) { return *address; }
+INLINE int differ(const Vec a, const Vec b) { return 1; }  // asking would cost more than storing
 INLINE int count_bits(const unsigned bits) { return __builtin_popcount(bits); }
 
 INLINE Vec larger_magnitude(const Vec peak, const Vec a) {

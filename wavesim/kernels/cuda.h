@@ -43,11 +43,12 @@ INLINE Vec load_once(const real *address) {
 }
 INLINE void store_last(real *address, const Vec value) { __stcs((float4 *)address, *(const float4 *)&value); }
 
-INLINE void store_if_new(real *address, const Vec value) {
-  const Vec old = load(address);
-  bool differs = false;
-  for (int lane = 0; lane < LANES; lane++) differs |= value[lane] != old[lane];
-  if (differs) store(address, value);
+INLINE real constant(const real *address) { return __ldg(address); }  // so it may leave a loop
+
+INLINE bool differ(const Vec a, const Vec b) {
+  bool found = false;
+  for (int lane = 0; lane < LANES; lane++) found |= a[lane] != b[lane];
+  return found;
 }
 
 INLINE void expect(const real *address) {}  // a thread has no next vector

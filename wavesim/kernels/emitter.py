@@ -73,9 +73,9 @@ def _stage(program: Program, number: int, stage: Stage) -> str:
         f"const offset at = in_model{' + shot * FIELD_SIZE' * (layout.shots > 1)};",
         *_expected(program, stage),
         *edges.prefetches(),
-        *["const int marked = is_marked(a, at);"] * bool(drives or tapped),
         *statements.inputs(stage),  # first, so that its loads are under way before any branch
         *edges.derivatives(),
+        *["const int marked = is_marked(a, at);"] * bool(drives or tapped),
     ]
     for each in drives:
         row = equation.drives.index(each.field)
@@ -87,7 +87,7 @@ def _stage(program: Program, number: int, stage: Stage) -> str:
         value = f"splat(0.5) * ({name} + {name}_next)"
         value = value if equation.fields[name].ahead else f"{name}_next"
         lines.append(f"tap(a, marked, at, step, {program.tapped.index(name)}, {value});")
-    lines += [fold.in_memory() for update in stage for fold in folds_of(program, update.field)]
+    lines += [fold.in_stage() for update in stage for fold in folds_of(program, update.field)]
 
     indices = ["shot", *["i0", "i1"][: 3 - len(names)], *names, "step", "edge"]
     parameters = ", ".join(f"const int {index}" for index in indices)
@@ -99,7 +99,8 @@ def _expected(program: Program, stage: Stage) -> Iterator[str]:
     layout, operands = program.layout, operands_of(stage)
     deep = {o.field for o in operands if isinstance(o, Derivative) and not program.axis_of(o)}
     for name in dict.fromkeys(o.field for o in operands if not isinstance(o, Drive)):
-        yield f"expect(a.{name} + at + {(name in deep) * layout.grid.radius * layout.strides[0]}LL);"
+        lead = layout.grid.radius * layout.strides[0] if name in deep else 0
+        yield f"expect(a.{name} + at + {lead}LL);"
     for name in dict.fromkeys(each.name for each in coefficients_of(stage)):
         if name not in program.uniform:
             yield f"expect(a.{name} + in_model);"

@@ -18,20 +18,31 @@ class Fold:
     address: str  # of the cell in its first plane
     plane: int  # from one plane to the next
 
-    def weight(self, step: str, plane: int | str) -> str:
-        return f"a.map_weights[({step}) * MAP_COLUMNS + {self.sums.column} + {plane}]"
+    def counts(self, step: str) -> str:
+        """Whether the step's weight, or else its first cosine or sine, is not zero."""
+        return " | ".join(
+            f"({self._weight(step, k)} != 0)" for k in range(min(self.sums.planes, 2))
+        )
 
-    def folded(self, before: str, weight: str) -> str:
-        return f"fold_{self.sums.kind}({before}, {self.sums.field}_next, {weight})"
+    def folded(self, before: str, value: str, step: str, plane: int | str) -> str:
+        return f"fold_{self.sums.kind}({before}, {value}, {self._weight(step, plane)})"
 
-    def in_memory(self) -> str:
-        """A step counts if its weight, or else its first cosine or sine, is not zero."""
-        sums, address = self.sums, f"{self.address} + plane * {self.plane}LL"
-        counts = " || ".join(self.weight("step", k) for k in range(min(sums.planes, 2)))
-        store = "store_if_new" if sums.kind == "peak" else "store"  # which mostly stands
-        folded = self.folded(f"load({address})", self.weight("step", "plane"))
-        loop = f"for (int plane = 0; plane < {sums.planes}; plane++) {store}({address}, {folded});"
-        return block(f"if ({self.inside} && ({counts}))", [loop])
+    def stored(self, address: str) -> str:
+        """Turns `before` into `sum`. Most of the time a peak stands, and need not be written."""
+        return f"{'if (differ(sum, before)) ' * (self.sums.kind == 'peak')}store({address}, sum);"
+
+    def in_stage(self) -> str:
+        address, value = f"{self.address} + plane * {self.plane}LL", f"{self.sums.field}_next"
+        lines = [
+            f"const Vec before = load({address});",
+            f"const Vec sum = {self.folded('before', value, 'step', 'plane')};",
+            self.stored(address),
+        ]
+        loop = block(f"for (int plane = 0; plane < {self.sums.planes}; plane++)", lines)
+        return block(f"if ({self.inside} && ({self.counts('step')}))", [loop])
+
+    def _weight(self, step: str, plane: int | str) -> str:
+        return f"constant(a.map_weights + ({step}) * MAP_COLUMNS + {self.sums.column} + {plane})"
 
 
 def folds_of(program: Program, field: str) -> list[Fold]:

@@ -109,9 +109,10 @@ class Pipeline:
                 return ""
 
             list(Statements(self.program, note).inputs(level.stage))
-            for sums in self.program.sums:
-                if any(update.field == sums.field for update in level.stage):
-                    uses[Version(sums.name, 0)].append(Use(level.number))
+        for sums in self.program.sums:  # which take in all steps of a row at once
+            history = self.history(sums.field)
+            for version in Version(sums.name, 0), *history:
+                uses[version].append(Use(history[-1].level))
         return dict(uses)
 
     @cached_property
@@ -127,6 +128,11 @@ class Pipeline:
     @cached_property
     def rings(self) -> dict[Version, int]:
         return {version: rows + self.early for version, rows in self._arrived.items()}
+
+    def history(self, field: str) -> list[Version]:
+        """What a field is after each step."""
+        levels = (level for level in self.levels if any(u.field == field for u in level.stage))
+        return [Version(field, level.number) for level in levels]
 
     def planes(self, version: Version) -> int:
         return next((each.planes for each in self.program.sums if each.name == version.array), 1)

@@ -20,7 +20,6 @@ INLINE bool needs(const Strip s, const int n, const int beyond) {
   return s.reads && unsigned(n - REACH + beyond) < s.height + 2 * beyond;
 }
 
-// A branch would keep the levels from overlapping.
 INLINE Vec chosen(const bool first, const Vec a, const Vec b) { FROM_LANES(first ? a[lane] : b[lane]); }
 
 // Starts a copy to shared memory.

@@ -92,24 +92,20 @@ class Strips:
             for name in (name for name, last in pipeline.last.items() if last == made):
                 yield f"if (owns(s, {row})) store(b.{name} + s.in_field + rows(s, {row}), {value});"
             for version, fold in self._folds.items():
-                if fold.sums.field == update.field:
-                    yield from self._fold(version, fold, level, row)
+                if pipeline.history(fold.sums.field)[-1] == made:
+                    yield self._in_map(
+                        fold, row, f" && is_quiet(s, {row})", self._fold(version, level)
+                    )
 
-    def _fold(self, version: Version, fold: Fold, level: Level, row: str) -> Iterator[str]:
-        """A map gathers in its ring, and the last level puts it back."""
-        age = self._pipeline.age(version, Use(level.number))
-        weights = [fold.weight(f"s.step + {level.step}", k) for k in range(fold.sums.planes)]
-        weights = [f"__ldg(&{weight})" for weight in weights]  # so that they leave the loop
-        counts = " || ".join(weights[:2])
-        for plane, weight in enumerate(weights):
-            slot = self._slot(version, age, plane)
-            yield f"{slot} = chosen({counts}, {fold.folded(slot, weight)}, {slot});"
-        if level.step == self._pipeline.steps - 1:
-            stores = (
-                f"store({fold.address} + {k * fold.plane}LL, {self._slot(version, age, k)});"
-                for k in range(fold.sums.planes)
-            )
-            yield self._in_map(fold, row, f" && is_quiet(s, {row})", stores)
+    def _fold(self, version: Version, level: Level) -> Iterator[str]:
+        pipeline, fold = self._pipeline, self._folds[version]
+        for plane in range(fold.sums.planes):
+            lines = [f"const Vec before = {self._slot(version, 0, plane)};", "Vec sum = before;"]
+            for step, made in enumerate(pipeline.history(fold.sums.field)):
+                value = f"q.{made}[{pipeline.age(made, Use(level.number))}]"
+                folded = fold.folded("sum", value, f"s.step + {step}", plane)
+                lines.append(f"sum = chosen({fold.counts(f's.step + {step}')}, {folded}, sum);")
+            yield block("", [*lines, fold.stored(f"{fold.address} + {plane * fold.plane}LL")])
 
     def _in_map(self, fold: Fold, row: str, also: str, lines: Iterator[str]) -> str:
         cell = f"const int shot = s.shot, {self._down} = s.top + {row}, {self._across} = s.column;"

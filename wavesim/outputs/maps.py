@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from wavesim.arrays import DeviceArray, pieces
+from wavesim.arrays import PIECE_BYTES, DeviceArray, pieces
 from wavesim.outputs.base import NEVER, rows_of
 from wavesim.steppers.base import Stepper
 from wavesim.steppers.requests import Map
@@ -37,7 +37,7 @@ class Maps:
         real, imaginary = (
             (sums[:, 0::2], sums[:, 1::2]) if self.request.frequencies else [sums[:, 0]] * 2
         )
-        for piece in pieces(real):
+        for piece in pieces(real, PIECE_BYTES // 8):
             shot, *rest = (each.start for each in piece)
             self.writer.write(
                 path, (row + shot, *rest), self._finish(real[piece], imaginary[piece])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wavesim.arrays import Array
+from wavesim.arrays import PIECE_BYTES, Array
 from wavesim.backends.base import Backend
 from wavesim.errors import ScenarioError
 from wavesim.kernels.layout import Layout
@@ -190,7 +190,8 @@ class GridRun:
         )
 
     def _memory(self) -> Memory:
-        held = self.program.bytes + self.together * self._extra_bytes()
+        piece = min(math.prod(self.grid.shape) * self.dtype.itemsize, PIECE_BYTES)  # of an upload
+        held = self.program.bytes + self.together * self._extra_bytes() + piece
         spare = resources.check_memory("grid.shape", held, self.backend)
         frame = sum(each.values * min(len(each.shots), self.together) for each in self.frames)
         state = self.program.bytes_of(*self.program.state)

@@ -196,8 +196,9 @@ def test_the_stored_scenario_runs_to_the_same_file(tmp_path):
     assert (tmp_path / "a/result.h5").read_bytes() == (tmp_path / "b/result.h5").read_bytes()
 
 
-def test_the_salt_dome_has_no_warning():
-    assert not warnings_of(ROOT / "scenarios/salt_dome.toml")
+def test_the_bundled_scenarios_have_no_warning():
+    for name in "salt_dome", "lamb", "earthquake", "bowl", "room":
+        assert not warnings_of(ROOT / f"scenarios/{name}.toml")
 
 
 RICH = small(

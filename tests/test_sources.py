@@ -7,6 +7,7 @@ import exact
 import numpy as np
 import pytest
 from scipy.integrate import cumulative_trapezoid
+from scipy.stats import norm
 from support import RICKER, misfit, refusal, rough, run, small, traces
 
 SPEED, DISTANCE = 2000.0, 100.0
@@ -38,6 +39,7 @@ WAVELETS = [
         {"kind": "gaussian", "frequency": 10.0, "amplitude": -3.0},
         lambda t: -3 * np.exp(-((np.pi * 10 * (t - 0.15)) ** 2)),
     ),
+    ({"kind": "step", "frequency": 10.0}, lambda t: norm.cdf(t, 0.15, 1 / (np.pi * 200**0.5))),
     (
         {"kind": "tone_burst", "frequency": 20.0, "cycles": 5, "delay": 0.1},
         lambda t: (

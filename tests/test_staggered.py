@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from support import (
     RICKER,
+    ROOT,
     faces_of,
     frames,
     misfit,
@@ -287,3 +288,14 @@ def test_an_initial_pulse_is_frame_zero_and_spreads_alike_under_all_equations(ba
     for other in others:
         np.testing.assert_array_equal(other[0], pulse)
         assert misfit(other, scalar) < 1e-3
+
+
+@pytest.mark.slow
+def test_the_bundled_room_rings_at_its_modes(backend):
+    t, heard = traces(run(ROOT / "scenarios/room.toml", backend=backend))
+    frequency = np.fft.rfftfreq(16 * len(t), t[1])
+    level = abs(np.fft.rfft(heard[:, 1] * np.hanning(len(t)), 16 * len(t)))  # in a corner
+    for mode in (1, 0, 0), (0, 1, 0), (1, 1, 0), (2, 0, 0):
+        expected = 343 / 2 * np.linalg.norm(np.divide(mode, (6, 4.5, 2.7)))
+        near = abs(frequency - expected) < 3
+        assert frequency[near][level[near].argmax()] == pytest.approx(expected, abs=0.3)

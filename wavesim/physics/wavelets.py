@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -81,6 +81,12 @@ class Sampled:
 
 def gaussian(frequency: float) -> Formula:
     return _pulse(lambda t: np.exp(-((np.pi * frequency * t) ** 2)), frequency)
+
+
+def step(frequency: float) -> Formula:
+    """Rises from 0 to 1 at the rate of a gaussian. Only that change makes waves."""
+    rise = np.vectorize(lambda t: math.erfc(-np.pi * frequency * t) / 2, [float])
+    return replace(gaussian(frequency), shape=rise)
 
 
 def ricker(frequency: float) -> Formula:

@@ -17,6 +17,8 @@ def make_wavelet(
     match table:
         case survey.Pulse(kind="ricker"):
             return wavelets.ricker(table.frequency)
+        case survey.Pulse(kind="step"):
+            return wavelets.step(table.frequency)
         case survey.Pulse():
             return wavelets.gaussian(table.frequency)
         case survey.ToneBurst():

@@ -1,5 +1,6 @@
 """A plane through the grid: its values, its model, and the sources and receivers."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,8 +79,17 @@ class Plane:
             if points:
                 x, y = (points[a] / self.series.lengths.size for a in (self.across, self.down))
                 shown = np.flatnonzero((x >= left) & (x <= right) & (y >= low) & (y <= high))
-                shown = shown[:: len(shown) // _MOST_MARKERS + 1]
+                if look is style.SOURCE and len(shown) > _MOST_MARKERS:
+                    shown, look = shown[self._are_near(points)[shown]], style.SURFACE
+                else:
+                    shown = shown[:: len(shown) // _MOST_MARKERS + 1]
                 axes.plot(x[shown], y[shown], linestyle="", clip_on=False, in_layout=False, **look)
+
+    def _are_near(self, points: Mapping[str, Array]) -> Array:
+        """Within a pixel of the plane."""
+        offsets = (points[a] - self._nodes(a) for a in points if a not in (self.across, self.down))
+        pixel = np.ptp(self._nodes(self.across)) / len(self._nodes(self.across))
+        return np.asarray(np.abs(sum(offsets, 0 * points[self.across])) <= pixel)
 
     def _nodes(self, axis: str) -> Array:
         return np.asarray(self.series.coords[axis][self.index[axis]])

@@ -18,6 +18,7 @@ SOURCE: dict[str, Any] = {
     "color": "#ffc20a",
     "markeredgecolor": "black",
 }
+SURFACE: dict[str, Any] = {"marker": "o", "markersize": 2, "color": SOURCE["color"], "mew": 0}
 RECEIVER: dict[str, Any] = {
     "marker": "v",
     "markersize": 4.5,

@@ -76,7 +76,7 @@ class Signal(Table):
 class Pulse(Table):
     """By default it peaks late enough to start from rest."""
 
-    kind: Literal["ricker", "gaussian"]
+    kind: Literal["ricker", "gaussian", "step"]
     frequency: Positive
     amplitude: Number = 1.0
     delay: Number = Field(default_factory=lambda table: 1.5 / table.get("frequency", 1))
@@ -111,6 +111,7 @@ def _wavelet_form(value: Any) -> str | None:
         kinds = {
             "ricker": Pulse,
             "gaussian": Pulse,
+            "step": Pulse,
             "tone_burst": ToneBurst,
             "sine": Sine,
             "chirp": Chirp,
@@ -130,7 +131,7 @@ Wavelet = Annotated[
         _wavelet_form,
         custom_error_type="wavelet",
         custom_error_message="must be a table with a file and its dt, or with one of the kinds "
-        '"ricker", "gaussian", "tone_burst", "sine" and "chirp"',
+        '"ricker", "gaussian", "step", "tone_burst", "sine" and "chirp"',
     ),
     BareArray,
 ]

@@ -1,5 +1,6 @@
 """A program's arrays on the device, and putting values from the host into them."""
 
+import itertools
 import math
 from collections.abc import Mapping
 
@@ -11,7 +12,8 @@ from wavesim.kernels.program import Program
 from wavesim.physics import faces
 from wavesim.physics.terms import Field
 
-_ALIGNMENT = 128  # bytes
+# In bytes. Each array starts further into a page, so that they do not crowd the same cache sets.
+_PAGE, _STAGGER = 4096, 384
 
 
 class Fields:
@@ -25,6 +27,7 @@ class Fields:
         profiles: Mapping[int, Array],
     ) -> None:
         self._backend, self._program, self._layout = backend, program, program.layout
+        self._starts = itertools.count(0, _STAGGER)
         self.arrays = {name: self._zeros(shape) for name, shape in program.shapes.items()}
         self._twins = {name: self._zeros(program.shapes[name]) for name in program.twinned}
         grid, fields = self._layout.grid, program.equation.fields
@@ -102,6 +105,6 @@ class Fields:
 
     def _zeros(self, shape: tuple[int, ...]) -> DeviceArray:
         size, itemsize = math.prod(shape), self._layout.dtype.itemsize
-        spare = self._backend.xp.zeros(size + _ALIGNMENT // itemsize, self._layout.dtype)
-        start = -self._backend.address(spare) % _ALIGNMENT // itemsize
+        spare = self._backend.xp.zeros(size + _PAGE // itemsize, self._layout.dtype)
+        start = (next(self._starts) - self._backend.address(spare)) % _PAGE // itemsize
         return spare[start : start + size].reshape(shape)

@@ -62,9 +62,14 @@ def snapshots(backend):
 
 
 def checkpoints(backend):
-    scenario = scenario_for("large2d", 36)
-    bare = stepping(scenario_for("large2d", 6), backend, in_folder=False)
-    yield "large2d", f"{stepping(scenario, backend) / bare - 1:+.1%}", "by default, over 36 s"
+    bare = stepping(scenario_for("large2d", 3), backend, in_folder=False)
+    with tempfile.TemporaryDirectory() as folder:
+        result = wavesim.run(
+            scenario_for("large2d", 36), folder, backend=backend, quiet=True, plot=False
+        )
+        taken = len(list(Path(folder, "checkpoints").iterdir())) - 1  # the last follows the steps
+    more = result.timing["seconds"] / result.steps / bare - 1
+    yield "large2d", f"{more:+.1%}", f"by default: {taken} in {result.timing['seconds']:.0f} s"
 
 
 def peak_map(backend):
@@ -107,6 +112,15 @@ def commands(backend):
         yield "large3d", command("run", saved(cube, folder), *options), "set-up, and one step"
 
 
+def peak_memory(*arguments):
+    """Through a small process, since a child's count starts from its parent's."""
+    script = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1000)"
+    )
+    return int(subprocess.check_output([sys.executable, "-c", script, *arguments]))
+
+
 def memory(backend):
     import cupy
 
@@ -121,6 +135,24 @@ def memory(backend):
         ratio = (foreseen.device + foreseen.transfer) / used
         each = (used - foreseen.transfer) / cells
         yield name, f"{each:.1f} B/cell", f"check predicts {ratio:.1%} of what was taken"
+
+    with tempfile.TemporaryDirectory() as name:
+        line = scenario_for("line2d") | {"snapshots": [{"every_steps": 2000}]}
+        options = (
+            saved(line, Path(name)),
+            "-o",
+            name + "/run",
+            "--overwrite",
+            "--no-plot",
+            "--quiet",
+        )
+        for steps in 20_000, 400_000:
+            arguments = "-m", "wavesim", "run", *options, "--set", f"time.steps={steps}"
+            yield (
+                "line2d",
+                f"{peak_memory(sys.executable, *arguments)} MB",
+                f"on the host, {steps:,} steps",
+            )
 
 
 CASES = {

@@ -6,8 +6,11 @@ it gains nothing on zeros. The time of a step is the difference between a long a
 each the best of a few, which leaves set-up out. Cells include the absorbing layers.
 """
 
+import functools
+import importlib
 import math
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +29,13 @@ class Case:
     @property
     def cells(self):
         return self.shots * math.prod(n + 2 * CELLS for n in self.shape)
+
+    @property
+    def least_bytes(self):
+        """That a cell moves in a step, if each stage reads and writes its arrays just once."""
+        n = len(self.shape)
+        stresses, moduli = (1, 1) if self.equation == "acoustic" else (n * (n + 1) // 2, 2)
+        return 16 if self.equation == "scalar" else 4 * (3 * (n + stresses) + moduli + 1)
 
     @property
     def source(self):
@@ -113,10 +123,26 @@ def seconds_per_step(run, steps, repeats):
     return (best(steps) - best(short)) / (steps - short)
 
 
+@functools.cache
+def copy_rate(backend):
+    """Bytes a second, read and written."""
+    xp = importlib.import_module("cupy" if backend == "cuda" else "numpy")
+    source, target = xp.ones((2, 1 << 28), np.float32)
+    halves = [slice(1 << 27), slice(1 << 27, None)] if backend == "cpu" else [slice(None)]
+
+    def copy(count):
+        with ThreadPoolExecutor() as threads:
+            for _ in range(count):
+                list(threads.map(lambda part: xp.copyto(target[part], source[part]), halves))
+        return float(target[0])  # waits
+
+    return 2 * source.nbytes / seconds_per_step(copy, 10 if backend == "cpu" else 200, 2)
+
+
 def measure(name, backend, repeats):
     """Yields the solver, its seconds a step, and a remark; wavesim comes first."""
     case = CASES[backend][name]
-    medium = medium_of(case)
+    medium, rate = medium_of(case), copy_rate(backend)
     for solver, prepare in ({"wavesim": wavesim_run} | PEERS).items():
         try:
             run = prepare(case, medium, backend)
@@ -124,4 +150,6 @@ def measure(name, backend, repeats):
             continue
         if run:
             step = seconds_per_step(run, case.steps, repeats)
-            yield solver, step, f"{case.cells / step / 1e9:.3g} Gcell/s"
+            share = case.cells * case.least_bytes / step / rate
+            remark = f"{share:.0%} of a copy's {rate / 1e9:.0f} GB/s"
+            yield solver, step, f"{case.cells / step / 1e9:.3g} Gcell/s, {remark}"

@@ -67,7 +67,8 @@ def test_3d_with_every_kind_of_face_and_an_initial_field(precision, tmp_path, ba
     assert same_bytes(tmp_path / "whole", tmp_path / "broken")
 
 
-def test_a_survey_resumes_in_the_shot_under_way(tmp_path, backend):
+def test_a_survey_resumes_in_the_shot_under_way(tmp_path, backend, monkeypatch):
+    monkeypatch.setattr("wavesim.plan.grid.batching._MOST_SHOTS", 1)
     run(small(**SURVEY), tmp_path / "whole", backend=backend)
     folder = tmp_path / "broken"
     assert run(small(**SURVEY), folder, backend=backend, stop_after=200).steps_done.tolist() == [

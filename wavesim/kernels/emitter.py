@@ -68,11 +68,13 @@ def _stage(program: Program, number: int, stage: Stage) -> str:
     edges = Edges(statements, stage)
     drives = [each for each in operands_of(stage) if isinstance(each, Drive)]
     tapped = [update.field for update in stage if update.field in program.tapped]
+    folds = [fold for update in stage for fold in folds_of(program, update.field)]
     lines = [
         f"const offset in_model = {layout.origin}LL + {dot(names, layout.strides)};",
         f"const offset at = in_model{' + shot * FIELD_SIZE' * (layout.shots > 1)};",
         *_expected(program, stage),
         *edges.prefetches(),
+        *(f"if ({fold.inside}) prefetch({fold.address});" for fold in folds),
         *statements.inputs(stage),  # first, so that its loads are under way before any branch
         *edges.derivatives(),
         *["const int marked = is_marked(a, at);"] * bool(drives or tapped),
@@ -87,7 +89,7 @@ def _stage(program: Program, number: int, stage: Stage) -> str:
         value = f"splat(0.5) * ({name} + {name}_next)"
         value = value if equation.fields[name].ahead else f"{name}_next"
         lines.append(f"tap(a, marked, at, step, {program.tapped.index(name)}, {value});")
-    lines += [fold.in_stage() for update in stage for fold in folds_of(program, update.field)]
+    lines += [fold.in_stage() for fold in folds]
 
     indices = ["shot", *["i0", "i1"][: 3 - len(names)], *names, "step", "edge"]
     parameters = ", ".join(f"const int {index}" for index in indices)

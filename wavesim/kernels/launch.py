@@ -49,6 +49,7 @@ def strips(program: Program) -> str:
     blocks = pipeline.Pipeline(program, program.steps_per_pass)
     constants = {
         "WARPS": pipeline.WARPS,
+        "HAS_MAPS": int(bool(program.sums)),
         "EARLY": blocks.early,
         "REACH": blocks.reach,
         "MARGIN": blocks.margin,

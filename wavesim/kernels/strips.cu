@@ -13,14 +13,18 @@ extern "C" __global__ void __launch_bounds__(WARP, WARPS)
     run_strips(const Arrays a, const Arrays b, const int step, const Sweep sweep) {
   const int place = threadIdx.x * LANES - MARGIN, start = sweep.first_row + blockIdx.y * sweep.band;
   Strip s;
-  s.shot = blockIdx.z, s.step = step, s.pitch = sweep.pitch, s.tiles_across = sweep.tiles_across;
+  s.shot = blockIdx.z, s.step = step, s.pitch = sweep.pitch;
   s.top = start - REACH, s.height = min(sweep.band, sweep.stop_row - start);
   s.column = sweep.first_column + blockIdx.x * WIDTH + place;
   s.in_model = sweep.origin + rows(s, s.top) + s.column;
   s.in_field = s.in_model + s.shot * sweep.field_size;
-  s.is_kept = sweep.is_kept + s.shot * sweep.tiles_down * s.tiles_across + s.column / (TILE_VECTORS * LANES);
   s.reads = s.column < sweep.stop_column + MARGIN;
   s.writes = place >= 0 && place < WIDTH && s.column < sweep.stop_column;
+  s.quiet_tiles = 0;
+  const bool *is_kept = sweep.is_kept + s.shot * sweep.tiles_down * sweep.tiles_across + s.column / (TILE_VECTORS * LANES);
+  if (HAS_MAPS && s.writes)
+    for (int row = (start + s.height - 1) / TILE_ROWS; row >= start / TILE_ROWS; row--)
+      s.quiet_tiles = s.quiet_tiles << 1 | !is_kept[row * sweep.tiles_across];
 
   const auto ask = [&](const int n) {
     request(a, s, n);

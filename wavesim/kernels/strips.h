@@ -4,16 +4,19 @@
 // rows, from n = REACH on.
 struct Strip {
   offset in_field, in_model;  // of row zero
-  int shot, top, column, height, step, pitch, tiles_across;
+  int shot, top, column, height, step, pitch;
   bool reads, writes;
-  const bool *is_kept;  // the top tile of its column
+  unsigned long long quiet_tiles;  // a bit for each that it makes, from the top
 };
 
 INLINE offset rows(const Strip s, const int count) { return (offset)count * s.pitch; }
 
 INLINE bool owns(const Strip s, const int n) { return s.writes && unsigned(n - REACH) < s.height; }
 
-INLINE bool is_quiet(const Strip s, const int n) { return !__ldg((const char *)s.is_kept + (s.top + n) / TILE_ROWS * s.tiles_across); }
+INLINE bool is_quiet(const Strip s, const int n) {
+  const unsigned tile = (n - REACH + unsigned(s.top + REACH) % TILE_ROWS) / TILE_ROWS;
+  return owns(s, n) & (s.quiet_tiles >> tile % 64 & 1);
+}
 
 // Whether a row lies no more than `beyond` outside those that the strip makes.
 INLINE bool needs(const Strip s, const int n, const int beyond) {

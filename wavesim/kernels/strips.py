@@ -6,7 +6,7 @@ Their arithmetic is that of `statements.py`, as it is far from any face or sourc
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from wavesim.kernels.folds import Fold, folds_of
+from wavesim.kernels.folds import folds_of
 from wavesim.kernels.pipeline import Level, Pipeline, Use, Version
 from wavesim.kernels.statements import Statements, block, name_of
 from wavesim.physics.terms import Drive, operands_of
@@ -58,7 +58,8 @@ class Strips:
                     f"fetch({self._slot(version, 0, k)}, {fold.address} + {k * fold.plane}LL);"
                     for k in planes
                 )
-                yield self._in_map(fold, row, "", copies)
+                wanted = block(f"if (owns(s, {row}) && {fold.inside})", copies)
+                yield block("", [self._cell(row), wanted])
             else:
                 start = "in_field" if version.array in self._program.equation.fields else "in_model"
                 address = f"a.{version.array} + s.{start} + rows(s, {row})"
@@ -93,11 +94,10 @@ class Strips:
                 yield f"if (owns(s, {row})) store(b.{name} + s.in_field + rows(s, {row}), {value});"
             for version, fold in self._folds.items():
                 if pipeline.history(fold.sums.field)[-1] == made:
-                    yield self._in_map(
-                        fold, row, f" && is_quiet(s, {row})", self._fold(version, level)
-                    )
+                    yield block("", [self._cell(row), *self._fold(version, level, row)])
 
-    def _fold(self, version: Version, level: Level) -> Iterator[str]:
+    def _fold(self, version: Version, level: Level, row: str) -> Iterator[str]:
+        """Only the store is behind a condition, so the weights can stay in registers."""
         pipeline, fold = self._pipeline, self._folds[version]
         for plane in range(fold.sums.planes):
             lines = [f"const Vec before = {self._slot(version, 0, plane)};", "Vec sum = before;"]
@@ -105,8 +105,8 @@ class Strips:
                 value = f"q.{made}[{pipeline.age(made, Use(level.number))}]"
                 folded = fold.folded("sum", value, f"s.step + {step}", plane)
                 lines.append(f"sum = chosen({fold.counts(f's.step + {step}')}, {folded}, sum);")
-            yield block("", [*lines, fold.stored(f"{fold.address} + {plane * fold.plane}LL")])
+            store = fold.stored(f"{fold.address} + {plane * fold.plane}LL")
+            yield block("", [*lines, f"if (is_quiet(s, {row}) && {fold.inside}) {store}"])
 
-    def _in_map(self, fold: Fold, row: str, also: str, lines: Iterator[str]) -> str:
-        cell = f"const int shot = s.shot, {self._down} = s.top + {row}, {self._across} = s.column;"
-        return block("", [cell, block(f"if (owns(s, {row}) && {fold.inside}{also})", lines)])
+    def _cell(self, row: str) -> str:
+        return f"const int shot = s.shot, {self._down} = s.top + {row}, {self._across} = s.column;"

@@ -13,9 +13,9 @@ from wavesim.backends.cuda.queues import by_value, side_by_side
 from wavesim.kernels.launch import TILE_WARPS, VECTOR_BYTES
 from wavesim.kernels.pipeline import WARP, Pipeline
 from wavesim.kernels.program import Program
-from wavesim.kernels.tiles import Tiling
+from wavesim.kernels.tiles import TILE, Tiling
 
-_TALLEST = 512  # rows of a strip; taller ones save little on their margins, and end unevenly
+_TALLEST = 63 * TILE[0]  # rows of a strip, which has a bit for each of its tiles; more gain nothing
 _CACHED = 0.2  # of the cache, for the fields and the model in a batch of tiles
 _ABREAST = 2  # batches, so that one fills the gaps between the launches of another
 

@@ -11,7 +11,7 @@ from wavesim.quantities import plural
 # Time blocks pay from the first of these numbers of cells, and gain no more after the second.
 _FEWEST_CELLS, _ENOUGH_CELLS = 3 << 20, 64 << 20
 _LEAST_QUIET = 0.75  # the share of a grid that must be far from its faces
-_MOST_SHOTS = 1024
+_MOST_SHOTS, _MOST_EXTRA = 1024, 1 << 30  # the bytes are mostly signals, which the host makes
 _SPARE = 0.8  # of the free memory, which speed alone may use up
 
 
@@ -24,7 +24,10 @@ def arrange(
     def grouped(base: Program, wanted: int) -> Program:
         """In groups that fit, and are as equal as they can be."""
         each = base.bytes_of(*base.state, *base.twinned) + extra
-        most = max(min(wanted, _MOST_SHOTS, int((room - base.bytes) // each)), 1)
+        most = max(
+            min(wanted, _MOST_SHOTS, _MOST_EXTRA // (extra + 1), int((room - base.bytes) // each)),
+            1,
+        )
         count = fixed or math.ceil(shots / math.ceil(shots / most))
         return replace(base, layout=replace(base.layout, shots=count))
 

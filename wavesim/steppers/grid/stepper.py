@@ -154,7 +154,8 @@ class GridStepper:
         if self._initial is not None:
             for name, factor in self._equation.initial.items():
                 upload(self._backend, self._fields.nodes(name), self._initial)
-                arrays[name] *= factor
+                if factor != 1:  # a GPU's product would flush the denormals of frame zero
+                    arrays[name] *= factor
                 self._fields.fill_halo(name, fields[name])
         elif not moving:
             return

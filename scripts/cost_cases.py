@@ -115,7 +115,8 @@ def commands(backend):
 def peak_memory(*arguments):
     """Through a small process, since a child's count starts from its parent's."""
     script = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1000)"
     )
     return int(subprocess.check_output([sys.executable, "-c", script, *arguments]))

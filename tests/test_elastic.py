@@ -211,7 +211,8 @@ def test_a_thin_bar_carries_waves_at_the_speed_of_youngs_modulus(lossy):
         ],
         "receivers": [{"at": {"x": 500.0, "y": 0.0, "z": 2.0}, "fields": ["vx"]}],
     }
-    t, speed = traces(run(scenario), field="vx")
+    with pytest.warns(UserWarning, match="5 nodes across a solid are too few"):
+        t, speed = traces(run(scenario), field="vx")
     bar = 1700 * np.sqrt((3 * 3000**2 - 4 * 1700**2) / (3000**2 - 1700**2))
 
     def response(omega):
@@ -239,3 +240,24 @@ def test_a_rigid_face_holds_a_solid_still_and_turns_a_shear_wave_over():
     expected = (exact.ricker(t - 212 / 1700) - exact.ricker(t - 588 / 1700)) / (2 * 2300 * 1700 * 5)
     assert misfit(speed[:, 0], expected) < 0.005
     assert not frames(result, field="vx")[:, -1].any()
+
+
+@pytest.mark.parametrize(("spacing", "order"), [(5.0, 8), (3.0, 2)])
+def test_a_thin_plate_agrees_with_a_finer_grid(spacing, order):
+    """With a moment on its face, and slopes read there. At order 8 it has the fewest nodes."""
+
+    def record(spacing, order):
+        source = {"at": {"x": 90.0, "z": 0.0}, "kind": "moment", "tensor": {"zz": 1.0}}
+        scenario = {
+            "run": {"precision": "float64"},
+            "grid": {"shape": {"x": round(420 / spacing), "z": round(60 / spacing) + 1}}
+            | {"spacing": spacing, "order": order},
+            "medium": ROCK,
+            "boundary": {"default": "periodic", "z_min": "free", "z_max": "free"},
+            "time": {"duration": 0.35, "dt": 0.0002},
+            "sources": [source | {"wavelet": RICKER}],
+            "receivers": [{"at": {"x": 240.0, "z": 0.0}, "fields": ["vz", "div", "curl"]}],
+        }
+        return [values[...] for values in run(scenario).traces["main"].values()]
+
+    assert max(map(misfit, record(spacing, order), record(2.0, 8))) < 0.05

@@ -161,13 +161,14 @@ SLAB = {"kind": "layer", "top": 100.0, "bottom": 200.0}
         ({"vs": 1.7}, "medium.vs is at most 1.7 m/s"),
         ({"regions": [SLAB | {"vp": 1500.0}]}, "medium.vs is 1700 at x = 0, z = 100"),
         ({"regions": [SLAB]}, "medium.regions.0: needs a property"),
-        ({"qp": 0.0}, "medium.qp: must be greater than 0"),
-        ({"qp": float("nan")}, "medium.qp: must be greater than 0"),
+        ({"qp": 0.0}, "medium.qp is 0 at x = 0, z = 0"),
+        ({"qp": float("nan")}, "medium.qp: must be greater than or equal to 0"),
         ({"qs": {"data": np.abs(np.arange(31) - 7), "axes": ["z"]}}, "qs is 0 at x = 0, z = 70"),
         ({"qp": 50.0, "attenuation": {"value": 1.0}}, "qp and attenuation exclude each other"),
         ({"attenuation": 0.5}, "medium.attenuation: give its unit"),
         ({"attenuation": {"value": 0.5, "unit": "dB"}}, "use one of dB/cm/MHz"),
-        ({"attenuation": {"value": -0.5, "unit": "dB/cm/MHz"}}, "medium.attenuation: its Q is -"),
+        ({"attenuation": {"value": -0.5, "unit": "dB/cm/MHz"}}, "medium.attenuation is -0.5 at"),
+        ({"attenuation": {"value": 900, "unit": "dB/cm/MHz"}}, "leave a Q of at least 1"),
         ({"reference_frequency": 5.0}, "reference_frequency does nothing"),
     ],
 )
@@ -177,15 +178,23 @@ def test_mistakes_in_a_material_are_named(changes, words):
 
 
 def test_a_region_paints_only_what_it_names():
-    water = SLAB | {"vs": 0.0, "rho": {"value": 1.03, "unit": "g/cm3"}}
+    water = SLAB | {"vs": 0.0, "qs": 0.0, "rho": {"value": 1.03, "unit": "g/cm3"}}
     stored = run(small(medium=ROCK | {"regions": [water]}, time={"steps": 100})).medium
     assert [stored[name][15, 0] for name in stored] == [3000, 0, 1030]
     assert [stored[name][25, 0] for name in stored] == [3000, 1700, 2300]
 
 
 @pytest.mark.parametrize(
-    ("changes", "words"), [({"rho": 2.3}, "far too light"), ({"qp": 50.0}, "S waves are lossless")]
+    ("changes", "face", "words"),
+    [
+        ({"rho": 2.3}, "free", "far too light"),
+        ({"qp": 50.0}, "free", "S waves are lossless"),
+        ({"qp": 100.0, "qs": 10.0}, "free", "squeezing the solid gives energy"),
+        ({"qs": 50.0}, "free", "squeezing the solid gives energy"),
+        ({"regions": [SLAB | {"rho": 20.0}]}, "free", "rho jumps 115-fold"),
+        ({"regions": [SLAB | {"vs": 0.0}]}, "rigid", "x_min is rigid and partly solid"),
+    ],
 )
-def test_a_likely_slip_in_a_material_gets_a_warning(changes, words):
+def test_a_doubtful_material_gets_a_warning(changes, face, words):
     with pytest.warns(UserWarning, match=words):
-        run(small(medium=ROCK | changes, time={"steps": 100}))
+        run(small(medium=ROCK | changes, time={"steps": 100}, boundary={"x_min": face}))

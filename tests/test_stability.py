@@ -142,6 +142,17 @@ def test_a_rigid_box_does_not_grow_in_200000_steps(equation, backend):
     assert level[-20:].mean() == pytest.approx(level[1:21].mean(), rel=0.03)
 
 
+@slow
+@pytest.mark.parametrize(("nodes", "top"), [(4, 100.0), (8, 100.0), (4, 0.0)])
+def test_a_steel_plate_in_or_on_water_does_not_grow(nodes, top):
+    steel = {"kind": "layer", "top": top, "bottom": top + 10 * (nodes - 1)}
+    medium = {"equation": "elastic", "vp": 1500.0, "vs": 0.0, "rho": 1000.0}
+    medium["regions"] = [steel | {"vp": 5900.0, "vs": 3200.0, "rho": 7800.0}]
+    scenario = noise({"z": 36, "x": 24}, medium, {} if top else {"z_min": "free"})
+    level = levels(scenario, 50_000, 0.0008, "div")
+    assert level[50:].max() < level[10:50].max() < level[1]
+
+
 def marmousi(data, window=np.s_[:, :], margin=0):
     medium = {"equation": "elastic"}
     for name in "vp", "vs", "rho":
@@ -197,7 +208,8 @@ def test_the_echo_on_elastic_marmousi(data, backend, record_property):
         (SOLID, {}, 1e-4),
         (SOLID, {"z_min": "free"}, 1e-4),
         (SOLID, {"damping": "light"}, 1e-3),
-        (SOLID, {"damping": "strong"}, 1e-2),
+        (SOLID, {"damping": "strong"}, 1e-3),
+        (SOLID, {"damping": "heavy"}, 1e-2),
     ],
 )
 def test_the_echo_in_a_uniform_medium(medium, boundary, tolerance, backend, record_property):

@@ -69,6 +69,20 @@ def test_a_disc_steered_off_its_axis_adds_up_at_the_focus():
     assert misfit(found[:, 0], gain * ricker_rate(t - distance.max() / 2000)) < 0.01
 
 
+def test_a_disc_in_a_solid_radiates_its_wavelet_as_the_normal_stress():
+    disc = {"center": {"x": 104.0, "z": 45.0}, "diameter": 50.0, "facing": {"x": 200.0, "z": 45.0}}
+    scenario = {
+        "grid": {"shape": {"x": 61, "z": 10}, "spacing": 10.0},
+        "medium": WATER["acoustic"] | {"equation": "elastic", "vs": 1100.0},
+        "boundary": {"z_min": "periodic", "z_max": "periodic"},
+        "time": {"duration": 0.9},
+        "sources": [{"disc": disc, "wavelet": RICKER | {"frequency": 4.0, "delay": 0.3}}],
+        "receivers": [{"at": {"x": 504.0, "z": 45.0}, "fields": ["sxx"]}],
+    }
+    t, found = traces(run(scenario), field="sxx")
+    assert misfit(found[:, 0], -0.5 * exact.ricker(t - 0.2, 4.0, 0.3)) < 0.01  # it spans half
+
+
 @pytest.mark.parametrize("axes", ["x", "xz"])
 def test_a_disc_as_wide_as_a_duct_makes_a_plane_wave(axes):
     wide = {"z": 50.0} if "z" in axes else {}

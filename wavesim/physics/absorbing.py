@@ -30,7 +30,7 @@ ROWS = DECAY, GAIN, SLOPE, SPONGE = range(4)  # of `profiles`
 
 # The power by which α fades, and the sponge's shares of the peak damping: over the whole layer,
 # and in its last cells. These are the weakest that kept a range of layered models from growing.
-_DAMPED = {"light": (2, 0.0, 0.05), "strong": (1, 0.005, 0.05)}
+_DAMPED = {"light": (2, 0.0, 0.05), "strong": (1, 0.005, 0.05), "heavy": (1, 0.06, 0.05)}
 
 
 @dataclass(frozen=True)

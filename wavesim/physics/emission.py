@@ -34,14 +34,16 @@ class Pressure(_Kind):
     """p_tt / c² - ∇²p = s δ. A staggered equation gets the volume q = ∫s dt / ρ in a second.
 
     A sheet of such sources radiates (c/2) ∫s dt to either side. So a surface that is to radiate
-    the wavelet takes 2/c of its rate of change, for each unit of area.
+    the wavelet takes 2/c of its rate of change, for each unit of area. In a solid it takes more,
+    by the ratio of the P wave's modulus to the bulk modulus.
     """
 
     def pattern(self, equation: Equation) -> Sum:
         return equation.observables["p"].value
 
-    def strength(self, vp: Array, rho: Array) -> Array:
-        sheet = 1 if self.areas is None else 2 * self.areas / vp
+    def strength(self, vp: Array, vs: Array, rho: Array) -> Array:
+        yielding = 1 - 2 * (1 - 1 / len(self.grid.axes)) * (vs / vp) ** 2
+        sheet = 1 if self.areas is None else 2 * self.areas / (vp * yielding)
         return sheet * self._delta * (1 if self.grid.staggered else self.grid.finest) / rho
 
     def signals(self, sample: Sample, steps: int, dt: float) -> Array:
@@ -58,7 +60,7 @@ class Pressure(_Kind):
 class _Push(_Kind):
     """The points of a surface share the whole by their areas."""
 
-    def strength(self, vp: Array, rho: Array) -> Array:
+    def strength(self, vp: Array, vs: Array, rho: Array) -> Array:
         return self._delta * (
             np.ones_like(vp) if self.areas is None else self.areas / self.areas.sum()
         )

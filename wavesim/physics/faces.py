@@ -38,7 +38,7 @@ def depth(radius: int) -> int:
 
 def one_sided(axis: Axis, radius: int) -> tuple[bool, bool]:
     """At order 2 images do as well, and a thin plate has no room for anything else."""
-    return axis.solid if radius > 1 and axis.cells > 2 * depth(radius) + radius else (False, False)
+    return axis.solid if radius > 1 and axis.cells > 2 * depth(radius) else (False, False)
 
 
 def widths(axis: Axis, radius: int, between: bool) -> Array:

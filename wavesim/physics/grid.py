@@ -9,7 +9,7 @@ import numpy as np
 from wavesim.arrays import Array
 
 Face = Literal["absorbing", "free", "rigid", "periodic"]
-Damping = Literal["none", "light", "strong"]  # of an absorbing layer; see absorbing.py
+Damping = Literal["none", "light", "strong", "heavy"]  # of a layer; see absorbing.py
 
 ON_NODE = 1e-6  # in cells: this close to a node counts as on it, so that 0.3 / 0.1 is 3
 

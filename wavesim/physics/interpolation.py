@@ -1,7 +1,7 @@
 """Values and slopes between samples.
 
 Values come from a sinc under a Kaiser window (Hicks, Geophysics 67, 2002). Slopes, and values
-next to a one-sided face, come from the polynomial through the cells within the same reach.
+next to a solid's face, come from the polynomial through the cells within the same reach.
 """
 
 from dataclasses import dataclass
@@ -73,7 +73,7 @@ class Reading:
         cell = np.floor(centre).astype(np.int64) + np.arange(1 - RADIUS, RADIUS + 1)
         distance = cell - centre
 
-        low, high = faces.one_sided(axis, radius)
+        low, high = axis.solid
         missing = (low & (cell < 0)) | (high & (cell >= count))
         used = ~missing & (np.abs(distance) < RADIUS)
         if isinstance(self.operand, Derivative) and self.operand.axis == name:

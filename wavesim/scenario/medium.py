@@ -55,7 +55,7 @@ Property = Annotated[
     ),
     BareArray,
 ]
-Quality = Annotated[float, Field(gt=0, allow_inf_nan=True)]
+Quality = Annotated[float, Field(ge=0, allow_inf_nan=True)]
 
 # The properties that each equation needs, and those that it may have.
 NEEDS = {"scalar": ("vp",), "acoustic": ("vp", "rho"), "elastic": ("vp", "vs", "rho")}

@@ -7,6 +7,7 @@ from typing import Any
 
 import cupy
 import numpy as np
+from cupy.cuda import driver
 
 from wavesim.arrays import Array
 from wavesim.backends.cuda.queues import by_value, side_by_side
@@ -26,28 +27,20 @@ class TimeBlocks:
     def __init__(self, program: Program, module: Any, strips: Any) -> None:
         self.steps = program.steps_per_pass
         self._pipeline, equation = Pipeline(program, self.steps), program.equation
-        self._strips, self._keep = (
-            strips.get_function("run_strips"),
-            module.get_function("keep_tiles"),
-        )
+        self._strips = strips.get_function("run_strips")
+        self._keep = module.get_function("keep_tiles")
         self._stages = [module.get_function(f"run_tiles{k}") for k in range(len(equation.stages))]
-        device, occupancy = (
-            cupy.cuda.Device().attributes,
-            cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor,
-        )
-        self._resident: int = (
-            occupancy(self._strips.kernel.ptr, WARP, 0) * device["MultiProcessorCount"]
-        )
+        device = cupy.cuda.Device().attributes
+        each = driver.occupancyMaxActiveBlocksPerMultiprocessor(self._strips.kernel.ptr, WARP, 0)
+        self._resident: int = each * device["MultiProcessorCount"]
         self._streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(_ABREAST)]
         tile = WARP * VECTOR_BYTES * (len(equation.fields) + len(equation.coefficients))
         self._batch = max(int(_CACHED * device["L2CacheSize"] / tile), 1)
 
     def avoid(self, shots: int, driven: Array, tapped: Array) -> None:
         """A batch of tiles takes all its steps before the next, while it is in the cache."""
-        tiling, layout = (
-            Tiling.of(self._pipeline, shots, driven, tapped),
-            self._pipeline.program.layout,
-        )
+        layout = self._pipeline.program.layout
+        tiling = Tiling.of(self._pipeline, shots, driven, tapped)
         self._batches = [(cupy.asarray(tiles), kept) for tiles, kept in tiling.batches(self._batch)]
         self._is_kept, (rows, columns) = cupy.asarray(tiling.is_kept), tiling.quiet
 

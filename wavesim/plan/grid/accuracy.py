@@ -10,6 +10,7 @@ import numpy as np
 from wavesim.arrays import Array
 from wavesim.errors import ScenarioError
 from wavesim.physics import absorbing, dispersion
+from wavesim.physics.emission import Pressure
 from wavesim.physics.grid import Grid
 from wavesim.physics.material import Material
 from wavesim.physics.wavelets import Spectrum
@@ -35,6 +36,9 @@ class Accuracy:
         fastest = float(vp.max())
         slowest = min(float(vp.min()), float(vs.min(initial=fastest, where=vs > 0)))
         spectra = {f"{s.key}.wavelet": s.wavelet.spectrum for s in sources if s.wavelet.spectrum}
+        for key in (f"{s.key}.wavelet" for s in sources if not isinstance(s.emission, Pressure)):
+            if key in spectra:  # only a pressure source leaves its mean behind as a pressure
+                spectra[key] = replace(spectra[key], mean=0)
         for key, spectrum in spectra.items():
             for name, top in ("vp", fastest), ("vs", float(vs.max())):
                 if 0 < top < 20 and top / spectrum.centre < 0.2 * grid.coarsest:

@@ -49,18 +49,10 @@ def make_material(
     if vs.any() and not (good := (vs >= 0) & (vs < math.sqrt(3 / 4) * vp)).all():
         rule = "it must be from 0 to under 0.866 of vp, or the solid would not resist a squeeze"
         _refuse("medium.vs", vs, good, grid, rule)
-    if medium.rho and rho.max() < 25 and vp.min() > 1400:
-        warnings.append(
-            f"medium.rho is at most {rho.max():g} kg/m³, far too light for its speeds; "
-            'add unit = "g/cm3" if that is meant'
-        )
-    p_loss, s_loss = painter.loss("qp", vp), painter.loss("qs", vs)
-    if p_loss.any() != s_loss.any() and vs.any() and not all(map(painter.names, LOSSES)):
-        warnings.append(
-            f"medium: {'S' if p_loss.any() else 'P'} waves are lossless, since it has only one of "
-            "qp and qs; give both, as inf if that is meant"
-        )
-    return Material(vp, vs, rho, p_loss, s_loss)
+    material = Material(vp, vs, rho, painter.loss("qp", vp), painter.loss("qs", vs))
+    if material.p_loss.any() and vs.any() and not painter.names("qs"):
+        warnings.append("medium: S waves are lossless without qs; give it, as inf if that is meant")
+    return material
 
 
 def make_initial(
@@ -104,12 +96,15 @@ class _Painter:
             with np.errstate(all="ignore"):
                 if key.endswith("attenuation"):  # a decay of αf nepers a metre: tan(δ/2) = αc/2π
                     angle = 2 * np.arctan(values * speed / (2 * np.pi))
-                    key, values = f"{key}: its Q", 1 / np.tan(angle)
-                loss = 1 / values
+                    loss, good = np.tan(angle), (angle >= 0) & (angle <= np.pi / 4)
+                    values = values / _ATTENUATION["dB/cm/MHz"]
+                    rule = "in dB/cm/MHz, it must be 0 or more, and leave a Q of at least 1"
+                else:
+                    loss, good, rule = 1 / values, values >= 1, "Q must be 1 or more, or inf"
             matters = (speed > 0) if speed.min() == 0 else np.array(True)
             matters = matters if inside is None else matters & inside
-            if not (good := (values >= 1) | ~matters).all():
-                _refuse(key, values, good, self._grid, "Q must be 1 or more, and inf is lossless")
+            if not (good := good | ~matters).all():
+                _refuse(key, values, good, self._grid, rule)
             whole = np.where(matters, loss, whole)
         return whole
 

@@ -15,7 +15,7 @@ from wavesim.physics import absorbing, equations
 from wavesim.plan import resources
 from wavesim.plan.base import Memory, Plan
 from wavesim.plan.contents import ContentsBuilder
-from wavesim.plan.grid import batching, losses, medium, points, solids, sources, space
+from wavesim.plan.grid import batching, doubts, losses, medium, points, solids, sources, space
 from wavesim.plan.grid.accuracy import Accuracy
 from wavesim.plan.grid.time import plan_time
 from wavesim.plan.inputs import Inputs
@@ -90,6 +90,7 @@ class GridRun:
         )
         self.initial = medium.make_initial(scenario.initial, grid, dtype, self.inputs)
         self.grid = solids.fit_faces(grid, self.material, scenario.boundary.damping)
+        self.warnings += doubts.warnings(self.grid, self.material)
 
     def _plan_survey(self) -> None:
         self.placement = points.place(self.scenario, self.grid, self.inputs, self.warnings)
@@ -185,9 +186,8 @@ class GridRun:
             for field in area.fields
             if not self.equation.is_stored(field)
         )
-        return (signals + probed) * self.dtype.itemsize + buffer_bytes(
-            self._receivers(0), self.dtype
-        )
+        traces = buffer_bytes(self._receivers(0), self.dtype)
+        return traces + (signals + probed) * self.dtype.itemsize
 
     def _memory(self) -> Memory:
         piece = min(math.prod(self.grid.shape) * self.dtype.itemsize, PIECE_BYTES)  # of an upload

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from wavesim.arrays import Array
 from wavesim.errors import ScenarioError
 from wavesim.physics.grid import Axis, Damping, Grid
 from wavesim.physics.material import Material
@@ -35,6 +36,9 @@ def _damping(grid: Grid, material: Material, number: int, node: int) -> Damping:
     vp, vs, rho = (each.take(node, number) for each in (material.vp, material.vs, material.rho))
     if not vs.any():
         return "none"
+    others = [axis for axis in grid.axes if axis is not grid.axes[number]]
+    if not vs.all() and any(_has_plate(vs > 0, *each) for each in enumerate(others)):
+        return "heavy"
     impedance = np.log(np.where(vs > 0, rho * vs, np.nan))
     steps = (np.abs(np.diff(impedance, axis=axis)) for axis in range(impedance.ndim))
     if (
@@ -44,6 +48,15 @@ def _damping(grid: Grid, material: Material, number: int, node: int) -> Damping:
     ):
         return "strong"
     return "light" if any(np.ptp(each) for each in (vp, vs, rho)) else "none"
+
+
+def _has_plate(solid: Array, number: int, axis: Axis) -> bool:
+    """Whether some line meets two surfaces of a solid, as across a plate or a flooded crack."""
+    lines = np.moveaxis(solid, number, 0)
+    surfaces = np.count_nonzero(np.diff(lines, axis=0), axis=0)
+    for face, end in zip(axis.faces, (lines[0], lines[-1]), strict=True):
+        surfaces = surfaces + end * (face != "absorbing")
+    return bool((surfaces >= 2).any())
 
 
 def _is_closed(axis: Axis) -> bool:

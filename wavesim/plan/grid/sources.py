@@ -67,10 +67,11 @@ class SourceGroup:
             return np.stack(list(signals), axis=1)
 
         positions, emission = self.positions[shot], self.emission
-        vp, rho = (
-            _nearest(emission.grid, v, positions) for v in (self.material.vp, self.material.rho)
+        properties = self.material.vp, self.material.vs, self.material.rho
+        strength = emission.strength(
+            *(_nearest(emission.grid, each, positions) for each in properties)
         )
-        emits = scipy.sparse.diags_array(self.amplitudes * emission.strength(vp, rho)) @ shares
+        emits = scipy.sparse.diags_array(self.amplitudes * strength) @ shares
         return Sources(
             emission.pattern(equation), positions, emits, emission.signals(sample, steps, dt)
         )

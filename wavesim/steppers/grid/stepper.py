@@ -16,6 +16,9 @@ from wavesim.steppers.grid.probes import Window
 from wavesim.steppers.grid.survey import Survey
 from wavesim.steppers.requests import Frames, Map
 
+_NEAR_THE_LIMIT = "a time step too near its limit, or huge amplitudes; lower time.dt or those"
+_GUIDED = 'a guided wave in an absorbing layer; set boundary.damping = "heavy"'
+
 
 class GridStepper:
     """A group of shots at a time. The model and the fields stay on the device throughout."""
@@ -47,13 +50,9 @@ class GridStepper:
             if not self._equation.is_stored(field)
         }
         self._swaps = {u.field: u.into for u in self._equation.updates if u.into}
-        self.blow_up_cause = (
-            "a time step too near its limit, or huge amplitudes; lower time.dt or those"
-        )
-        if any("light" in axis.damping for axis in program.layout.grid.axes):
-            self.blow_up_cause = (
-                'a guided wave in an absorbing layer; set boundary.damping = "strong"'
-            )
+        self.blow_up_cause = _NEAR_THE_LIMIT
+        if any({"light", "strong"} & {*axis.damping} for axis in program.layout.grid.axes):
+            self.blow_up_cause = _GUIDED
 
     def start(self, shots: range) -> None:
         self._reset(shots, 0)

@@ -44,8 +44,8 @@ def plane_wave(medium, wavelet=RICKER, shear=False, scale=1.0):
     [
         (WATER | {"qp": 200.0}, False, 2000, 200),
         (WATER | {"qp": 5.0}, False, 2000, 5),
-        (WATER | {"equation": "elastic", "vs": 1100.0, "qp": 60.0, "qs": 12.0}, False, 2000, 60),
-        (WATER | {"equation": "elastic", "vs": 1100.0, "qp": 60.0, "qs": 12.0}, True, 1100, 12),
+        (WATER | {"equation": "elastic", "vs": 1100.0, "qp": 36.0, "qs": 12.0}, False, 2000, 36),
+        (WATER | {"equation": "elastic", "vs": 1100.0, "qp": 36.0, "qs": 12.0}, True, 1100, 12),
     ],
 )
 @pytest.mark.parametrize("reference", [7.0, 1.0])

@@ -90,7 +90,7 @@ def test_mistakes_of_form_are_reported_together():
 
 def test_a_grid_of_a_million_million_cells_is_refused_with_both_sizes():
     message = refusal(small(), set=["grid.shape={x=1000000, z=1000000}"])
-    assert re.search(r"needs 12 TB of memory, and [\d.]+ [MGT]B is free", message)
+    assert re.search(r"needs 12.1 TB of memory, and [\d.]+ [MGT]B is free", message)
 
 
 def test_too_few_nodes_for_the_stencil():

@@ -135,7 +135,7 @@ def memory(backend):
         used = pool.total_bytes()  # a pool gives nothing back by itself
         ratio = (foreseen.device + foreseen.transfer) / used
         each = (used - foreseen.transfer) / cells
-        yield name, f"{each:.1f} B/cell", f"check predicts {ratio:.1%} of what was taken"
+        yield name, f"{each:.2f} B/cell", f"check predicts {ratio:.1%} of what was taken"
 
     with tempfile.TemporaryDirectory() as name:
         line = scenario_for("line2d") | {"snapshots": [{"every_steps": 2000}]}

@@ -177,7 +177,7 @@ class GridRun:
         return contents
 
     def _extra_bytes(self) -> int:
-        """What a shot needs on the device beside the program's arrays."""
+        """What a shot needs on the device beside the program's arrays and its traces."""
         signals = sum(group.most_signals for group in self.sources) * self.steps
         resources.check_host_memory("sources", 3 * 8 * signals)  # in double, while they are made
         probed = sum(
@@ -186,16 +186,17 @@ class GridRun:
             for field in area.fields
             if not self.equation.is_stored(field)
         )
-        traces = buffer_bytes(self._receivers(0), self.dtype)
-        return traces + (signals + probed) * self.dtype.itemsize
+        return (signals + probed) * self.dtype.itemsize
 
     def _memory(self) -> Memory:
         piece = min(math.prod(self.grid.shape) * self.dtype.itemsize, PIECE_BYTES)  # of an upload
-        held = self.program.bytes + self.together * self._extra_bytes() + piece
+        traces = buffer_bytes(self._receivers(0), self.dtype, self.together)
+        held = self.program.bytes + self.together * self._extra_bytes() + traces + piece
         spare = resources.check_memory("grid.shape", held, self.backend)
         frame = sum(each.values * min(len(each.shots), self.together) for each in self.frames)
         state = self.program.bytes_of(*self.program.state)
-        return Memory(held, state, resources.transfer_size(frame * self.dtype.itemsize, spare))
+        transfer = resources.transfer_size(frame * self.dtype.itemsize + traces, spare)
+        return Memory(held, state, transfer)
 
     def _facts(self) -> dict[str, str]:
         ranges = {}

@@ -19,12 +19,15 @@ from wavesim.steppers.base import Recorded
 from wavesim.steppers.grid.survey import Marked, Receivers, Survey, Ties, ties
 
 _CHUNK_BYTES = 32 << 20
-_TRACE_BYTES = 2 << 20  # of a shot; small, so that traces leave while later ones are computed
+_CHUNK_CELLS = 1 << 31  # times steps: enough to hide its launch, and a longer graph is slow to make
+# Of a group, and the least and most of a shot. Traces should leave while later ones are computed,
+# and each shot's are one write.
+_TRACE_BYTES, _FEWEST_TRACE_BYTES, _MOST_TRACE_BYTES = 8 << 20, 256 << 10, 2 << 20
 
 
-def buffer_bytes(receivers: Sequence[Receivers], dtype: np.dtype) -> int:
-    """About what the traces of one shot take on the device."""
-    return round(math.prod(_held(receivers, dtype)))
+def buffer_bytes(receivers: Sequence[Receivers], dtype: np.dtype, shots: int) -> int:
+    """About what the traces of a group take on the device."""
+    return shots * round(math.prod(_held(receivers, dtype, shots)))
 
 
 class Coupling:
@@ -44,7 +47,8 @@ class Coupling:
         self._tapped = xp.asarray(tapped.vectors)
         self.driven, self.tapped = driven.vectors * layout.lanes, tapped.vectors * layout.lanes
 
-        self.chunk = _steps_within(_CHUNK_BYTES, (driven.values + tapped.values) * size, MOST_STEPS)
+        most = min(max(_CHUNK_CELLS // (layout.grid.cells * self._shots), 8), MOST_STEPS)
+        self.chunk = _steps_within(_CHUNK_BYTES, (driven.values + tapped.values) * size, most)
         self._drives = xp.zeros((self.chunk, driven.values), layout.dtype)
         self._taps = xp.zeros((self.chunk, tapped.values), layout.dtype)
         self.arguments = [
@@ -58,7 +62,9 @@ class Coupling:
             spread = driven.matrix(emitted, self._signals.shape[1]).T
             self._spread = _Matrix(backend, kernels, spread, layout.dtype)
 
-        self.longest_burst = max(_held(surveys[0].receivers, layout.dtype)[0], self.chunk)
+        self.longest_burst = max(
+            _held(surveys[0].receivers, layout.dtype, layout.shots)[0], self.chunk
+        )
         self._recorders = []
         for each, field, touching in heard:
             shape = self.longest_burst // each.every_steps + 1, self._shots * len(each.positions)
@@ -154,12 +160,13 @@ def _heard(program: Program, surveys: Sequence[Survey]) -> list[tuple[Receivers,
     return heard
 
 
-def _held(receivers: Sequence[Receivers], dtype: np.dtype) -> tuple[int, float]:
-    """The steps whose traces are held, and the bytes of each."""
+def _held(receivers: Sequence[Receivers], dtype: np.dtype, shots: int) -> tuple[int, float]:
+    """The steps whose traces are held, and the bytes of each for one shot."""
     traced = sum(
         len(r.positions) * len(r.fields) * dtype.itemsize / r.every_steps for r in receivers
     )
-    return _steps_within(_TRACE_BYTES, traced, 1 << 16), traced
+    budget = min(max(_TRACE_BYTES // shots, _FEWEST_TRACE_BYTES), _MOST_TRACE_BYTES)
+    return _steps_within(budget, traced, 1 << 16), traced
 
 
 def _steps_within(budget: int, bytes_per_step: float, most: int) -> int:

@@ -1,6 +1,6 @@
 """Runs that a release stored must open and resume in every later one.
 
-format1/ holds two runs that version 0.1.0 stopped part of the way. Never make them again.
+format1/ holds runs that version 0.1.0 stopped part of the way. Never make them again.
 """
 
 import shutil
@@ -26,6 +26,17 @@ SCENARIOS = {
         "snapshots": [{"every_steps": 40}],
         "maps": MAPS,
     },
+    "elastic": {  # both shots in one group
+        "grid": {"shape": {"x": 11, "z": 9}, "spacing": 10.0},
+        "medium": {"equation": "elastic", "vp": 2000.0, "rho": 2000.0, "qp": 40.0, "qs": 25.0}
+        | {"vs": {"value": 1000.0, "gradient": {"z": 2.0}}},
+        "boundary": {"z_min": "free", "absorbing_cells": 5},
+        "time": {"steps": 150, "dt": 0.002},
+        "shots": {"count": 2, "shift": {"x": 12.0}},
+        "sources": [{"at": {"x": 53.0, "z": 44.0}, "wavelet": RICKER}],
+        "receivers": [{"at": {"x": 90.0, "z": 0.0}, "fields": ["vz"]}],
+        "maps": [{"kind": "rms", "fields": ["vx", "sxx"]}],
+    },
     "matrix": {
         "operator": {"form": "step", "A": SHIFT, "B": np.arange(5.0), "time_block": 8},
         "input": {"u": np.cos(np.arange(150))},
@@ -36,10 +47,10 @@ SCENARIOS = {
 }
 
 
-@pytest.mark.parametrize(("name", "done"), [("grid", 90), ("matrix", 95)])
+@pytest.mark.parametrize(("name", "done"), [("grid", 90), ("elastic", 90), ("matrix", 95)])
 def test_format_1_opens_and_resumes(name, done, tmp_path, capsys):
     folder = shutil.copytree(Path(__file__).parent / "format1" / name, tmp_path / name)
-    assert wavesim.open(folder).steps_done == [done]
+    assert set(wavesim.open(folder).steps_done) == {done}
     resumed = resume(folder, SCENARIOS[name] if name == "matrix" else None, quiet=False)
     assert f"from step {done}" in capsys.readouterr().err
     fresh = run(SCENARIOS[name])

@@ -45,6 +45,13 @@ def corner(array: DeviceArray, shape: tuple[int, ...]) -> DeviceArray:
     return array[tuple(map(slice, shape))]
 
 
+def largest_jump(values: Array) -> float:
+    """The largest ratio between positive neighbours along any axis. NaN has no neighbours."""
+    levels = np.log(values)
+    steps = (np.abs(np.diff(levels, axis=axis)) for axis in range(levels.ndim))
+    return math.exp(max((np.fmax.reduce(s, axis=None, initial=0) for s in steps), default=0))
+
+
 def widened(dtype: np.dtype) -> np.dtype:
     """In double precision, real or complex as it was."""
     return np.result_type(dtype, np.float64)

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from wavesim.arrays import Array
+from wavesim.arrays import largest_jump
 from wavesim.physics import faces
 from wavesim.physics.grid import Grid
 from wavesim.physics.material import Material
@@ -19,7 +17,7 @@ def warnings(grid: Grid, material: Material) -> Iterator[str]:
             f"medium.rho is at most {rho.max():g} kg/m³, far too light for its speeds; "
             'add unit = "g/cm3" if that is meant'
         )
-    if grid.order > 2 and rho.max() > _JUMP * rho.min() and (jump := _largest_jump(rho)) > _JUMP:
+    if grid.order > 2 and rho.max() > _JUMP * rho.min() and (jump := largest_jump(rho)) > _JUMP:
         yield (
             f"medium.rho jumps {jump:.0f}-fold between neighbours, so at order {grid.order} the "
             "waves in the light medium, and values within a few cells of it, may be several times "
@@ -50,9 +48,3 @@ def warnings(grid: Grid, material: Material) -> Iterator[str]:
                     "fluid on it still, which spoils waves that run along it; refine the grid, "
                     "or keep sources and receivers well away from it"
                 )
-
-
-def _largest_jump(values: Array) -> float:
-    levels = np.log(values)
-    steps = (np.abs(np.diff(levels, axis=axis)).max(initial=0) for axis in range(levels.ndim))
-    return float(np.exp(max(steps)))

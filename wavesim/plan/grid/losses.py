@@ -8,7 +8,7 @@ from wavesim.errors import ScenarioError
 from wavesim.physics.attenuation import Solids
 from wavesim.physics.material import Material
 from wavesim.plan.grid.accuracy import Accuracy
-from wavesim.quantities import quantity
+from wavesim.quantities import plural, quantity
 
 _NARROWEST, _WIDEST = 1.4, 100  # a band's top over its bottom
 _TABULATED = 33  # losses
@@ -40,9 +40,8 @@ def with_solids(material: Material, accuracy: Accuracy, reference: float | None)
 def facts(solids: Solids | None) -> dict[str, str]:
     if not solids:
         return {}
-    count = len(solids.rates)
     return {
-        "attenuation": f"{count} standard linear solid{'s' * (count > 1)}, within "
+        "attenuation": f"{plural(len(solids.rates), 'standard linear solid')}, within "
         f"{solids.error:.1%} of constant Q from {_hertz(solids.band)}; "
         f"speeds hold at {quantity(solids.reference, 'Hz')}"
     }

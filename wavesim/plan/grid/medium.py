@@ -13,27 +13,17 @@ from wavesim.errors import ScenarioError
 from wavesim.physics.grid import Grid
 from wavesim.physics.material import Material
 from wavesim.plan.grid import regions, space
-from wavesim.plan.inputs import PRESSURE, SPEED, Inputs, Units
+from wavesim.plan.inputs import Inputs, about
+from wavesim.plan.inputs.units import ATTENUATION, DENSITY, PRESSURE, SPEED, Units, in_si
 from wavesim.scenario.base import ArrayReference
 from wavesim.scenario.medium import LOSSES, Gradient, Initial, Medium, Properties
 
-_DENSITY = {
-    "kg/m3": 1,
-    "kg/m^3": 1,
-    "kg/m³": 1,
-    "g/cm3": 1e3,
-    "g/cm^3": 1e3,
-    "g/cm³": 1e3,
-    "g/cc": 1e3,
-}
-_DECIBEL = math.log(10) / 20  # in nepers
-_ATTENUATION = {"dB/cm/MHz": 1e-4 * _DECIBEL, "dB/m/kHz": 1e-3 * _DECIBEL, "Np/m/MHz": 1e-6}
 _UNITS: dict[str, Units] = {
     "vp": SPEED,
     "vs": SPEED,
-    "rho": _DENSITY,
+    "rho": DENSITY,
     **{quality: {} for quality in LOSSES},
-    **dict.fromkeys(LOSSES.values(), _ATTENUATION),
+    **dict.fromkeys(LOSSES.values(), ATTENUATION),
 }
 
 
@@ -60,7 +50,7 @@ def make_initial(
 ) -> Array | None:
     if initial is None:
         return None
-    p = _cast(_on_grid("initial.p", initial.p, grid, inputs, PRESSURE), dtype)
+    p = _cast(inputs.on_grid("initial.p", initial.p, grid, PRESSURE), dtype)
     if not -np.inf < p.min() <= p.max() < np.inf:
         _refuse("initial.p", p, np.isfinite(p), grid, "values must be finite")
     return p
@@ -90,14 +80,12 @@ class _Painter:
     def loss(self, quality: str, speed: Array) -> Array:
         """1/Q. Where a wave has no speed, as in a fluid, any Q may stand."""
         whole = self._uniform(0)
-        if not self.names(quality):
-            return whole
         for key, values, inside in self._given(quality, LOSSES[quality]):
             with np.errstate(all="ignore"):
                 if key.endswith("attenuation"):  # a decay of αf nepers a metre: tan(δ/2) = αc/2π
                     angle = 2 * np.arctan(values * speed / (2 * np.pi))
                     loss, good = np.tan(angle), (angle >= 0) & (angle <= np.pi / 4)
-                    values = values / _ATTENUATION["dB/cm/MHz"]
+                    values = values / ATTENUATION["dB/cm/MHz"]
                     rule = "in dB/cm/MHz, it must be 0 or more, and leave a Q of at least 1"
                 else:
                     loss, good, rule = 1 / values, values >= 1, "Q must be 1 or more, or inf"
@@ -120,28 +108,22 @@ class _Painter:
 
     def _evaluate(self, key: str, given: float | Gradient | ArrayReference) -> Array:
         grid, units, unit = self._grid, _UNITS[key.rpartition(".")[2]], getattr(given, "unit", None)
-        if units is _ATTENUATION and not unit:
+        if units is ATTENUATION and not unit:
             raise ScenarioError(
                 f'{key}: give its unit, as in {{ value = 0.5, unit = "dB/cm/MHz" }}'
             )
         if isinstance(given, ArrayReference):
-            return _cast(_on_grid(key, given, grid, self._inputs, units), self._dtype)
+            return _cast(self._inputs.on_grid(key, given, grid, units), self._dtype)
         if not isinstance(given, Gradient):
             return self._uniform(given)
-        if unit and unit not in units:
-            known = f"use one of {', '.join(units)}" if units else "remove it"
-            raise ScenarioError(f"{key}: the unit {unit!r} is not known here; {known}")
         space.check_axes(f"{key}.gradient", given.gradient, grid.names)
         slopes = (rate * grid.mesh[name] for name, rate in sorted(given.gradient.items()))
         values = sum(slopes, np.full([1] * len(grid.axes), given.value))
-        return _cast(values * units[unit] if unit else values, self._dtype)
+        with about(key):
+            return _cast(in_si(values, unit, units), self._dtype)
 
     def _uniform(self, value: float) -> Array:
         return _cast(np.full([1] * len(self._grid.axes), float(value)), self._dtype)
-
-
-def _on_grid(key: str, given: ArrayReference, grid: Grid, inputs: Inputs, units: Units) -> Array:
-    return inputs.on_grid(key, given, grid, units)
 
 
 def _cast(values: Array, dtype: np.dtype) -> Array:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from wavesim.arrays import Array
+from wavesim.arrays import Array, largest_jump
 from wavesim.errors import ScenarioError
 from wavesim.physics.grid import Axis, Damping, Grid
 from wavesim.physics.material import Material
@@ -39,12 +39,11 @@ def _damping(grid: Grid, material: Material, number: int, node: int) -> Damping:
     others = [axis for axis in grid.axes if axis is not grid.axes[number]]
     if not vs.all() and any(_has_plate(vs > 0, *each) for each in enumerate(others)):
         return "heavy"
-    impedance = np.log(np.where(vs > 0, rho * vs, np.nan))
-    steps = (np.abs(np.diff(impedance, axis=axis)) for axis in range(impedance.ndim))
+    impedance = np.where(vs > 0, rho * vs, np.nan)
     if (
         any(_is_closed(axis) for axis in grid.axes)
-        or any((step > np.log(_STEP)).any() for step in steps)
-        or np.nanmax(impedance) - np.nanmin(impedance) > np.log(_RANGE)
+        or largest_jump(impedance) > _STEP
+        or np.nanmax(impedance) > _RANGE * np.nanmin(impedance)
     ):
         return "strong"
     return "light" if any(np.ptp(each) for each in (vp, vs, rho)) else "none"

@@ -17,7 +17,7 @@ from wavesim.plan.inputs.units import LENGTH, PRESSURE, SPEED, Units, in_si
 from wavesim.plan.inputs.values import dense, digest, real
 from wavesim.scenario.base import ArrayReference
 
-__all__ = ["LENGTH", "PRESSURE", "SPEED", "Axes", "Inputs", "Units"]
+__all__ = ["LENGTH", "PRESSURE", "SPEED", "Axes", "Inputs", "Units", "about"]
 
 
 class Inputs:
@@ -41,14 +41,14 @@ class Inputs:
         default_axes: Sequence[str] | None = None,
     ) -> Array:
         """Real numbers on the host, in SI units, as `signal` arranges them."""
-        with _about(key, reference):
+        with about(key, reference):
             stored, names = self._loader.named(key, reference, axes, default_axes)
             values = real(order(dense(stored.values), names, axes))
             return self._keep(key, values, unit_of(key, reference, stored, units), units)
 
     def on_grid(self, key: str, reference: ArrayReference, grid: Grid, units: Units) -> Array:
         """A model at the grid's nodes, in SI units, of length one along axes that it lacks."""
-        with _about(key):
+        with about(key):
             shape = {axis.name: None if reference.spacing else axis.nodes for axis in grid.axes}
             default_axes = grid.names if len(shape) == 1 else None
             stored, names = self._loader.named(key, reference, shape, default_axes)
@@ -60,21 +60,21 @@ class Inputs:
         self, key: str, reference: ArrayReference, axes: Axes, default_axes: Sequence[str] | None
     ) -> DeviceArray:
         """With `axes` in order, of length one where it lacks them. A CuPy array stays one."""
-        with _about(key, reference):
+        with about(key, reference):
             stored, names = self._loader.named(key, reference, axes, default_axes)
             self._arrays[key] = order(dense(stored.values), names, axes)
             return in_si(self._arrays[key], reference.unit, {})
 
     def matrix(self, key: str, reference: ArrayReference, vector_is: str = "row") -> Matrix:
         """Sparse by rows, or else dense as (block, row, column). `vector_is` names a lone axis."""
-        with _about(key, reference):
+        with about(key, reference):
             values = read_matrix(self._loader, reference, vector_is)
             self._arrays[key] = values
             return in_si(values, reference.unit, {})
 
     def points(self, key: str, reference: ArrayReference, axes: Sequence[str]) -> dict[str, Array]:
         """The columns of a table of points, in metres, with `shot` if the table has it."""
-        with _about(key, reference):
+        with about(key, reference):
             found = read_points(self._loader, key, reference, axes)
             self._arrays[key] = np.array(list(found.values()))
             return found
@@ -86,7 +86,7 @@ class Inputs:
 
 
 @contextmanager
-def _about(key: str, not_a_model: ArrayReference | None = None) -> Iterator[None]:
+def about(key: str, not_a_model: ArrayReference | None = None) -> Iterator[None]:
     try:
         if not_a_model and not_a_model.given("spacing", "origin"):
             raise ScenarioError("spacing and origin are for models on a grid; remove them")

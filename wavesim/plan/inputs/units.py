@@ -1,5 +1,6 @@
 """Units, as scenarios, headings and the attributes of files spell them."""
 
+import math
 import re
 import warnings
 from collections.abc import Mapping
@@ -12,6 +13,9 @@ Units = Mapping[str, float]
 SPEED: Units = {"m/s": 1, "km/s": 1e3, "ft/s": 0.3048, "mm/us": 1e3, "mm/µs": 1e3}
 LENGTH: Units = {"m": 1, "km": 1e3, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "µm": 1e-6, "ft": 0.3048}
 PRESSURE: Units = {"Pa": 1, "kPa": 1e3, "MPa": 1e6}
+DENSITY: Units = {"kg/m3": 1, "g/cm3": 1e3}
+_DECIBEL = math.log(10) / 20  # in nepers
+ATTENUATION: Units = {"dB/cm/MHz": 1e-4 * _DECIBEL, "dB/m/kHz": 1e-3 * _DECIBEL, "Np/m/MHz": 1e-6}
 
 # Applied in order, to lower case.
 _SPELLINGS = {

@@ -8,6 +8,9 @@ import numpy as np
 import pytest
 from support import RICKER, faces_of, frames, random_medium, refusal, rough, run, traces
 
+from wavesim.plan import make_plan
+from wavesim.scenario.validate import validate
+
 pytestmark = rough  # most start from noise
 slow = pytest.mark.slow
 
@@ -233,3 +236,20 @@ def test_the_echo_in_a_uniform_medium(medium, boundary, tolerance, backend, reco
     places = [{"x": x, "z": 600.0} for x in along] + [{"x": 600.0, "z": z} for z in along]
     record_property("echo", echo := worst_echo(box, places, 90, backend))
     assert echo < tolerance
+
+
+@pytest.mark.parametrize(
+    ("region", "boundary", "level"),
+    [
+        ({"bottom": 45.0, "vs": 0.0}, faces_of(y="periodic periodic"), "light"),
+        ({"bottom": 45.0, "vs": 0.0}, faces_of(z="periodic periodic"), "heavy"),
+        ({"top": 45.0, "vs": 0.0}, faces_of(z="free absorbing"), "heavy"),
+        ({"bottom": 45.0, "vs": 400.0}, {}, "strong"),
+        ({"bottom": 45.0, "vs": 900.0}, {}, "light"),
+    ],
+)
+def test_a_face_is_damped_as_its_medium_needs(region, boundary, level):
+    """A periodic face is no surface of a solid."""
+    medium = SOLID | {"regions": [{"kind": "layer"} | region]}
+    scenario = noise(dict.fromkeys("zyx", 14), medium, boundary) | {"time": {"steps": 1}}
+    assert f"with {level} damping" in make_plan(validate(scenario), "cpu", None).facts["  x"]

@@ -53,8 +53,9 @@ def _has_plate(solid: Array, number: int, axis: Axis) -> bool:
     """Whether some line meets two surfaces of a solid, as across a plate or a flooded crack."""
     lines = np.moveaxis(solid, number, 0)
     surfaces = np.count_nonzero(np.diff(lines, axis=0), axis=0)
+    surfaces = surfaces + axis.periodic * (lines[0] != lines[-1])
     for face, end in zip(axis.faces, (lines[0], lines[-1]), strict=True):
-        surfaces = surfaces + end * (face != "absorbing")
+        surfaces = surfaces + end * (face in ("free", "rigid"))
     return bool((surfaces >= 2).any())
 
 

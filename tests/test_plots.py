@@ -8,6 +8,7 @@ import wavesim
 from wavesim import plots
 from wavesim.plots import gathers, snapshots
 from wavesim.plots.series import Series
+from wavesim.store.folder import RunFolder
 
 
 def only(result, kind):
@@ -63,7 +64,7 @@ def test_narrow_windows_and_single_receivers_are_saved(window, tmp_path):
         "snapshots": [{"every_steps": 50, "window": window}],
         "receivers": [{"at": {"x": 9.0, "z": 9.0}}],
     }
-    paths = plots.draw_all(run(small(**tables)), tmp_path)
+    paths = plots.draw_all(run(small(**tables)), RunFolder(tmp_path))
     assert [path.name for path in paths] == [
         "snapshots_main_p_shot0.png",
         "traces_main_p_shot0.png",
@@ -74,4 +75,4 @@ def test_narrow_windows_and_single_receivers_are_saved(window, tmp_path):
 @pytest.mark.parametrize("choice", [{"time": 9.0}, {"field": "vx"}, {"shot": 1}])
 def test_a_choice_that_the_run_lacks_is_refused(choice, tmp_path):
     with pytest.raises(wavesim.ScenarioError, match=f"--{next(iter(choice))}"):
-        plots.draw_all(run(small()), tmp_path, **choice)
+        plots.draw_all(run(small()), RunFolder(tmp_path), **choice)

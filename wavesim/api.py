@@ -128,7 +128,7 @@ def _finish(folder: RunFolder, plot: bool, quiet: bool) -> Result:
             try:
                 from wavesim import plots  # matplotlib is slow to load
 
-                plots.draw_all(result, folder.plots)
+                plots.draw_all(result, folder)
                 journal.say(f"figures are in {folder.plots}")
             except OSError as error:
                 journal.warn(f"the run is complete, but its figures could not be saved: {error}")

@@ -138,9 +138,9 @@ def plot(
 ) -> None:
     """Draw the figures of a finished, running or stopped run."""
     with status.reporting():
-        from wavesim.cli import reports
+        from wavesim.cli import figures
 
-        reports.print_figures(folder, time, field, shot)
+        figures.print_figures(folder, time, field, shot)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""What `check`, `info` and `plot` print."""
+"""What `check` and `info` print."""
 
 import json
 import math
@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from wavesim import api
-from wavesim.errors import RunError, ScenarioError
 from wavesim.quantities import plural, quantity, size
 from wavesim.runner import runs
 from wavesim.scenario import document
@@ -62,19 +61,6 @@ def print_run(path: Path, as_json: bool) -> None:
             f"{speed['seconds']:.3g} s, with {speed['backend']} on {speed['device']}"
         )
     return print_table(rows)
-
-
-def print_figures(path: Path, time: float | None, field: str | None, shot: int | None) -> None:
-    from wavesim import plots
-
-    folder = RunFolder.holding(path)
-    try:
-        drawn = plots.draw_all(api.open(path), folder.plots, time=time, field=field, shot=shot)
-    except OSError as error:
-        raise RunError(f"cannot save the figures: {error}") from error
-    if not drawn:
-        raise ScenarioError(f"{path} has nothing of that to draw yet; see wavesim info {path}")
-    print(*drawn, sep="\n")
 
 
 def _facts(folder: RunFolder) -> dict[str, Any]:

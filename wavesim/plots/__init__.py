@@ -9,12 +9,13 @@ from matplotlib.figure import Figure
 from wavesim.errors import ScenarioError
 from wavesim.plots import gathers, maps, snapshots, style
 from wavesim.plots.series import Series
+from wavesim.store.folder import RunFolder
 from wavesim.store.result import Result
 
 
 def draw_all(
     result: Result,
-    folder: Path,
+    folder: RunFolder,
     *,
     time: float | None = None,
     field: str | None = None,
@@ -25,8 +26,8 @@ def draw_all(
     paths = []
     with style.context():
         for name, figure in _figures(result, time, field, shot):
-            folder.mkdir(exist_ok=True)
-            paths.append(folder / f"{name}.png")
+            folder.plots.mkdir(exist_ok=True)
+            paths.append(folder.plots / f"{name}.png")
             figure.savefig(paths[-1])
     return paths
 

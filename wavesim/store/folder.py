@@ -17,7 +17,7 @@ from wavesim.quantities import size
 from wavesim.store import checkpoints, durable
 from wavesim.store.result_file import Reader
 
-FIGURE = re.compile(r"(snapshots|frame|traces|map)_.+_shot\d+(_step\d+)?\.png")
+FIGURE = re.compile(r"((snapshots|frame|traces|wiggles|map)_.+|setup)_shot\d+(_step\d+)?\.png")
 
 
 class RunFolder:
@@ -26,6 +26,7 @@ class RunFolder:
         self.result, self.scenario = path / "result.h5", path / "scenario.toml"
         self.log, self.timing = path / "run.log", path / "timing.json"
         self.checkpoints, self.plots = path / "checkpoints", path / "plots"
+        self.report = path / "report.html"
         self._lock = path / "run.lock"  # not result.h5, which other programs lock as they read
 
     @classmethod
@@ -126,7 +127,7 @@ class RunFolder:
         )
 
     def _own_files(self) -> Iterator[Path]:
-        for path in self.result, self.scenario, self.log, self.timing:
+        for path in self.result, self.scenario, self.log, self.timing, self.report:
             yield from filter(Path.exists, (path, durable.partial(path)))
         for folder, name in (self.checkpoints, checkpoints.NAME), (self.plots, FIGURE):
             yield from (path for path in folder.glob("*") if name.fullmatch(path.name))

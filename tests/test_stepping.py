@@ -6,7 +6,7 @@ import re
 import exact
 import numpy as np
 import pytest
-from support import frames, misfit, refusal, rough, run, small, traces
+from support import frames, misfit, random_medium, refusal, rough, run, small, traces
 
 import wavesim
 from wavesim.physics import stencils
@@ -145,3 +145,27 @@ def test_a_field_that_blows_up_stops_the_run_and_keeps_the_last_good_checkpoint(
     assert result.steps_done == [good]
     assert np.isfinite(traces(result)[1][: good + 1]).all()
     assert max((tmp_path / "checkpoints").iterdir()).name.endswith(f"{good}.ckpt")
+
+
+@rough
+@pytest.mark.parametrize(
+    ("equation", "shape"),
+    [
+        ("scalar", {"z": 33, "y": 29, "x": 53}),
+        ("acoustic", {"x": 301}),
+        ("elastic", {"z": 47, "x": 61}),
+    ],
+)
+def test_the_sweep_for_large_grids_gives_the_same_bits(equation, shape, monkeypatch):
+    scenario = {
+        "grid": {"shape": shape, "spacing": 10.0},
+        "medium": random_medium(equation, shape),
+        "boundary": {"x_max": "free", "absorbing_cells": 6},
+        "initial": {"p": random_medium("scalar", shape, seed=1)["vp"]},
+        "time": {"steps": 30},
+        "snapshots": [{"every_steps": 30, "fields": ["p"]}],
+    }
+    expected = frames(run(scenario))
+    monkeypatch.setattr("wavesim.backends.cpu._LARGE_CELLS", 0)
+    monkeypatch.setattr("wavesim.backends.cpu._CACHE_BYTES", 0)  # several tiles
+    np.testing.assert_array_equal(frames(run(scenario)), expected)

@@ -19,25 +19,34 @@ typedef struct {
 
 INLINE int least(const int a, const int b) { return a < b ? a : b; }
 
+#define INSIDE(axis) (i##axis >= INTERIOR_START##axis && i##axis < INTERIOR_STOP##axis)
+
+// The vectors of a row. `edge` is for those that no face of the last axis affects.
+#define ROW(number, edge)                                                                       \
+  for (int i2 = box.start[2]; i2 < box.stop[2];) {                                              \
+    if (INSIDE(2) && (LARGE || !(edge))) {                                                      \
+      const int stop = least(INTERIOR_STOP2, box.stop[2]);                                      \
+      for (; i2 < stop; i2 += LANES) stage##number(a, shot, i0, i1, i2, step, LARGE && (edge)); \
+    } else {                                                                                    \
+      stage##number(a, shot, i0, i1, i2, step, 1);                                              \
+      i2 += LANES;                                                                              \
+    }                                                                                           \
+  }
+
 // Rows go in tiles of TILE_ROWS, so that the planes a 3D stencil spans stay in the cache.
-#define SWEEP(number)                                                                     \
-  static void sweep##number(const Arrays *arrays, Box box, int shot, int step) {          \
-    const Arrays a = *arrays;                                                             \
-    for (int tile = box.start[1]; tile < box.stop[1]; tile += TILE_ROWS)                  \
-      for (int i0 = box.start[0]; i0 < box.stop[0]; i0++)                                 \
-        for (int i1 = tile; i1 < least(tile + TILE_ROWS, box.stop[1]); i1++) {            \
-          const int interior = i0 >= INTERIOR_START0 && i0 < INTERIOR_STOP0 &&            \
-                               i1 >= INTERIOR_START1 && i1 < INTERIOR_STOP1;              \
-          const int stop = interior ? least(INTERIOR_STOP2, box.stop[2]) : 0;             \
-          for (int i2 = box.start[2]; i2 < box.stop[2];) {                                \
-            if (i2 >= INTERIOR_START2 && i2 < stop) {                                     \
-              for (; i2 < stop; i2 += LANES) stage##number(a, shot, i0, i1, i2, step, 0); \
-            } else {                                                                      \
-              stage##number(a, shot, i0, i1, i2, step, 1);                                \
-              i2 += LANES;                                                                \
-            }                                                                             \
-          }                                                                               \
-        }                                                                                 \
+// The branches look alike, but in each the compiler drops the faces that cannot be near.
+// That takes it longer, which only a LARGE grid repays.
+#define SWEEP(number)                                                            \
+  static void sweep##number(const Arrays *arrays, Box box, int shot, int step) { \
+    const Arrays a = *arrays;                                                    \
+    for (int tile = box.start[1]; tile < box.stop[1]; tile += TILE_ROWS)         \
+      for (int i0 = box.start[0]; i0 < box.stop[0]; i0++)                        \
+        for (int i1 = tile; i1 < least(tile + TILE_ROWS, box.stop[1]); i1++)     \
+          if (!LARGE) ROW(number, !(INSIDE(0) && INSIDE(1)))                     \
+          else if (INSIDE(0) && INSIDE(1)) ROW(number, 0)                        \
+          else if (INSIDE(0)) ROW(number, 1)                                     \
+          else if (INSIDE(1)) ROW(number, 1)                                     \
+          else ROW(number, 1)                                                    \
   }
 
 EACH_STAGE(SWEEP)

@@ -1,6 +1,7 @@
 """The CPU back end: NumPy arrays, and C on all cores."""
 
 import ctypes
+import math
 from collections.abc import Callable, Sequence
 from types import ModuleType
 
@@ -17,6 +18,7 @@ from wavesim.quantities import plural
 
 _CELLS_PER_THREAD = 20_000  # with fewer, meeting after each step costs more than it saves
 _CACHE_BYTES = 3 << 20  # what a tile may take: about a core's share of the last cache
+_LARGE_CELLS = 500_000  # from here on, a faster sweep is worth twice the time to compile
 
 
 class Cpu:
@@ -39,7 +41,13 @@ class Cpu:
     def compile(self, program: Program) -> "_Kernels":
         layout = program.layout
         column = (layout.grid.order + 3) * layout.cells[-1] * layout.dtype.itemsize
-        source = emitter.source(program, "cpu", {"TILE_ROWS": max(_CACHE_BYTES // column, 8)})
+        rows = (1, *layout.cells)[-2]
+        tiles = math.ceil(rows / max(_CACHE_BYTES // column, 8))
+        constants = {
+            "TILE_ROWS": math.ceil(rows / tiles),
+            "LARGE": int(layout.grid.cells >= _LARGE_CELLS),
+        }
+        source = emitter.source(program, "cpu", constants)
         threads = min(self._cores, layout.grid.cells // _CELLS_PER_THREAD + 1)
         return _Kernels(compiler.library(compiler.find(), source), threads)
 

@@ -100,9 +100,9 @@ def save(scenario, path):
     return path
 
 
-def start(*arguments, cwd=None, **environment):
+def start(*arguments, cwd=None, program=(sys.executable, "-m", "wavesim"), **environment):
     return subprocess.Popen(
-        [sys.executable, "-m", "wavesim", *map(str, arguments)],
+        list(map(str, (*program, *arguments))),
         cwd=cwd,
         env=os.environ | environment,
         stdout=subprocess.PIPE,

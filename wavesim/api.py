@@ -9,6 +9,7 @@ from typing import Any
 
 from wavesim.errors import ScenarioError
 from wavesim.quantities import parse_wall_time
+from wavesim.ranks import Team
 from wavesim.runner import runs
 from wavesim.runner.execute import Options
 from wavesim.runner.journal import Journal
@@ -39,6 +40,7 @@ def run(
     max_time: float | str | None = None,
     plot: bool = True,
     quiet: bool = False,
+    mpi: bool = False,
 ) -> Result:
     """Checks, runs and plots a scenario, given as a file or a dict.
 
@@ -52,23 +54,27 @@ def run(
         max_time: Stop after this long: seconds, or text such as "2h".
         plot: Draw figures when the run is complete.
         quiet: Print nothing but warnings.
+        mpi: Under mpirun or srun, share the shots among the ranks. Every rank must then call it.
 
     Raises:
         ScenarioError: The input is wrong. Nothing has been written.
         RunError: The run failed. What it had saved is kept.
     """
-    options = _options(backend, stop_after, max_time, quiet)
-    if overwrite and resume:
-        raise ScenarioError("--overwrite and --resume exclude each other; keep one")
-    given = document.obtain(scenario, set or ())
-    if output is None:
-        return runs.in_memory(given, options)
-    folder = RunFolder(Path(output))
-    if resume and folder.result.exists():
-        runs.resume(folder, given, {}, options)
-    else:
-        runs.start(given, folder, overwrite, options)
-    return _finish(folder, plot, quiet)
+    with runs.joined(None if output is None else Path(output), mpi) as team:
+        options = _options(backend, stop_after, max_time, quiet, team)
+        if overwrite and resume:
+            raise ScenarioError("--overwrite and --resume exclude each other; keep one")
+        given = document.obtain(scenario, set or ())
+        if output is None:
+            return runs.in_memory(given, options)
+        folder = RunFolder(Path(output))
+        if not team.leads:
+            runs.follow(folder, given, {}, options)
+        elif resume and folder.result.exists():
+            runs.resume(folder, given, {}, options)
+        else:
+            runs.start(given, folder, overwrite, options)
+    return _finish(folder, plot, quiet) if team.leads else open(folder.path)
 
 
 def resume(
@@ -82,6 +88,7 @@ def resume(
     max_time: float | str | None = None,
     plot: bool = True,
     quiet: bool = False,
+    mpi: bool = False,
 ) -> Result:
     """Continues a run from its newest good checkpoint. The other options are those of `run`.
 
@@ -91,13 +98,15 @@ def resume(
         duration: Lengthen the run to this many seconds in all.
         steps: Lengthen the run to this many steps in all.
     """
-    options = _options(backend, stop_after, max_time, quiet)
     length = {key: n for key, n in {"duration": duration, "steps": steps}.items() if n is not None}
-    if len(length) > 1:
-        raise ScenarioError("--duration and --steps exclude each other; keep one")
-    folder = RunFolder.holding(Path(dir))
-    runs.resume(folder, None if scenario is None else document.obtain(scenario), length, options)
-    return _finish(folder, plot, quiet)
+    with runs.joined(Path(dir), mpi) as team:
+        options = _options(backend, stop_after, max_time, quiet, team)
+        if len(length) > 1:
+            raise ScenarioError("--duration and --steps exclude each other; keep one")
+        folder = RunFolder.holding(Path(dir))
+        given = None if scenario is None else document.obtain(scenario)
+        (runs.resume if team.leads else runs.follow)(folder, given, length, options)
+    return _finish(folder, plot, quiet) if team.leads else open(folder.path)
 
 
 def open(dir: PathName) -> Result:
@@ -111,12 +120,14 @@ def open(dir: PathName) -> Result:
 
 
 def _options(
-    backend: str, stop_after: int | None, max_time: float | str | None, quiet: bool
+    backend: str, stop_after: int | None, max_time: float | str | None, quiet: bool, team: Team
 ) -> Options:
     if stop_after is not None and not (isinstance(stop_after, Integral) and stop_after >= 0):
         raise ScenarioError(f"--stop-after: must be a step number from 0, not {stop_after!r}")
     seconds = math.inf if max_time is None else parse_wall_time(max_time)
-    return Options(backend, None if stop_after is None else int(stop_after), seconds, quiet)
+    return Options(
+        backend, None if stop_after is None else int(stop_after), seconds, quiet, team=team
+    )
 
 
 def _finish(folder: RunFolder, plot: bool, quiet: bool) -> Result:

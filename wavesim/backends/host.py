@@ -5,15 +5,44 @@ import math
 import os
 import platform
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
+
+
+class Seat(NamedTuple):
+    """The place of a process among those of its job on this machine."""
+
+    number: int
+    sharers: int  # that may run on its cores, itself included
+
+
+seat: Seat | None = None
+
+
+@contextmanager
+def seated(place: Seat) -> Iterator[None]:
+    global seat
+    seat = place
+    try:
+        yield
+    finally:
+        seat = None
+
+
+def allowed_cores() -> set[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
 
 
 def cores() -> int:
-    """Those that this process may use, and no more than OMP_NUM_THREADS."""
-    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    limits = [count or 1]
+    """This process's share of those that it may use, and no more than OMP_NUM_THREADS."""
+    limits = [len(allowed_cores())]
     if quota := re.fullmatch(r"(\d+) (\d+)", _read("/sys/fs/cgroup/cpu.max")):
         limits.append(math.ceil(int(quota[1]) / int(quota[2])))
+    limits = [max(limit // (seat.sharers if seat else 1), 1) for limit in limits]
     if asked := re.match(r"[1-9]\d*", os.environ.get("OMP_NUM_THREADS", "")):
         limits.append(int(asked[0]))
     return min(limits)

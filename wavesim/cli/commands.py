@@ -30,6 +30,7 @@ StopAfter = Annotated[
 MaxTime = Annotated[str | None, Option(metavar="TIME", help="Stop after this long, such as 2h.")]
 NoPlot = Annotated[bool, Option("--no-plot", help="Draw no figures.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only warnings and errors.")]
+NoMpi = Annotated[bool, Option("--no-mpi", help="Work alone, even under mpirun or srun.")]
 
 
 def _show_version(asked: bool) -> None:
@@ -67,6 +68,7 @@ def run(
     max_time: MaxTime = None,
     no_plot: NoPlot = False,
     quiet: Quiet = False,
+    no_mpi: NoMpi = False,
 ) -> None:
     """Check a scenario, run it and plot it."""
     folder = output or Path("outputs", scenario.stem)
@@ -82,6 +84,7 @@ def run(
             max_time=max_time,
             plot=not no_plot,
             quiet=quiet,
+            mpi=not no_mpi,
         )
     if not result.complete:
         status.stopped(folder)
@@ -99,6 +102,7 @@ def resume(
     max_time: MaxTime = None,
     no_plot: NoPlot = False,
     quiet: Quiet = False,
+    no_mpi: NoMpi = False,
 ) -> None:
     """Continue a run from its newest good checkpoint."""
     with status.reporting(folder):
@@ -111,6 +115,7 @@ def resume(
             max_time=max_time,
             plot=not no_plot,
             quiet=quiet,
+            mpi=not no_mpi,
         )
     if not result.complete:
         status.stopped(folder)

@@ -62,5 +62,8 @@ def _how_to_resume(folder: Path | None, state: str) -> str:
 
 
 def _leave(status: int, message: str) -> NoReturn:
-    print(message, file=sys.stderr)
+    from wavesim import ranks  # not for --help
+
+    if ranks.speaks():
+        print(message, file=sys.stderr, flush=True)
     sys.exit(status)

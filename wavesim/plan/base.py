@@ -1,5 +1,6 @@
 """What a run needs to know, whatever it simulates."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -22,6 +23,22 @@ class Memory:
 
 
 @dataclass(frozen=True)
+class Sharing:
+    """What decides the size of a group of shots, beside the device."""
+
+    ranks: int = 1
+    least: int = 1  # of a group that exists already
+
+    def group_size(self, shots: int, most: int) -> int:
+        """As even as can be, in the fewest rounds of one group for each rank."""
+        rounds = math.ceil(shots / (max(most, 1) * self.ranks))
+        return max(math.ceil(shots / (rounds * self.ranks)), min(self.least, shots))
+
+
+ALONE = Sharing()
+
+
+@dataclass(frozen=True)
 class Plan:
     scenario: Scenario  # with every choice filled in, so that planning it again changes nothing
     inputs: Inputs
@@ -29,7 +46,8 @@ class Plan:
     backend_reason: str
     dt: float
     steps: int
-    groups: Sequence[range]  # of shots that are stepped together
+    shots: int
+    together: int  # the most shots that are stepped as one group
     cells: int  # updated in one step of one shot
     frames: Sequence[Frames]
     maps: Sequence[Map]
@@ -39,7 +57,3 @@ class Plan:
     warnings: Sequence[str]
     prepare: Callable[[], Prepared]
     check_inputs: Callable[[], None] = lambda: None  # that those still being read are unchanged
-
-    @property
-    def shots(self) -> int:
-        return self.groups[-1].stop

@@ -14,14 +14,17 @@ from wavesim.outputs.snapshots import Snapshots
 from wavesim.outputs.traces import Traces
 from wavesim.plan import Plan
 from wavesim.quantities import name_shots, plural
+from wavesim.ranks.team import Team, Work
 from wavesim.runner.interrupts import Interrupts
 from wavesim.runner.journal import Journal, Progress
 from wavesim.steppers.base import Prepared, Stepper
 from wavesim.store import durable
 from wavesim.store.checkpoints import Checkpoints
-from wavesim.store.contents import STEPS_DONE, Store
+from wavesim.store.contents import Store
 from wavesim.store.folder import RunFolder
 from wavesim.store.writer import Writer
+
+_WAIT_SECONDS = 0.02  # for the other ranks, between looks at their progress
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Options:
     max_time: float = math.inf
     quiet: bool = False
     started: float = field(default_factory=time.monotonic)
+    team: Team = field(default_factory=Team)
 
 
 @dataclass(frozen=True)
@@ -41,18 +45,15 @@ class Job:
     journal: Journal
 
 
-def execute(job: Job, store: Store, folder: RunFolder | None = None) -> dict[str, Any]:
-    """Returns the timing, which a folder also keeps."""
-    backend, journal = job.plan.backend, job.journal
-    journal.say(f"using {backend.name} on {backend.device} ({job.plan.backend_reason})")
-    for warning in job.prepared.warnings:
-        journal.warn(warning)
+def execute(job: Job, work: Work, store: Store, folder: RunFolder | None = None) -> dict[str, Any]:
+    """Returns the timing of the whole team, which a folder also keeps."""
+    backend, journal, team = job.plan.backend, job.journal, job.options.team
     checkpoints = Checkpoints(folder.checkpoints, store.attributes["run_id"]) if folder else None
-    with Interrupts(enabled=folder is not None) as interrupts:
+    with Interrupts(folder is not None, team.halt):
         with Writer(backend, job.plan.memory.transfer, store) as writer:
-            steps, seconds = _Run(job, store, checkpoints, interrupts, writer).step_all()
+            seconds = _Run(job, work, store, checkpoints, writer).step_all()
+        steps = team.all_steps
         rate = steps * job.plan.cells / seconds / 1e9
-        journal.say(f"{plural(steps, 'step')} in {seconds:.3g} s, {rate:.3g} Gcell/s")
         timing = {
             "backend": backend.name,
             "device": backend.device,
@@ -60,31 +61,24 @@ def execute(job: Job, store: Store, folder: RunFolder | None = None) -> dict[str
             "seconds": seconds,
             "gigacells_per_second": rate,
             "seconds_for_powers": job.prepared.seconds,
+            "ranks": team.size,
         }
-        if folder and steps:
-            durable.write_text(folder.timing, json.dumps(timing, indent=2) + "\n")
+        if team.leads:
+            journal.say(f"{plural(steps, 'step')} in {seconds:.3g} s, {rate:.3g} Gcell/s")
+            if folder and steps:
+                durable.write_text(folder.timing, json.dumps(timing, indent=2) + "\n")
     return timing
 
 
 class _Run:
     def __init__(
-        self,
-        job: Job,
-        store: Store,
-        checkpoints: Checkpoints | None,
-        interrupts: Interrupts,
-        writer: Writer,
+        self, job: Job, work: Work, store: Store, checkpoints: Checkpoints | None, writer: Writer
     ) -> None:
         plan, every = job.plan, job.plan.scenario.checkpoint
         self._plan, self._options, self._journal = plan, job.options, job.journal
         self._stepper: Stepper = job.prepared.stepper
-        self._store, self._checkpoints, self._interrupts, self._writer = (
-            store,
-            checkpoints,
-            interrupts,
-            writer,
-        )
-        self._done = store.read(STEPS_DONE).copy()
+        self._work, self._team = work, job.options.team
+        self._store, self._checkpoints, self._writer = store, checkpoints, writer
         policy = Policy(
             plan.steps, plan.memory.state, every.every_steps, every.every_wall, plan.check_inputs
         )
@@ -95,45 +89,55 @@ class _Run:
             *(Maps(request, plan.steps, writer) for request in plan.maps),
             self._saving,
         ]
+        asked = job.options.stop_after
+        self._last = min(
+            plan.steps, plan.steps if asked is None else self._stepper.block_end(asked)
+        )
 
-    def step_all(self) -> tuple[int, float]:
-        """The steps taken, and the seconds until their results had left the device."""
-        plan, stepper, stop_after = self._plan, self._stepper, self._options.stop_after
-        last = plan.steps if stop_after is None else min(stepper.block_end(stop_after), plan.steps)
-        groups = [g for g in plan.groups if self._done[g.start : g.stop].min() < plan.steps]
+    def step_all(self) -> float:
+        """Returns the seconds until all results had left their devices."""
+        plan, stepper, team = self._plan, self._stepper, self._team
         plan.backend.fence()()
-        started = time.perf_counter()
-        self._begin(groups[0])
-        done = (plan.shots - sum(map(len, groups))) * plan.steps + len(groups[0]) * stepper.step
-        with Progress(plan, done, self._options.quiet, started) as progress:
-            pace = Pace(plan.backend.fence, lambda steps: progress.add(steps, stepper.shots))
-            for shots in groups:
-                if shots != stepper.shots:
-                    self._begin(shots)
-                drive(stepper, self._outputs, last, pace, lambda: bool(self._reason_to_stop(last)))
+        with Progress(plan, team, self._journal, self._work.saved) as progress:
+
+            def count(steps: int) -> None:
+                team.steps += steps * len(stepper.shots)
+                progress.show(stepper.shots, stepper.step)
+
+            pace, dealt = Pace(plan.backend.fence, count), team.deal(self._work.groups)
+            shots = next(dealt, None)
+            while shots:
+                self._begin(shots)
+                drive(
+                    stepper, self._outputs, self._last, pace, lambda: bool(self._reason_to_stop())
+                )
                 pace.catch_up()
-                if (reason := self._reason_to_stop(last)) or shots == groups[-1]:
+                reason = self._reason_to_stop()
+                if not (shots := None if reason else next(dealt, None)):
                     self._writer.drain()
-                seconds = time.perf_counter() - started
-                keep = stepper.step < plan.steps or len(plan.groups) == 1
-                self._saving.commit(stepper, checkpoint=keep)
-                if not keep:
-                    self._saving.forget(shots)
-                if reason:
-                    break
-        if stepper.step < plan.steps or stepper.shots != groups[-1]:
+                finished = time.perf_counter()
+                self._commit()
+            while not team.wait(_WAIT_SECONDS):
+                progress.show(stepper.shots, stepper.step)
+            progress.show(stepper.shots, stepper.step)
+        if reason and (stepper.step < plan.steps or stepper.shots != self._work.groups[-1]):
             self._journal.say(
                 f"stopping at step {stepper.step} of {name_shots(stepper.shots)}: {reason}"
             )
-        return progress.steps, seconds
+        return (finished if team.size == 1 else time.perf_counter()) - progress.started
+
+    def _commit(self) -> None:
+        """A group of all the shots keeps its last checkpoint, from which it can be lengthened."""
+        plan, stepper = self._plan, self._stepper
+        keep = stepper.step < plan.steps or len(stepper.shots) == plan.shots
+        self._saving.commit(stepper, checkpoint=keep)
+        if not keep:
+            self._saving.forget(stepper.shots)
 
     def _begin(self, shots: range) -> None:
         """Goes to the newest good checkpoint of these shots, or else to step zero."""
-        stepper, checkpoints, done = (
-            self._stepper,
-            self._checkpoints,
-            self._done[shots.start : shots.stop],
-        )
+        stepper, checkpoints = self._stepper, self._checkpoints
+        done = self._work.done[shots.start : shots.stop]
         saved = checkpoints.newest(shots, done.min(), self._journal.warn) if checkpoints else None
         step = saved.step if saved else -1
         if done.max() > step:
@@ -147,12 +151,10 @@ class _Run:
         for output in [] if saved else self._outputs:
             output.fire(stepper)
 
-    def _reason_to_stop(self, last: int) -> str | None:
+    def _reason_to_stop(self) -> str | None:
         options, step = self._options, self._stepper.step
-        if self._interrupts.received:
-            return f"received {self._interrupts.received.name}"
         if time.monotonic() - options.started >= options.max_time:
-            return "the time limit is reached"
-        if options.stop_after is not None and step >= max(options.stop_after, last):
-            return "as asked"
-        return None
+            self._team.halt("the time limit is reached")
+        if options.stop_after is not None and step >= max(options.stop_after, self._last):
+            return self._team.halted or "as asked"
+        return self._team.halted

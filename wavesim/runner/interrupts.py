@@ -2,6 +2,7 @@
 
 import signal
 import threading
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
@@ -11,10 +12,11 @@ SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP)
 class Interrupts:
     """On leaving, the first signal is passed on to the handler that was there before.
 
-    A second Ctrl-C is passed on at once.
+    `notify` hears of it when it comes. A second Ctrl-C is passed on at once.
     """
 
-    def __init__(self, enabled: bool) -> None:
+    def __init__(self, enabled: bool, notify: Callable[[str], None] = lambda _: None) -> None:
+        self.notify = notify
         self.received: signal.Signals | None = None
         self._enabled = enabled and threading.current_thread() is threading.main_thread()
         self._handlers: dict[signal.Signals, Any] = {}
@@ -26,13 +28,20 @@ class Interrupts:
         return self
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if error:
+            self.received = None
+        self.release()
+
+    def release(self) -> None:
         self._restore()
-        if self.received and not error:
-            signal.raise_signal(self.received)
+        held, self.received = self.received, None
+        if held:
+            signal.raise_signal(held)
 
     def _hold(self, number: int, frame: FrameType | None) -> None:
         if self.received is None:
             self.received = signal.Signals(number)
+            self.notify(f"received {self.received.name}")
         elif number == signal.SIGINT:
             self._restore()
             signal.raise_signal(number)

@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from wavesim.plan import Plan
 from wavesim.quantities import name_shots, quantity
+from wavesim.ranks import Team
 
 
 class Journal:
@@ -32,20 +33,37 @@ class Journal:
                 file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {message}\n")
 
 
-class Progress:
-    """A bar over the steps of all shots."""
+class Relay(Journal):
+    """A follower's journal, whose lines go into its leader's."""
 
-    def __init__(self, plan: Plan, done: int, quiet: bool, started: float) -> None:
-        self._plan, self._started, self._done, self._quiet = plan, started, done, quiet
-        self.steps = 0  # taken by this process, summed over shots
+    def __init__(self, team: Team) -> None:
+        super().__init__(quiet=True)
+        self._team = team
+
+    def say(self, message: str) -> None:
+        self._team.tell("say", message)
+
+    def warn(self, message: str) -> None:
+        self._team.tell("warn", message)
+
+    def note(self, message: str) -> None:
+        self._team.tell("note", message)
+
+
+class Progress:
+    """A bar over the steps of all shots, whichever rank takes them."""
+
+    def __init__(self, plan: Plan, team: Team, journal: Journal, saved: int) -> None:
+        self._plan, self._team, self._journal, self._saved = plan, team, journal, saved
         self._bar = tqdm(
             total=plan.shots * plan.steps,
-            initial=done,
-            disable=quiet,
+            initial=saved,
+            disable=journal.quiet,
             dynamic_ncols=True,
             mininterval=0.2 if sys.stderr.isatty() else 15,  # a batch job's log stays short
             bar_format="{percentage:3.0f}%|{bar}| {n}/{total} steps{postfix}, {remaining} left",
         )
+        self.started = time.perf_counter()
 
     def __enter__(self) -> "Progress":
         return self
@@ -53,16 +71,18 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self._bar.close()
 
-    def add(self, steps: int, shots: range) -> None:
-        plan = self._plan
-        self.steps += steps * len(shots)
-        if self._quiet:
+    def show(self, shots: range, step: int) -> None:
+        """This process has got that far. What the other ranks have told goes to the journal."""
+        plan, team = self._plan, self._team
+        for kind, message in team.news():
+            getattr(self._journal, kind)(message)
+        if self._journal.quiet:
             return
-        step = (self._done + self.steps - 1 - shots.start * plan.steps) // len(
-            shots
-        ) % plan.steps + 1
-        rate = self.steps * plan.cells / (time.perf_counter() - self._started) / 1e9
-        parts = [name_shots(shots)] * (len(plan.groups) > 1)
-        parts += [f"t = {quantity(step * plan.dt, 's')}", f"{rate:.3g} Gcell/s"]
-        self._bar.set_postfix_str(", ".join(parts), refresh=False)
-        self._bar.update(steps * len(shots))
+        if team.size > 1:
+            parts = [f"{team.size} ranks"]
+        else:
+            parts = [name_shots(shots)] * (len(shots) < plan.shots)
+            parts += [f"t = {quantity(step * plan.dt, 's')}"]
+        rate = team.all_steps * plan.cells / (time.perf_counter() - self.started) / 1e9
+        self._bar.set_postfix_str(", ".join([*parts, f"{rate:.3g} Gcell/s"]), refresh=False)
+        self._bar.update(min(self._saved + team.all_steps, plan.shots * plan.steps) - self._bar.n)

@@ -8,7 +8,8 @@ import json
 import math
 import re
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,7 +23,7 @@ from wavesim.version import FORMAT_VERSION
 
 NAME = re.compile(rf"shot(\d+)_step(\d+)\.ckpt({re.escape(durable.PARTIAL)})?")
 
-_CRC_BYTES = 4
+_CRC_BYTES, _LONGEST_HEADER = 4, 1 << 20
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Checkpoints:
         self, writer: Writer, shots: range, step: int, state: Mapping[str, DeviceArray]
     ) -> Callable[[], None]:
         """Sends the state on its way. The result, called once that is written, commits it."""
-        path = self._folder / f"shot{shots.start:05}_step{step:09}.ckpt"
+        path = self._path(shots, step)
         header = {
             "format_version": FORMAT_VERSION,
             "run_id": self._run_id,
@@ -74,10 +75,41 @@ class Checkpoints:
                 path.unlink(missing_ok=True)
         return None
 
+    def under_way(self) -> dict[range, int]:
+        """The groups of shots that seem to have a checkpoint, with the step of their newest."""
+        found: dict[range, int] = {}
+        for path in sorted(self._folder.glob("shot*.ckpt")):
+            with (
+                suppress(OSError, ValueError, LookupError, TypeError, AttributeError),
+                path.open("rb") as file,
+            ):
+                header = json.loads(file.readline(_LONGEST_HEADER))
+                shots, step = range(*header["shots"]), int(header["step"])
+                counts = {shape[0] for _, shape in header["arrays"].values()}
+                # The checksum would take long, so the header must at least agree with itself.
+                agrees = path == self._path(shots, step) and counts <= {len(shots)}
+                if agrees and header["run_id"] == self._run_id:
+                    found[shots] = step
+        return found
+
+    def drop_strays(
+        self, groups: Sequence[range], complain: Callable[[str], None], wanted: Array
+    ) -> None:
+        """Removes those that no group would look at. `wanted` tells the unfinished shots."""
+        firsts = {shots.start for shots in groups}
+        for path in sorted(self._folder.glob("shot*")):
+            if (match := NAME.fullmatch(path.name)) and (shot := int(match[1])) not in firsts:
+                if not match[3] and wanted[shot : shot + 1].any():
+                    complain(f"the checkpoint {path} is damaged or of another run; it is left out")
+                path.unlink()
+
     def remove(self, shots: range, keep: tuple[Path, ...] = ()) -> None:
         for path in self._folder.glob(f"shot{shots.start:05}_*"):
             if NAME.fullmatch(path.name) and path not in keep:
                 path.unlink()
+
+    def _path(self, shots: range, step: int) -> Path:
+        return self._folder / f"shot{shots.start:05}_step{step:09}.ckpt"
 
     def _of(self, shots: range) -> list[tuple[int, Path]]:
         """With their steps, newest first."""

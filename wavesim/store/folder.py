@@ -18,6 +18,7 @@ from wavesim.store import checkpoints, durable
 from wavesim.store.result_file import Reader
 
 FIGURE = re.compile(r"((snapshots|frame|traces|wiggles|map)_.+|setup)_shot\d+(_step\d+)?\.png")
+_NO_LOCKS = errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP  # from a file system that has none
 
 
 class RunFolder:
@@ -28,6 +29,7 @@ class RunFolder:
         self.checkpoints, self.plots = path / "checkpoints", path / "plots"
         self.report = path / "report.html"
         self._lock = path / "run.lock"  # not result.h5, which other programs lock as they read
+        self._ranks_lock = path / "ranks.lock"
 
     @classmethod
     def holding(cls, path: Path) -> "RunFolder":
@@ -80,10 +82,7 @@ class RunFolder:
         return None
 
     def is_running(self) -> bool:
-        if not self._lock.exists():
-            return False
-        with self._lock.open("rb") as file:
-            return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+        return _is_held(self._lock, "rb", fcntl.LOCK_SH) or self._has_followers()
 
     def check_idle(self) -> None:
         if self.is_running():
@@ -96,11 +95,19 @@ class RunFolder:
         with self._lock.open("ab") as file:
             # More than one try, since `is_running` holds it for an instant.
             for _ in range(5):
-                if _try_lock(file.fileno(), fcntl.LOCK_EX):
+                if _try_lock(file.fileno(), fcntl.LOCK_EX) and not self._has_followers():
                     break
                 time.sleep(0.02)
             else:
                 raise self._in_use()
+            yield
+
+    @contextmanager
+    def shared(self) -> Iterator[None]:
+        """For the other ranks of the lock's holder, who may outlive it for a while."""
+        with self._ranks_lock.open("a+b") as file:
+            while not _try_lock(file.fileno(), fcntl.LOCK_SH):
+                time.sleep(0.02)
             yield
 
     def set_aside_edits(self) -> Path | None:
@@ -120,6 +127,9 @@ class RunFolder:
             with suppress(OSError):
                 folder.rmdir()
 
+    def _has_followers(self) -> bool:
+        return _is_held(self._ranks_lock, "r+b", fcntl.LOCK_EX)
+
     def _in_use(self) -> ScenarioError:
         return ScenarioError(
             f"{self.path} is in use by another wavesim process; "
@@ -133,16 +143,19 @@ class RunFolder:
             yield from (path for path in folder.glob("*") if name.fullmatch(path.name))
 
 
+def _is_held(lock: Path, mode: str, kind: int) -> bool:
+    """NFS gives an exclusive lock only on a file that is open for writing."""
+    with suppress(OSError), lock.open(mode) as file:
+        return not _try_lock(file.fileno(), kind)
+    return False
+
+
 def _try_lock(descriptor: int, kind: int) -> bool:
     try:
         fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
     except OSError as error:
         if error.errno in (errno.EAGAIN, errno.EACCES):
             return False
-        if error.errno not in (
-            errno.ENOSYS,
-            errno.ENOLCK,
-            errno.ENOTSUP,
-        ):  # a file system without locks
+        if error.errno not in _NO_LOCKS:
             raise
     return True

@@ -96,10 +96,13 @@ class ResultFile(Reader):
 
     def write(self, path: str, start: int, data: Array) -> None:
         assert 0 <= start <= self.variables[path].nbytes - data.nbytes
-        durable.write_at(self._descriptor, data, self.offsets[path] + start)
+        self._write_at(data, self.offsets[path] + start)
 
     def sync(self) -> None:
         os.fsync(self._descriptor)
+
+    def _write_at(self, data: Array, position: int) -> None:
+        durable.write_at(self._descriptor, data, position)
 
 
 def create(path: Path, contents: Contents, attributes: Mapping[str, Any]) -> None:

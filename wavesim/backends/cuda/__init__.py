@@ -7,6 +7,7 @@ import cupy
 import numpy as np
 
 from wavesim.arrays import Array, DeviceArray
+from wavesim.backends import host
 from wavesim.backends.algebra import Algebra
 from wavesim.backends.cuda import queues, transfer
 from wavesim.backends.cuda.grid import GridKernels
@@ -15,7 +16,7 @@ from wavesim.kernels.program import Program
 
 
 class Cuda:
-    """Computes on the caller's current device and stream."""
+    """Computes on the caller's current device and stream. Ranks take the devices in turn."""
 
     name = "cuda"
     vector_bytes = launch.VECTOR_BYTES
@@ -27,6 +28,8 @@ class Cuda:
     )
 
     def __init__(self) -> None:
+        if host.seat:
+            cupy.cuda.Device(host.seat.number % cupy.cuda.runtime.getDeviceCount()).use()
         properties = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)
         self.device = str(properties["name"].decode())
         self.has_time_blocks = properties["major"] >= 8  # which brought asynchronous copies

@@ -46,6 +46,7 @@ class Channel:
         arrived = mark(self._stream)
 
         def receive() -> Array:
+            self._staging.device.use()  # a new thread would open a context on the first GPU
             arrived.synchronize()
             return np.asarray(pinned)
 

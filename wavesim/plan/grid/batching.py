@@ -6,6 +6,7 @@ from dataclasses import replace
 from wavesim.backends.base import Backend
 from wavesim.kernels import pipeline
 from wavesim.kernels.program import Program
+from wavesim.plan.base import Sharing
 from wavesim.quantities import plural
 
 # Time blocks pay from the first of these numbers of cells, and gain no more after the second.
@@ -16,19 +17,18 @@ _SPARE = 0.8  # of the free memory, which speed alone may use up
 
 
 def arrange(
-    program: Program, shots: int, extra: int, backend: Backend, fixed: int | None
+    program: Program, shots: int, extra: int, backend: Backend, sharing: Sharing
 ) -> Program:
-    """`extra` is a shot's memory beside the program's. A resumed run has `fixed` groups."""
+    """`extra` is a shot's memory beside the program's."""
     cells, room = program.layout.grid.cells, _SPARE * backend.free_memory()
 
     def grouped(base: Program, wanted: int) -> Program:
         """In groups that fit, and are as equal as they can be."""
         each = base.bytes_of(*base.state, *base.twinned) + extra
-        most = max(
-            min(wanted, _MOST_SHOTS, _MOST_EXTRA // (extra + 1), int((room - base.bytes) // each)),
-            1,
+        fitting = int((room - base.bytes) // each)
+        count = sharing.group_size(
+            shots, min(wanted, _MOST_SHOTS, _MOST_EXTRA // (extra + 1), fitting)
         )
-        count = fixed or math.ceil(shots / math.ceil(shots / most))
         return replace(base, layout=replace(base.layout, shots=count))
 
     if backend.has_time_blocks and (steps := pipeline.steps_per_pass(program)):

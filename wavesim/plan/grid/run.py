@@ -1,8 +1,6 @@
 """Plans a finite-difference run."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +11,7 @@ from wavesim.kernels.layout import Layout
 from wavesim.kernels.program import Program
 from wavesim.physics import absorbing, equations
 from wavesim.plan import resources
-from wavesim.plan.base import Memory, Plan
+from wavesim.plan.base import Memory, Plan, Sharing
 from wavesim.plan.contents import ContentsBuilder
 from wavesim.plan.grid import batching, doubts, losses, medium, points, solids, sources, space
 from wavesim.plan.grid.accuracy import Accuracy
@@ -35,16 +33,12 @@ _UNITS = {"vp": "m/s", "vs": "m/s", "rho": "kg/m^3", "qp": "1", "qs": "1"}
 
 class GridRun:
     def __init__(
-        self,
-        scenario: GridScenario,
-        backend: Backend,
-        reason: str,
-        choices: Mapping[str, Any] | None,
+        self, scenario: GridScenario, backend: Backend, reason: str, sharing: Sharing
     ) -> None:
         if not scenario.sources and not scenario.initial:
             raise ScenarioError("nothing would move: add a [[sources]] table or an [initial] field")
         self.scenario, self.backend, self.reason, self.inputs = scenario, backend, reason, Inputs()
-        self.physics, self.choices = equations.BY_NAME[scenario.medium.equation], choices
+        self.physics, self.sharing = equations.BY_NAME[scenario.medium.equation], sharing
         self.warnings: list[str] = []
         self._plan_space()
         self._plan_survey()
@@ -53,7 +47,6 @@ class GridRun:
         self._plan_program()
 
     def plan(self) -> Plan:
-        shots = range(self.placement.shots)
         return Plan(
             scenario=self.scenario,
             inputs=self.inputs,
@@ -61,7 +54,8 @@ class GridRun:
             backend_reason=self.reason,
             dt=self.dt,
             steps=self.steps,
-            groups=[shots[first : first + self.together] for first in shots[:: self.together]],
+            shots=self.placement.shots,
+            together=self.together,
             cells=self.grid.cells,
             frames=self.frames,
             maps=self.maps,
@@ -141,10 +135,8 @@ class GridRun:
             tuple(sorted(tapped)),
             sums_of(self.grid, self.maps),
         )
-        # Runs from before shots went in groups made no such choice.
-        fixed = None if self.choices is None else self.choices.get("shots_per_group", 1)
         self.program = batching.arrange(
-            program, self.placement.shots, self._extra_bytes(), self.backend, fixed
+            program, self.placement.shots, self._extra_bytes(), self.backend, self.sharing
         )
         self.together = self.program.layout.shots
 
@@ -225,7 +217,7 @@ class GridRun:
         stepper = GridStepper(
             backend, program, fields, self.initial, self._survey, self.frames, self.maps
         )
-        return Prepared(stepper, {"shots_per_group": self.together} if self.together > 1 else {})
+        return Prepared(stepper)
 
     def _survey(self, shot: int) -> Survey:
         emitting = [

@@ -1,6 +1,5 @@
 """Plans a run of the user's own matrices."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +9,7 @@ from wavesim.arrays import to_host
 from wavesim.backends.base import Backend
 from wavesim.physics import matrices
 from wavesim.plan import resources
-from wavesim.plan.base import Memory, Plan
+from wavesim.plan.base import Memory, Plan, Sharing
 from wavesim.plan.inputs import Inputs
 from wavesim.plan.matrix import methods, synthesis, system
 from wavesim.plan.matrix.budget import Budget, Choices
@@ -38,7 +37,12 @@ _SUM_BYTES = 16  # of one value in a plane of a map, at the most
 
 class MatrixRun:
     def __init__(
-        self, scenario: MatrixScenario, backend: Backend, reason: str, choices: Mapping[str, Any]
+        self,
+        scenario: MatrixScenario,
+        backend: Backend,
+        reason: str,
+        choices: Mapping[str, Any],
+        sharing: Sharing,
     ) -> None:
         self.backend, self.reason, self.inputs = backend, reason, Inputs()
         self.choices, self.table = Choices(choices, backend.name), scenario.operator
@@ -50,14 +54,13 @@ class MatrixRun:
         self.scenario = with_defaults(scenario, self.system.fields, self.steps, self.dt)
         self.takings = Takings(self.scenario, self.system, self.steps, self.dt, self.warnings)
         self.map_bytes = _SUM_BYTES * sum(m.planes * m.values for m in self.takings.maps)
-        self.group = self.choices.settle("shots_at_once", self._group_size())
+        self.group = self.choices.settle("shots_at_once", self._group_size(sharing))
         self.method, self.engines = self._plan_engines()
         # Traces and maps read the one, and frames the other. Mostly they are the same.
         self.main = self.engines.get("state") or self.engines["frames"]
         self.pictured = self.engines.get("frames", self.main)
 
     def plan(self) -> Plan:
-        shots, group = self.system.shots, self.group
         return Plan(
             scenario=self.scenario,
             inputs=self.inputs,
@@ -65,7 +68,8 @@ class MatrixRun:
             backend_reason=self.reason,
             dt=self.dt,
             steps=self.steps,
-            groups=[range(first, min(first + group, shots)) for first in range(0, shots, group)],
+            shots=self.system.shots,
+            together=self.group,
             cells=self.system.size,
             frames=self.takings.frames,
             maps=self.takings.maps,
@@ -77,12 +81,11 @@ class MatrixRun:
             check_inputs=self._check_inputs,
         )
 
-    def _group_size(self) -> int:
-        """As even as can be, in the fewest groups that leave most of the device to the matrices."""
+    def _group_size(self, sharing: Sharing) -> int:
+        """A group leaves most of the device to the matrices."""
         width = self.system.width + (0 if self.u is None else self.u.shape[2])
         per_shot = _STATES_HELD * width * self.system.dtype.itemsize + 2 * self.map_bytes
-        most = max(self.backend.free_memory() // 4 // per_shot, 1)
-        return math.ceil(self.system.shots / math.ceil(self.system.shots / most))
+        return sharing.group_size(self.system.shots, self.backend.free_memory() // 4 // per_shot)
 
     def _plan_engines(self) -> tuple[str, dict[str, Engine]]:
         """The method in words, and the engines by the name of their track."""

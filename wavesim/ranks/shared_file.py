@@ -1,0 +1,47 @@
+"""result.h5, written by many ranks at once."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from mpi4py import MPI
+
+from wavesim.arrays import Array
+from wavesim.store.result_file import ResultFile
+
+
+class SharedFile(ResultFile):
+    """Through MPI-IO, since plain writes from two nodes to one page can undo each other on NFS.
+
+    Each rank opens it by itself, so that none ever waits for another.
+    """
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        with _as_os_errors():
+            self._shared = MPI.File.Open(MPI.COMM_SELF, str(path), MPI.MODE_RDWR)
+
+    def __exit__(self, *_: object) -> None:
+        super().__exit__()
+        with _as_os_errors():
+            self._shared.Close()
+
+    def sync(self) -> None:
+        with _as_os_errors():
+            self._shared.Sync()
+
+    def _write_at(self, data: Array, position: int) -> None:
+        status = MPI.Status()
+        with _as_os_errors():
+            self._shared.Write_at(position, [data.data.cast("B"), MPI.BYTE], status)
+        if (written := status.Get_count(MPI.BYTE)) != data.nbytes:  # Open MPI says no more
+            raise OSError(errno.EIO, f"MPI-IO wrote {written:,} of {data.nbytes:,} bytes")
+
+
+@contextmanager
+def _as_os_errors() -> Iterator[None]:
+    try:
+        yield
+    except MPI.Exception as error:
+        raise OSError(errno.EIO, " ".join(str(error).split())) from error

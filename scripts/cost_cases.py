@@ -1,10 +1,13 @@
-"""What a run costs beside its steps: outputs, start-up and memory.
+"""What a run costs beside its steps: outputs, start-up, memory and ranks.
 
 Outputs are timed by `Result.timing`, from the first step until the last value has left the
 device, against the same run without them. Files go to the temporary folder.
 """
 
+import filecmp
+import math
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -156,7 +159,72 @@ def memory(backend):
             )
 
 
+def survey_of(shots, steps):
+    line = scenario_for("line2d") | {"shots": {"count": shots, "shift": {"x": 1.0}}}
+    line["time"]["steps"] = steps
+    return line | {"maps": [{"kind": "peak", "stride": 4}]}
+
+
+def shots(backend):
+    """The memory of surveys of line2d."""
+    for count in 100, 1000:
+        with tempfile.TemporaryDirectory() as name:
+            path = saved(survey_of(count, 40), Path(name))
+            run = "run", path, "-o", name + "/run", "--no-plot", "--quiet", "--backend", backend
+            yield (
+                f"{count} shots",
+                f"{peak_memory(sys.executable, '-m', 'wavesim', *run)} MB",
+                "on the host",
+            )
+            if backend == "cuda":
+                import cupy
+
+                cupy.get_default_memory_pool().free_all_blocks()
+                stepping(path, backend)
+                taken = cupy.get_default_memory_pool().total_bytes()
+                yield f"{count} shots", f"{taken / 1e6:.0f} MB", "on the device"
+
+
+def ranks(backend):
+    """Whole commands with one thread a rank, the best of two. GPU ranks may share a card."""
+    launcher = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    if not launcher:
+        return
+    with tempfile.TemporaryDirectory() as name:
+        survey = survey_of(16, 5000) if backend == "cpu" else survey_of(210, 5000)
+        run = "run", saved(survey, Path(name)), "--overwrite", "--no-plot", "--backend", backend
+        seconds = {1: math.inf, 2: math.inf}
+        for count in 1, 2, 1, 2:
+            start = time.perf_counter()
+            subprocess.run(
+                [
+                    launcher,
+                    "-n",
+                    str(count),
+                    sys.executable,
+                    "-m",
+                    "wavesim",
+                    *run,
+                    "-o",
+                    str(count),
+                ],
+                cwd=name,
+                env=os.environ | {"OMP_NUM_THREADS": "1"},
+                check=True,
+                capture_output=True,
+            )
+            seconds[count] = min(seconds[count], time.perf_counter() - start)
+        same = filecmp.cmp(*(Path(name, folder, "result.h5") for folder in "12"), shallow=False)
+    remark = (
+        f"{seconds[2]:.1f} s against {seconds[1]:.1f} s; {'equal' if same else 'UNEQUAL'} files"
+    )
+    yield "two over one", f"{seconds[1] / seconds[2]:.2f}×", remark
+
+
 CASES = {
-    "cuda": {each.__name__: each for each in (snapshots, checkpoints, peak_map, commands, memory)},
-    "cpu": {},
+    "cuda": {
+        each.__name__: each
+        for each in (snapshots, checkpoints, peak_map, commands, memory, shots, ranks)
+    },
+    "cpu": {each.__name__: each for each in (shots, ranks)},
 }

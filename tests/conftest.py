@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from support import small_grid, small_matrix
 
 from wavesim import backends
 from wavesim.backends.base import Unavailable
@@ -28,6 +29,13 @@ def pytest_runtest_setup(item):
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def backend(request):
     return request.param
+
+
+@pytest.fixture(params=[small_grid, small_matrix], ids=["grid", "matrix"])
+def either(request, tmp_path_factory):
+    """Makes a small scenario of each kind. Its files go to a folder of their own, or to `at`."""
+    folder = tmp_path_factory.mktemp("inputs")
+    return lambda at=folder, **tables: request.param(at, **tables)
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import systems
 import tomli_w
 
 import wavesim
@@ -32,6 +33,28 @@ def small(**tables):
         ],
         "snapshots": [{"every_steps": 30}],
     } | tables
+
+
+def small_matrix(folder, **tables):
+    """Like `small`, in time blocks of ten steps. Its matrix A is in `folder` as model.npy."""
+    np.save(folder / "model.npy", systems.stable(120))
+    np.save(folder / "B.npy", systems.noise((120, 1)))
+    A, B = ({"file": str(folder / name)} for name in ("model.npy", "B.npy"))
+    return {
+        "operator": {"form": "step", "A": A, "B": B, "time_block": 10},
+        "input": {"wavelet": {"kind": "sine", "frequency": 10.0}},
+        "time": {"steps": 200, "dt": 0.002},
+        "receivers": [{"rows": [3, 50]}],
+        "snapshots": [{"every_steps": 30}],
+        "maps": [{"kind": "rms"}],
+    } | tables
+
+
+def small_grid(folder, **tables):
+    """Its counterpart, whose vp is in `folder` as model.npy."""
+    np.save(folder / "model.npy", np.random.default_rng(0).uniform(2000, 2500, (31, 41)))
+    medium = {"vp": {"file": str(folder / "model.npy"), "axes": ["z", "x"]}}
+    return small(medium=medium, maps=[{"kind": "rms"}]) | tables
 
 
 def run(scenario, output=None, **options):

@@ -2,16 +2,13 @@
 
 import json
 import os
-import random
 import re
-import signal
 import sys
-import time
 from importlib.util import find_spec
 
 import numpy as np
 import pytest
-from support import ROOT, command, frames, run, same_bytes, save, small, start, traces
+from support import ROOT, command, frames, run, same_bytes, save, small
 
 import wavesim
 
@@ -76,9 +73,9 @@ def test_doctor_runs_a_kernel():
     assert "cpu      works" in said
 
 
-def test_cupy_that_cannot_run(tmp_path):
+def test_cupy_that_cannot_run(either, tmp_path):
     (tmp_path / "cupy.py").write_text("raise ImportError('libnvrtc.so: cannot open')")
-    path = save(small(), tmp_path / "tiny.toml")
+    path = save(either(), tmp_path / "tiny.toml")
     broken = {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
     status, said = command("check", path, **broken)
     assert status == 0
@@ -111,66 +108,6 @@ def test_the_cc_extra_gives_the_same_values(tmp_path):
     np.testing.assert_allclose(
         frames(wavesim.open(tmp_path / "run")), frames(run(small())), atol=1e-7
     )
-
-
-@pytest.fixture
-def long_run(tmp_path, backend):
-    """A scenario that takes a few seconds and never falls silent, and its unbroken result."""
-    steps = 60_000 if backend == "cpu" else 600_000
-    scenario = small(
-        grid={"shape": {"x": 121, "z": 101}, "spacing": 10.0},
-        time={"steps": steps, "dt": 0.001},
-        snapshots=[{"every_steps": steps // 200}],
-        checkpoint={"every_steps": steps // 60},
-    )
-    scenario["sources"][0]["wavelet"] = {"kind": "sine", "frequency": 10.0}
-    path = save(scenario, tmp_path / "long.toml")
-    run(path, tmp_path / "whole", backend=backend)
-    return ["run", path, "-o", tmp_path / "broken", "--resume", "--no-plot", "--backend", backend]
-
-
-def wait_for_progress(process, folder, beyond):
-    while process.poll() is None:
-        if (folder / "result.h5").exists() and wavesim.open(folder).steps_done[0] > beyond:
-            return
-        time.sleep(0.002)
-
-
-def test_signals_stop_a_run_at_a_checkpoint_and_a_second_process_is_kept_out(long_run, tmp_path):
-    folder, done = tmp_path / "broken", 0
-    for number in signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP:
-        process = start(*long_run)
-        wait_for_progress(process, folder, done)
-        process.send_signal(signal.SIGSTOP)
-        for options in {"resume": True}, {"overwrite": True}:
-            with pytest.raises(wavesim.ScenarioError, match="in use by another wavesim process"):
-                run(long_run[1], folder, **options)
-        process.send_signal(number)
-        process.send_signal(signal.SIGCONT)
-        said = process.communicate()[1]
-        assert process.returncode == 3, said
-        assert f"received {number.name}" in said
-        done = wavesim.open(folder).steps_done[0]
-        assert max((folder / "checkpoints").iterdir()).name.endswith(f"{done}.ckpt")
-    assert command(*long_run)[0] == 0
-    assert same_bytes(tmp_path / "whole", folder)
-
-
-def test_kills_at_random_moments_change_no_byte(long_run, tmp_path):
-    folder, rng, done = tmp_path / "broken", random.Random(0), -1
-    whole = traces(wavesim.open(tmp_path / "whole"))[1]
-    for _ in range(6):
-        process = start(*long_run)
-        wait_for_progress(process, folder, done)
-        time.sleep(rng.uniform(0, 0.05))
-        process.kill()
-        process.communicate()
-        result = wavesim.open(folder)
-        done = result.steps_done[0]
-        np.testing.assert_array_equal(traces(result)[1][: done + 1], whole[: done + 1])
-    assert not result.complete
-    assert command(*long_run)[0] == 0
-    assert same_bytes(tmp_path / "whole", folder)
 
 
 def test_marmousi_stopped_and_resumed(data, tmp_path, backend):

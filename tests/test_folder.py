@@ -13,21 +13,22 @@ def listing(folder):
     return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
 
 
-def test_a_folder_that_holds_a_run_is_refused(tmp_path):
-    run(small(), tmp_path)
+def test_a_folder_that_holds_a_run_is_refused(either, tmp_path):
+    run(either(), tmp_path)
     before = listing(tmp_path)
-    assert "--overwrite" in refusal(small(), output=tmp_path)
+    assert "--overwrite" in refusal(either(), output=tmp_path)
+    assert "time.dt" in refusal(either(), output=tmp_path, overwrite=True, set=["time.dt=-1"])
     assert "unstable" in refusal(small(), output=tmp_path, overwrite=True, set=["time.dt=1"])
     assert listing(tmp_path) == before
 
 
-def test_overwrite_removes_only_what_wavesim_wrote(tmp_path):
+def test_overwrite_removes_only_what_wavesim_wrote(either, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
-    assert "holds other files, such as notes.txt" in refusal(small(), output=tmp_path)
-    run(small(), tmp_path, overwrite=True, plot=True)
+    assert "holds other files, such as notes.txt" in refusal(either(), output=tmp_path)
+    run(either(), tmp_path, overwrite=True, plot=True)
     (tmp_path / "plots/mine.png").write_text("mine")
     (tmp_path / "checkpoints/mine.ckpt").write_text("mine")
-    run(small(time={"steps": 90, "dt": 0.002}), tmp_path, overwrite=True)
+    run(either(time={"steps": 90, "dt": 0.002}), tmp_path, overwrite=True)
     files = listing(tmp_path)
     assert [name for name in sorted(files) if files[name] == b"mine"] == [
         "checkpoints/mine.ckpt",
@@ -53,9 +54,9 @@ def test_a_run_killed_while_it_laid_out_its_file_can_start_again(tmp_path):
     assert run(small(), tmp_path, resume=True).complete
 
 
-def test_a_disk_too_small_is_refused_up_front(tmp_path, monkeypatch):
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: types.SimpleNamespace(free=50_000))
-    assert "of disk, and 50 kB is free" in refusal(small(), output=tmp_path / "run")
+def test_a_disk_too_small_is_refused_up_front(either, tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: types.SimpleNamespace(free=5_000))
+    assert "of disk, and 5 kB is free" in refusal(either(), output=tmp_path / "run")
     assert not (tmp_path / "run").exists()
 
 

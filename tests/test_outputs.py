@@ -9,6 +9,7 @@ import tracemalloc
 import h5py
 import numpy as np
 import pytest
+import scipy.sparse
 import xarray
 from support import RICKER, frames, refusal, rough, run, small, traces
 
@@ -182,26 +183,52 @@ def test_frames_larger_than_the_transfer_buffer_go_in_pieces(movie, monkeypatch,
     np.testing.assert_allclose(frames(result), movie, atol=1e-7)
 
 
+WIDE = {
+    "grid": small(grid={"shape": {"x": 80, "z": 80}, "spacing": 10.0}, receivers=[]),
+    "matrix": {
+        "operator": {
+            "form": "step",
+            "A": scipy.sparse.eye_array(6400, dtype="f4"),
+            "time_block": 1,
+        },
+        "initial": {"state": np.ones(6400, "f4")},
+    },
+}
+
+
 @rough
-def test_memory_stays_flat_with_5000_frames_and_a_slow_disk(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("kind", "most"), [("grid", 16e6), ("matrix", 24e6)])  # two blocks
+def test_memory_stays_flat_with_5000_frames_and_a_slow_disk(kind, most, tmp_path, monkeypatch):
     write, writers = ResultFile.write, set()
 
     def slow(self, path, start, data):
-        if path == "snapshots/main/p":
+        if path in ("snapshots/main/p", "snapshots/main/state"):
             writers.add(threading.current_thread())
             time.sleep(3e-4)
         write(self, path, start, data)
 
     monkeypatch.setattr(ResultFile, "write", slow)
-    scenario = small(time={"steps": 5000, "dt": 0.001}, snapshots=EVERY_STEP, receivers=[])
-    scenario["grid"]["shape"] = {"x": 80, "z": 80}
+    scenario = WIDE[kind] | {"time": {"steps": 5000, "dt": 0.001}, "snapshots": EVERY_STEP}
+    run(scenario, set={"time.steps": 1})  # loads what a run imports
     tracemalloc.start()
     result = run(scenario, tmp_path)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert result.complete
     assert threading.main_thread() not in writers
-    assert peak < 16e6 < 120e6 < (tmp_path / "result.h5").stat().st_size
+    assert peak < most < 120e6 < (tmp_path / "result.h5").stat().st_size
+
+
+@pytest.mark.slow
+def test_memory_does_not_grow_with_the_number_of_shots(tmp_path):
+    peaks = []
+    for shots in 1, 100, 1000:  # the first loads what a run imports
+        scenario = small(shots={"count": shots, "shift": {"x": 0.3}}, maps=[{"kind": "peak"}])
+        tracemalloc.start()
+        assert run(scenario, tmp_path / str(shots)).complete
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.1 * peaks[1] < (tmp_path / "1000/result.h5").stat().st_size / 2
 
 
 def test_a_result_too_large_for_memory_is_refused():

@@ -122,6 +122,7 @@ def test_ranks_write_the_file_that_one_process_writes(tmp_path, backend):
     assert names <= {path.name for path in job.alone.rglob("*")}
 
 
+@pytest.mark.slow
 def test_a_free_rank_takes_the_next_shots(tmp_path):
     job = Job(survey(12), tmp_path, "cpu")
     slow = """
@@ -142,6 +143,7 @@ GridStepper.start = start
     assert same_bytes(job.alone, job.folder)
 
 
+@pytest.mark.slow
 def test_a_run_resumes_on_other_numbers_of_ranks_and_repeats_nothing(job):
     status, said = command(*job.arguments, "--stop-after", 73, **ranks(3))
     assert (status, said.count("continue with:")) == (3, 1)
@@ -198,6 +200,7 @@ def test_on_a_signal_all_ranks_checkpoint_and_leave(target, long_job):
     long_job.finish()
 
 
+@pytest.mark.slow
 def test_the_time_limit_stops_all_ranks(job):
     status, said = command(*job.arguments, "--max-time", 0, **ranks(2))
     assert (status, "the time limit is reached" in said) == (3, True)
@@ -228,7 +231,8 @@ def test_a_rank_that_falls_silent_ends_the_job(victim, long_job):
     long_job.finish()
 
 
-@pytest.mark.parametrize("victim", [pytest.param(0, marks=pytest.mark.slow), 1])
+@pytest.mark.parametrize("victim", [0, 1])
+@pytest.mark.slow
 def test_a_rank_whose_disk_fails_ends_the_job_with_one_message(victim, job):
     failing = f"""
 from wavesim.store.result_file import ResultFile
@@ -259,6 +263,7 @@ def test_a_bug_on_one_rank_shows_its_traceback_and_hangs_nobody(job):
     job.finish()
 
 
+@pytest.mark.slow
 def test_bad_input_is_told_once(job):
     status, said = command(*job.arguments, "--set", "time.dt=1", **ranks(2))
     assert (status, said.count("unstable")) == (2, 1)
@@ -291,6 +296,7 @@ print("<equal>")
     assert (status, said.count("<equal>")) == (0, 2), said
 
 
+@pytest.mark.slow
 def test_a_launcher_never_runs_copies(job, tmp_path):
     status, said = command(*job.arguments, SLURM_STEP_NUM_TASKS="8")
     assert status == 2

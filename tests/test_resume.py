@@ -3,11 +3,12 @@
 import copy
 import errno
 import shutil
+import zlib
 
 import h5py
 import numpy as np
 import pytest
-from support import frames, resume, rough, run, same_bytes, small, traces
+from support import frames, resume, rough, run, same_bytes, small
 
 import wavesim
 from wavesim.store.result_file import ResultFile
@@ -98,24 +99,25 @@ def flip(position):
 
 
 @pytest.mark.parametrize(
-    "damage", [flip(30), flip(9000), lambda data: data[:-100], lambda data: b""]
+    "damage", [flip(30), flip(900), flip(-50), lambda data: data[:-100], lambda data: b""]
 )
-def test_a_damaged_checkpoint_gives_way_to_the_one_before(damage, tmp_path):
-    scenario, folder = small(checkpoint={"every_steps": 50}), tmp_path / "broken"
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(either, damage, tmp_path):
+    scenario, folder = either(checkpoint={"every_steps": 50}), tmp_path / "broken"
     run(scenario, tmp_path / "whole")
     run(scenario, folder, stop_after=120)
     newest = checkpoints(folder)[-1]
     newest.write_bytes(damage(newest.read_bytes()))
     with pytest.warns(UserWarning, match=f"{newest.name} is damaged"):
-        assert resume(folder, stop_after=100).steps_done == [100]
+        assert resume(folder, stop_after=109).steps_done == [109]
+    assert "from step 100" in (folder / "run.log").read_text()
     resume(folder)
     assert same_bytes(tmp_path / "whole", folder)
 
 
-def test_a_checkpoint_ahead_of_an_older_copy_of_the_result_is_not_believed(tmp_path):
+def test_a_checkpoint_ahead_of_an_older_copy_of_the_result_is_not_believed(either, tmp_path):
     folder = tmp_path / "broken"
-    run(small(), tmp_path / "whole")
-    run(small(), folder, stop_after=50)
+    run(either(), tmp_path / "whole")
+    run(either(), folder, stop_after=50)
     backup = (folder / "result.h5").read_bytes()
     resume(folder, stop_after=150)
     (folder / "result.h5").write_bytes(backup)
@@ -124,9 +126,9 @@ def test_a_checkpoint_ahead_of_an_older_copy_of_the_result_is_not_believed(tmp_p
     assert same_bytes(tmp_path / "whole", folder)
 
 
-def test_a_mistyped_length_can_be_taken_back(tmp_path):
-    run(small(time={"steps": 300, "dt": 0.002}), tmp_path / "whole")
-    run(small(), tmp_path / "changed")
+def test_a_mistyped_length_can_be_taken_back(either, tmp_path):
+    run(either(time={"steps": 300, "dt": 0.002}), tmp_path / "whole")
+    run(either(), tmp_path / "changed")
     resume(tmp_path / "changed", steps=30_000, stop_after=250)
     resume(tmp_path / "changed", steps=300)
     assert same_bytes(tmp_path / "whole", tmp_path / "changed")
@@ -175,59 +177,74 @@ def test_default_snapshots_keep_their_interval_when_a_run_is_lengthened(tmp_path
     np.testing.assert_array_equal(after[:21], before)
 
 
-def test_run_with_resume_is_safe_to_repeat(tmp_path):
-    run(small(), tmp_path / "whole")
+def test_run_with_resume_is_safe_to_repeat(either, tmp_path):
+    run(either(), tmp_path / "whole")
     for stop in 50, 120, None, None:
-        run(small(), tmp_path / "job", resume=True, stop_after=stop)
+        run(either(), tmp_path / "job", resume=True, stop_after=stop)
     assert same_bytes(tmp_path / "whole", tmp_path / "job")
-    with pytest.raises(wavesim.ScenarioError, match=r"sources\.0\.at\.x is 60\.0, but was 53\.0"):
-        run(small(), tmp_path / "job", resume=True, set=["sources.0.at.x=60"])
+    with pytest.raises(wavesim.ScenarioError, match=r"snapshots\.0\.every_steps is 6, but was 30"):
+        run(either(), tmp_path / "job", resume=True, set=["snapshots.0.every_steps=6"])
 
 
-def test_every_try_under_a_time_limit_gets_further(tmp_path):
-    done = [run(small(), tmp_path, resume=True, max_time=0).steps_done[0] for _ in range(3)]
+def test_every_try_under_a_time_limit_gets_further(either, tmp_path):
+    done = [run(either(), tmp_path, resume=True, max_time=0).steps_done[0] for _ in range(3)]
     assert 0 < done[0] < done[1] < done[2] < 200
 
 
 @pytest.fixture
-def project(tmp_path):
-    """A folder with a model file and a stopped run of it, and that run's finished traces."""
+def project(either, tmp_path):
+    """A folder with a model file and a stopped run of it, and that run's finished snapshots."""
     folder = tmp_path / "project"
     folder.mkdir()
-    np.save(folder / "vp.npy", np.random.default_rng(0).uniform(2000, 2500, (31, 41)))
-    scenario = small(medium={"vp": {"file": folder / "vp.npy", "axes": ["z", "x"]}})
+    scenario = either(folder)
     given = copy.deepcopy(scenario)
     run(scenario, folder / "run", stop_after=73)
     assert scenario == given
-    return folder, traces(run(scenario))[1]
+    return folder, pictures(run(scenario))
+
+
+def pictures(result):
+    (array,) = result.snapshots["main"].values()
+    return array[...]
 
 
 def test_a_changed_model_is_refused_by_name(project):
     folder, _ = project
-    np.save(folder / "vp.npy", np.load(folder / "vp.npy") + 1)
-    with pytest.raises(wavesim.ScenarioError, match=r"medium\.vp: .*vp\.npy has changed"):
+    np.save(folder / "model.npy", np.load(folder / "model.npy") * 1.001)
+    with pytest.raises(wavesim.ScenarioError, match=r"\.(vp|A): .*model\.npy has changed"):
         resume(folder / "run")
 
 
 @pytest.mark.parametrize(("moved", "run_folder"), [("project/run", "new"), ("project", "new/run")])
 def test_a_moved_run_resumes(moved, run_folder, project, tmp_path):
     (tmp_path / moved).rename(tmp_path / "new")
-    np.testing.assert_array_equal(traces(resume(tmp_path / run_folder))[1], project[1])
+    np.testing.assert_array_equal(pictures(resume(tmp_path / run_folder)), project[1])
 
 
 def test_a_copied_project_resumes_from_its_own_model(project, tmp_path):
     folder, expected = project
     shutil.copytree(folder, tmp_path / "copy")
-    np.save(folder / "vp.npy", np.load(folder / "vp.npy") + 1)
-    np.testing.assert_array_equal(traces(resume(tmp_path / "copy/run"))[1], expected)
+    np.save(folder / "model.npy", np.load(folder / "model.npy") * 1.001)
+    np.testing.assert_array_equal(pictures(resume(tmp_path / "copy/run")), expected)
 
 
-def test_a_disk_that_fails_at_frame_3_leaves_a_resumable_run(tmp_path, monkeypatch, backend):
-    scenario, write = small(checkpoint={"every_steps": 25}), ResultFile.write
+def test_a_checkpoint_of_a_newer_format_is_refused_by_name_and_kept(project):
+    (path,) = checkpoints(project[0] / "run")
+    data = path.read_bytes()[:-4].replace(b'"format_version": 1', b'"format_version": 7')
+    path.write_bytes(data + zlib.crc32(data).to_bytes(4, "little"))
+    with pytest.raises(wavesim.ScenarioError, match=f"{path.name} has format 7"):
+        resume(project[0] / "run")
+    assert path.exists()
+
+
+def test_a_disk_that_fails_at_frame_3_leaves_a_resumable_run(
+    either, tmp_path, monkeypatch, backend
+):
+    scenario, write = either(checkpoint={"every_steps": 25}), ResultFile.write
     run(scenario, tmp_path / "whole", backend=backend)
 
     def failing(self, path, start, data):
-        if path == "snapshots/main/p" and start >= 3 * data.nbytes:
+        if path.startswith("snapshots/") and start >= 3 * data.nbytes:
             raise OSError(errno.ENOSPC, "No space left on device")
         write(self, path, start, data)
 
@@ -238,3 +255,46 @@ def test_a_disk_that_fails_at_frame_3_leaves_a_resumable_run(tmp_path, monkeypat
     assert wavesim.open(tmp_path / "broken").steps_done[0] < 90
     resume(tmp_path / "broken", backend=backend)
     assert same_bytes(tmp_path / "whole", tmp_path / "broken")
+
+
+@pytest.fixture
+def grouped(monkeypatch):
+    """Sets the size of a group of shots, as a GPU or a number of ranks would."""
+    monkeypatch.setattr("wavesim.backends.cpu.Cpu.cached_bytes", 1 << 30)
+    return lambda size: monkeypatch.setattr("wavesim.plan.grid.batching._MOST_SHOTS", size)
+
+
+def test_shots_are_grouped_anew_around_those_that_share_a_checkpoint(grouped, tmp_path, backend):
+    scenario, folder = small(shots={"count": 8, "shift": {"x": 30.0}}), tmp_path / "broken"
+    grouped(8)
+    run(scenario, tmp_path / "whole", backend=backend)
+    grouped(1)
+    run(scenario, folder, backend=backend, stop_after=200)
+    grouped(4)
+    assert resume(folder, backend=backend, stop_after=50).steps_done.tolist()[:5] == [
+        200,
+        50,
+        50,
+        50,
+        -1,
+    ]
+    grouped(2)
+    assert resume(folder, backend=backend).timing["steps"] == 3 * 150 + 4 * 200
+    assert same_bytes(tmp_path / "whole", folder)
+    assert checkpoints(folder) == []
+
+
+def test_a_checkpoint_that_misnames_its_shots_gives_way(grouped, tmp_path):
+    scenario = small(shots={"count": 8, "shift": {"x": 30.0}}, checkpoint={"every_steps": 50})
+    grouped(2)
+    run(scenario, tmp_path / "whole")
+    run(scenario, folder := tmp_path / "broken", stop_after=120)
+    newest = checkpoints(folder)[-1]
+    newest.write_bytes(newest.read_bytes().replace(b'"shots": [0, 2]', b'"shots": [0, 3]'))
+    stray = shutil.copy(newest, newest.with_name("shot00005_step000000120.ckpt"))
+    grouped(4)
+    with pytest.warns(UserWarning, match="damaged") as said:
+        assert resume(folder).timing["steps"] == 8 * 200 - 2 * 100
+    assert all(path.name in str([w.message for w in said]) for path in (newest, stray))
+    assert same_bytes(tmp_path / "whole", folder)
+    assert checkpoints(folder) == []

@@ -101,9 +101,7 @@ def test_time_blocks_give_the_bits_of_single_steps(seed, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2])
-def test_groups_of_shots_resume_with_the_same_bytes_and_keep_their_size(
-    seed, backend, tmp_path, monkeypatch
-):
+def test_groups_of_shots_resume_with_the_same_bytes(seed, backend, tmp_path, monkeypatch):
     scenario = random_scenario(seed) | {"shots": {"count": 5, "shift": {"x": 31.0}}}
     scenario["time"]["steps"] = 70
     monkeypatch.setattr("wavesim.plan.grid.batching._MOST_SHOTS", 1)

@@ -6,11 +6,12 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
 
 from wavesim.errors import RunError, ScenarioError
+from wavesim.runner import interrupts
 
 FAILED, BAD_INPUT, STOPPED = 1, 2, 3
 
@@ -20,6 +21,7 @@ def reporting(folder: Path | None = None) -> Iterator[None]:
     """Turns warnings and expected errors into plain lines. `folder` is where a run is going."""
     warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
     if folder:
+        interrupts.leave_at_once = lambda: _abandon(STOPPED, _how_to_resume(folder, "stopped"))
         for number in signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP:
             if signal.getsignal(number) != signal.SIG_IGN:  # as nohup leaves SIGHUP
                 signal.signal(number, signal.default_int_handler)
@@ -40,8 +42,7 @@ def leave_at_a_signal(tidy: Callable[[], None]) -> None:
 
     def leave(number: int, _: object) -> None:
         tidy()
-        print("interrupted", file=sys.stderr, flush=True)
-        os._exit(128 + number)
+        _abandon(128 + number, "interrupted")
 
     for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(number) != signal.SIG_IGN:
@@ -59,6 +60,13 @@ def _how_to_resume(folder: Path | None, state: str) -> str:
         return ""
     command = os.environ.get("WAVESIM_COMMAND", "wavesim")  # scripts/wavesim sets it to itself
     return f"\n{state}; continue with: {shlex.join([command, 'resume', str(folder)])}"
+
+
+def _abandon(status: int, message: str) -> NoReturn:
+    """From a signal handler, which may have cut into a `print`."""
+    with suppress(OSError):
+        os.write(sys.stderr.fileno(), os.fsencode(message + "\n"))
+    os._exit(status)
 
 
 def _leave(status: int, message: str) -> NoReturn:

@@ -8,6 +8,9 @@ from typing import Any
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP)
 
+# Ends the process at a second Ctrl-C. An exception would wait for the write that is under way.
+leave_at_once: Callable[[], None] | None = None
+
 
 class Interrupts:
     """On leaving, the first signal is passed on to the handler that was there before.
@@ -43,6 +46,8 @@ class Interrupts:
             self.received = signal.Signals(number)
             self.notify(f"received {self.received.name}")
         elif number == signal.SIGINT:
+            if leave_at_once:
+                leave_at_once()
             self._restore()
             signal.raise_signal(number)
 

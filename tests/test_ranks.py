@@ -35,6 +35,17 @@ main()
 """
 
 
+# So that none has finished before another has begun.
+TOGETHER = """
+import wavesim.runner.runs as runs
+execute = runs.execute
+def together(*arguments):
+    MPI.COMM_WORLD.Barrier()
+    return execute(*arguments)
+runs.execute = together
+"""
+
+
 def ranks(count, prelude=None):
     python = ("-m", "wavesim") if prelude is None else ("-c", PRELUDE.format(prelude))
     return {"program": (LAUNCHER, "-n", count, sys.executable, *python), **OPEN_MPI}
@@ -69,7 +80,7 @@ class Job:
 
     def under_way(self, count, **environment):
         """The launcher and its ranks' process numbers, once each rank has saved something."""
-        launcher = start(*self.arguments, **ranks(count, ""), **environment)
+        launcher = start(*self.arguments, **ranks(count, TOGETHER), **environment)
         found = dict(re.findall(r"\d+", launcher.stdout.readline()) for _ in range(count))
         while launcher.poll() is None and len(self._saving()) < count:
             time.sleep(0.005)

@@ -1,5 +1,6 @@
 """The commands and their arguments."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -189,6 +190,28 @@ def export(
             folder, file, receivers=receivers, field=field, shot=shot, overwrite=overwrite
         )
         print(f"{file}: {written}")
+
+
+@app.command()
+def example(
+    name: Annotated[str | None, Argument(metavar="[NAME]", help="The one to copy.")] = None,
+) -> None:
+    """List the bundled scenarios, or copy one here with its data."""
+    with status.reporting():
+        from wavesim.cli import examples
+
+        if name:
+            examples.copy(name)
+        else:
+            examples.print_list()
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON schema of scenario files, for an editor."""
+    from wavesim.scenario.schema import json_schema
+
+    print(json.dumps(json_schema(), indent=2))
 
 
 @app.command()

@@ -5,13 +5,13 @@ import math
 import socket
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from wavesim import ranks
+from wavesim import backends, ranks
 from wavesim.backends import host
 from wavesim.backends.base import Unavailable
 from wavesim.errors import RunError, ScenarioError
@@ -150,6 +150,8 @@ def follow(
 ) -> None:
     """Joins the run that the leader has started or resumed, planning it as a resume would."""
     team = options.team
+    with suppress(ScenarioError):  # opening a GPU takes seconds, which pass while the leader plans
+        backends.choose(options.backend)
     if not (work := team.await_work()):
         return
     sharing = Sharing(team.size, max(map(len, work.groups)))

@@ -1,0 +1,49 @@
+"""The tables as a JSON schema, with which editors complete and check scenario files."""
+
+from typing import Any
+
+from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+
+from wavesim.scenario.tables import Scenario
+
+_BOUNDS = {"ge": "minimum", "le": "maximum"}
+
+
+class _ForToml(GenerateJsonSchema):
+    """TOML has no null and holds no arrays of Python's, and one value may stand for a list."""
+
+    def generate_inner(self, schema: Any) -> JsonSchemaValue:
+        """pydantic leaves a bound under its own name if it follows a validator."""
+        return {
+            _BOUNDS.get(key, key): value for key, value in super().generate_inner(schema).items()
+        }
+
+    def nullable_schema(self, schema: Any) -> JsonSchemaValue:
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: Any) -> JsonSchemaValue:
+        if isinstance(schema.get("default"), bool | int | float | str):
+            return super().default_schema(schema)
+        return self.generate_inner(schema["schema"])
+
+    def model_fields_schema(self, schema: Any) -> JsonSchemaValue:
+        table = super().model_fields_schema(schema)
+        table["properties"].pop("data", None)
+        return table
+
+    def list_schema(self, schema: Any) -> JsonSchemaValue:
+        many = super().list_schema(schema)
+        return many if many.get("minItems", 0) > 1 else {"anyOf": [many, many["items"]]}
+
+    def tagged_union_schema(self, schema: Any) -> JsonSchemaValue:
+        """Editors complete more with anyOf, and a table half written may fit several choices."""
+        return {"anyOf": [self.generate_inner(each) for each in schema["choices"].values()]}
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def json_schema() -> dict[str, Any]:
+    tables = TypeAdapter(Scenario).json_schema(schema_generator=_ForToml)
+    return {"$schema": _ForToml.schema_dialect, "title": "A wavesim scenario", **tables}

@@ -1,6 +1,6 @@
 """The tables as a JSON schema, with which editors complete and check scenario files."""
 
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
@@ -45,5 +45,19 @@ class _ForToml(GenerateJsonSchema):
 
 
 def json_schema() -> dict[str, Any]:
-    tables = TypeAdapter(Scenario).json_schema(schema_generator=_ForToml)
-    return {"$schema": _ForToml.schema_dialect, "title": "A wavesim scenario", **tables}
+    """Both kinds in one table, since an editor marks the whole file if it fits neither of two."""
+    types = TypeAdapter(Scenario).json_schema(schema_generator=_ForToml)["$defs"]
+    grid, matrix = (types.pop(kind.__name__)["properties"] for kind in get_args(Scenario))
+    either = {
+        key: {"anyOf": [grid[key], matrix[key]]}
+        for key in grid
+        if matrix.get(key, grid[key]) != grid[key]
+    }
+    return {
+        "$schema": _ForToml.schema_dialect,
+        "title": "A wavesim scenario",
+        "type": "object",
+        "properties": grid | matrix | either,
+        "additionalProperties": False,
+        "$defs": types,
+    }

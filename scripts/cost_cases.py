@@ -159,17 +159,17 @@ def memory(backend):
             )
 
 
-def survey_of(shots, steps):
-    line = scenario_for("line2d") | {"shots": {"count": shots, "shift": {"x": 1.0}}}
-    line["time"]["steps"] = steps
-    return line | {"maps": [{"kind": "peak", "stride": 4}]}
+def survey_of(name, shots, steps):
+    scenario = scenario_for(name) | {"shots": {"count": shots, "shift": {"x": 1.0}}}
+    scenario["time"]["steps"] = steps
+    return scenario | {"maps": [{"kind": "peak", "stride": 4}]}
 
 
 def shots(backend):
-    """The memory of surveys of line2d."""
+    """The memory of survey2d with more shots."""
     for count in 100, 1000:
         with tempfile.TemporaryDirectory() as name:
-            path = saved(survey_of(count, 40), Path(name))
+            path = saved(survey_of("survey2d", count, 40), Path(name))
             run = "run", path, "-o", name + "/run", "--no-plot", "--quiet", "--backend", backend
             yield (
                 f"{count} shots",
@@ -191,7 +191,7 @@ def ranks(backend):
     if not launcher:
         return
     with tempfile.TemporaryDirectory() as name:
-        survey = survey_of(16, 5000) if backend == "cpu" else survey_of(210, 5000)
+        survey = survey_of("line2d", 16 if backend == "cpu" else 210, 5000)
         run = "run", saved(survey, Path(name)), "--overwrite", "--no-plot", "--backend", backend
         seconds = {1: math.inf, 2: math.inf}
         for count in 1, 2, 1, 2:

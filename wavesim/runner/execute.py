@@ -4,6 +4,7 @@ import json
 import math
 import time
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from wavesim.driver import Pace, drive
@@ -89,30 +90,20 @@ class _Run:
             *(Maps(request, plan.steps, writer) for request in plan.maps),
             self._saving,
         ]
-        asked = job.options.stop_after
-        self._last = min(
-            plan.steps, plan.steps if asked is None else self._stepper.block_end(asked)
-        )
+        self._last = plan.steps
+        if job.options.stop_after is not None:
+            self._last = min(self._stepper.block_end(job.options.stop_after), plan.steps)
 
     def step_all(self) -> float:
         """Returns the seconds until all results had left their devices."""
         plan, stepper, team = self._plan, self._stepper, self._team
         plan.backend.fence()()
         with Progress(plan, team, self._journal, self._work.saved) as progress:
-
-            def count(steps: int) -> None:
-                team.steps += steps * len(stepper.shots)
-                progress.show(stepper.shots, stepper.step)
-
-            pace, dealt = Pace(plan.backend.fence, count), team.deal(self._work.groups)
+            pace = Pace(plan.backend.fence, partial(self._count, progress))
+            dealt = team.deal(self._work.groups)
             shots = next(dealt, None)
             while shots:
-                self._begin(shots)
-                drive(
-                    stepper, self._outputs, self._last, pace, lambda: bool(self._reason_to_stop())
-                )
-                pace.catch_up()
-                reason = self._reason_to_stop()
+                reason = self._step_group(shots, pace)
                 if not (shots := None if reason else next(dealt, None)):
                     self._writer.drain()
                 finished = time.perf_counter()
@@ -125,6 +116,17 @@ class _Run:
                 f"stopping at step {stepper.step} of {name_shots(stepper.shots)}: {reason}"
             )
         return (finished if team.size == 1 else time.perf_counter()) - progress.started
+
+    def _step_group(self, shots: range, pace: Pace) -> str | None:
+        """Returns the reason to go no further, if there is one."""
+        self._begin(shots)
+        drive(self._stepper, self._outputs, self._last, pace, lambda: bool(self._reason_to_stop()))
+        pace.catch_up()
+        return self._reason_to_stop()
+
+    def _count(self, progress: Progress, steps: int) -> None:
+        self._team.steps += steps * len(self._stepper.shots)
+        progress.show(self._stepper.shots, self._stepper.step)
 
     def _commit(self) -> None:
         """A group of all the shots keeps its last checkpoint, from which it can be lengthened."""

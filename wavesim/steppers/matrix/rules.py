@@ -23,11 +23,14 @@ class Rule(Protocol):
 class _Replays:
     """Loops that always run between the same buffers, by where they start and how long they are."""
 
-    def __init__(self, device: Device) -> None:
-        self._device = device
+    def __init__(self, device: Device, possible: bool) -> None:
+        self._device, self._possible = device, possible
         self._known: dict[tuple[int, int, int], Callable[[], None]] = {}
 
     def run(self, loop: Callable[..., None], states: DeviceArray, before: DeviceArray) -> None:
+        if not self._possible:
+            loop(states, before)
+            return
         key = (
             self._device.backend.address(states),
             self._device.backend.address(before),
@@ -45,16 +48,13 @@ class LinearRule:
             device.operator(linear.A, panel_rows),
             [device.operator(b) for b in linear.B],
         )
-        self._replays = _Replays(device) if is_sparse(linear.A) else None  # cuBLAS cannot be
+        self._replays = _Replays(device, is_sparse(linear.A))  # cuBLAS cannot be replayed
 
     def fill(self, states: DeviceArray, before: DeviceArray, u: DeviceArray | None) -> None:
         if u is not None:
             for tap, B in enumerate(self._B):
                 B.apply(vectors(u[tap : tap + len(states)]), vectors(states), add=tap > 0)
-        if self._replays:
-            self._replays.run(self._loop, states, before)
-        else:
-            self._loop(states, before)
+        self._replays.run(self._loop, states, before)
 
     def _loop(self, states: DeviceArray, before: DeviceArray) -> None:
         for state in states:
@@ -73,18 +73,15 @@ class ExplicitRule:
         self._operators = [uploaded[id(stage.matrix)] for stage in method.stages]
         self._scratch = list(device.states(3, self.width))
         self._inputs = device.states(length, 2 * method.inputs)
-        replayed = length * method.substeps * len(method.stages) <= MOST_REPLAYED
-        self._replays = _Replays(device) if replayed else None
+        products = length * method.substeps * len(method.stages)
+        self._replays = _Replays(device, products <= MOST_REPLAYED)
 
     def fill(self, states: DeviceArray, before: DeviceArray, u: DeviceArray | None) -> None:
         if u is not None:
             count, inputs = len(states), self._method.inputs
             self._inputs[:count, :, :inputs] = u[:count]
             self._xp.subtract(u[1 : count + 1], u[:count], out=self._inputs[:count, :, inputs:])
-        if self._replays:
-            self._replays.run(self._loop, states, before)
-        else:
-            self._loop(states, before)
+        self._replays.run(self._loop, states, before)
 
     def _loop(self, states: DeviceArray, before: DeviceArray) -> None:
         for state, inputs in zip(states, self._inputs, strict=False):

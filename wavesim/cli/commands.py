@@ -19,6 +19,9 @@ app = typer.Typer(
 
 Scenario = Annotated[Path, Argument(metavar="SCENARIO", help="A scenario file, in TOML.")]
 Folder = Annotated[Path, Argument(metavar="DIR", help="The folder of a run.")]
+FolderOrCopy = Annotated[
+    Path, Argument(metavar="DIR", help="The folder of a run, or an exported .h5 file.")
+]
 Backend = Annotated[str, Option(metavar="auto|cuda|cpu", help="Where to compute.")]
 Overrides = Annotated[
     list[str] | None,
@@ -117,17 +120,24 @@ def resume(
 
 
 @app.command()
-def check(scenario: Scenario, backend: Backend = "auto", overrides: Overrides = None) -> None:
+def check(
+    scenario: Scenario,
+    backend: Backend = "auto",
+    overrides: Overrides = None,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw the set-up, as .png, .pdf, .svg or .jpg.")
+    ] = None,
+) -> None:
     """Print the plan of a scenario without running it."""
     with status.reporting():
         from wavesim.cli import reports
 
-        reports.print_plan(scenario, backend, overrides or [])
+        reports.print_plan(scenario, backend, overrides or [], plot)
 
 
 @app.command()
 def plot(
-    folder: Folder,
+    folder: FolderOrCopy,
     time: Annotated[
         float | None, Option(metavar="SECONDS", help="Draw the frame nearest to this.")
     ] = None,
@@ -135,17 +145,25 @@ def plot(
     shot: Annotated[
         int | None, Option(metavar="N", help="Draw this shot [default: the first].")
     ] = None,
+    snapshots: Annotated[
+        str | None, Option(metavar="NAME", help="Draw only the snapshots of this name.")
+    ] = None,
+    movie: Annotated[
+        Path | None, Option(metavar="FILE", help="Make a movie instead, as .gif or .mp4.")
+    ] = None,
 ) -> None:
-    """Draw the figures of a finished, running or stopped run."""
+    """Draw the figures and report of a finished, running or stopped run."""
     with status.reporting():
         from wavesim.cli import figures
+        from wavesim.store import durable
 
-        figures.print_figures(folder, time, field, shot)
+        status.leave_at_a_signal(lambda: durable.discard(movie) if movie else None)
+        figures.print_figures(folder, time, field, shot, snapshots, movie)
 
 
 @app.command()
 def info(
-    folder: Folder, as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False
+    folder: FolderOrCopy, as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False
 ) -> None:
     """Show the progress, contents and speed of a run."""
     with status.reporting():

@@ -1,18 +1,66 @@
-"""What `plot` draws and prints."""
+"""What `plot` and `check --plot` draw and print."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+
 from wavesim import api, plots
+from wavesim.arrays import Array
 from wavesim.errors import RunError, ScenarioError
+from wavesim.plan import Plan
+from wavesim.runner import identity
+from wavesim.store.compressed import find_result
 from wavesim.store.folder import RunFolder
+from wavesim.store.result import Result
 
 
-def print_figures(path: Path, time: float | None, field: str | None, shot: int | None) -> None:
-    folder = RunFolder.holding(path)
+def print_figures(
+    path: Path,
+    time: float | None,
+    field: str | None,
+    shot: int | None,
+    output: str | None,
+    movie: Path | None,
+) -> None:
+    if movie and time is not None:
+        raise ScenarioError("--movie and --time exclude each other; keep one")
+    file = find_result(path)
+    result, folder = api.open(file), RunFolder(file.parent)
+    if file != folder.result:  # an exported copy has no folder of its own
+        folder = RunFolder(file.with_name(f"{file.stem}_figures"))
+    if movie:
+        with _saving(str(movie)):
+            print(
+                f"{movie}: {plots.draw_movie(result, movie, field=field, shot=shot, output=output)}"
+            )
+    else:
+        with _saving("the figures"):
+            drawn = plots.draw_all(result, folder, time=time, field=field, shot=shot, output=output)
+        print(*drawn, sep="\n")
+
+
+def draw_plan(plan: Plan, path: Path) -> None:
+    with _saving(str(path)):
+        plots.draw_setup(Result(_Planned(plan)), path)
+
+
+class _Planned:
+    """A result as it would be before its first step, which takes no memory."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.variables, self.attributes = plan.contents, identity.describe(plan, {})
+
+    def read(self, path: str) -> Array:
+        variable = self.variables[path]
+        blank = np.broadcast_to(np.zeros((), variable.dtype), variable.shape)
+        return blank if variable.values is None else variable.values
+
+
+@contextmanager
+def _saving(what: str) -> Iterator[None]:
     try:
-        drawn = plots.draw_all(api.open(path), folder, time=time, field=field, shot=shot)
+        yield
     except OSError as error:
-        raise RunError(f"cannot save the figures: {error}") from error
-    if not drawn:
-        raise ScenarioError(f"{path} has nothing of that to draw yet; see wavesim info {path}")
-    print(*drawn, sep="\n")
+        raise RunError(f"cannot save {what}: {error}") from error

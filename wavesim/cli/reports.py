@@ -11,6 +11,7 @@ from wavesim.quantities import plural, quantity, size
 from wavesim.runner import runs
 from wavesim.scenario import document
 from wavesim.store import checkpoints
+from wavesim.store.compressed import find_result
 from wavesim.store.folder import RunFolder
 
 
@@ -20,8 +21,12 @@ def print_table(rows: Mapping[str, str]) -> None:
         print(f"{label:{width}}  {text}")
 
 
-def print_plan(scenario: Path, backend: str, overrides: list[str]) -> None:
+def print_plan(scenario: Path, backend: str, overrides: list[str], figure: Path | None) -> None:
     plan = runs.prepare(document.obtain(scenario, overrides), backend)
+    if figure:
+        from wavesim.cli import figures  # matplotlib is slow to load
+
+        figures.draw_plan(plan, figure)
     outputs = {
         path: _describe(each.dims, each.shape, each.nbytes)
         for path, each in plan.contents.items()
@@ -36,13 +41,13 @@ def print_plan(scenario: Path, backend: str, overrides: list[str]) -> None:
             "back end": f"{plan.backend.name} on {plan.backend.device} ({plan.backend_reason})",
             "memory": f"{size(memory)}, of {size(free)} free",
             "disk": f"{size(plan.contents.nbytes)} of results, {size(disk)} with checkpoints",
+            **({"set-up": f"drawn in {figure}"} if figure else {}),
         }
     )
 
 
 def print_run(path: Path, as_json: bool) -> None:
-    folder = RunFolder.holding(path)
-    facts = _facts(folder)
+    facts = _facts(find_result(path))
     if as_json:
         return print(json.dumps(facts, indent=2))
     done, steps = facts["steps_done"], facts["steps"]
@@ -63,15 +68,17 @@ def print_run(path: Path, as_json: bool) -> None:
     return print_table(rows)
 
 
-def _facts(folder: RunFolder) -> dict[str, Any]:
-    result = api.open(folder.path)
+def _facts(file: Path) -> dict[str, Any]:
+    result, folder = api.open(file), RunFolder(file.parent)
+    is_own = file == folder.result  # an exported copy may lie in the folder of any run
     arrays = {f"medium/{name}": array for name, array in result.medium.items()}
     for kind in "traces", "snapshots", "maps":
         for name, fields in getattr(result, kind).items():
             arrays |= {f"{kind}/{name}/{field}": array for field, array in fields.items()}
-    saved = (path.name for path in folder.checkpoints.glob("*.ckpt"))
+    saved = (path.name for path in folder.checkpoints.glob("*.ckpt") if is_own)
+    unfinished = "running" if is_own and folder.is_running() else "stopped"
     return {
-        "state": "complete" if result.complete else "running" if folder.is_running() else "stopped",
+        "state": "complete" if result.complete else unfinished,
         "complete": result.complete,
         "steps": result.steps,
         "steps_done": result.steps_done.tolist(),

@@ -1,70 +1,137 @@
 """Figures of traces."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 
 from wavesim.arrays import Array
-from wavesim.plots import style
-from wavesim.plots.series import Series, thinned
+from wavesim.plots import colours, limits, style, survey
+from wavesim.plots.reading import thinned
+from wavesim.plots.series import Series
+from wavesim.plots.style import Scale
+from wavesim.plots.survey import Points
 
-_MOST_CURVES = 8
+_MOST_CURVES, _MOST_WIGGLES, _MOST_COLUMNS = 8, 60, 2000
+_MOST_SAMPLES, _MOST_CURVE_SAMPLES = 4000, 200_000
+
+
+def count(series: Series) -> int:
+    return survey.count(_positions(series))
+
+
+def are_many(series: Series) -> bool:
+    return count(series) > _MOST_CURVES
 
 
 def draw(series: Series) -> Figure:
     """A few traces as curves; more as an image, with time running down."""
-    positions = {a: series.coords[a][series.row] for a in "xyz" if a in series.coords}
-    positions = positions or {dim: series.coords[dim] for dim in series.axes}
-    count = int(np.isfinite(next(iter(positions.values()))).sum())
-    positions = {axis: values[:count] for axis, values in positions.items()}
-    return (_curves if count <= _MOST_CURVES else _image)(series, positions, count)
+    if are_many(series):
+        return _image(series)
+    positions, some = _positions(series), thinned(len(series.times), _MOST_CURVE_SAMPLES)
+    places = [
+        ", ".join(series.lengths.text(axis, at[number]) for axis, at in positions.items())
+        for number in range(count(series))
+    ]
+    return _curves(series, series.times[some], series.read(some, slice(len(places))), places)
 
 
-def _curves(series: Series, positions: dict[str, Array], count: int) -> Figure:
-    figure = Figure(figsize=(10, 1.2 + 1.4 * max(count, 2)))
-    panels = figure.subplots(count, 1, sharex=True, squeeze=False).ravel()
-    (name, clock), scale = series.clock, series.lengths
-    some = thinned(len(series.times), 200_000)
-    for number, axes in enumerate(panels):
-        axes.plot(
-            series.times[some] / clock.size, series.read(some, number), "#053061", linewidth=0.9
-        )
-        place = ", ".join(scale.text(axis, at[number]) for axis, at in positions.items())
-        axes.set_title(place, loc="right")
-        axes.set_ylabel(series.quantity)
-        axes.margins(x=0)
+def of_node(series: Series) -> Figure:
+    """Snapshots of a single node are a trace."""
+    some = thinned(len(series.times), _MOST_CURVE_SAMPLES)
+    values = series.read(some, *[0] * len(series.axes))[:, None]
+    place = ", ".join(series.lengths.text(axis, at[0]) for axis, at in series.nodes.items())
+    return _curves(series, series.times[some], values, [place])
+
+
+def wiggles(series: Series) -> Figure:
+    """Each trace at the scale of its own peak, with its positive lobes filled."""
+    rows, columns = thinned(len(series.times), _MOST_SAMPLES), thinned(count(series), _MOST_WIGGLES)
+    values = np.nan_to_num(series.read(rows, columns).real).astype(np.float64)
+    peaks = np.abs(values).max(axis=0)
+    # A trace on a node of the radiation, or that no wave has reached, is not blown up.
+    values /= np.maximum(peaks, max(np.median(peaks) / 10, peaks.max() / 1e4) or 1)
+    (label, places), (name, clock) = _abscissa(series), series.clock
+    places, times = places[columns], clock(series.times[rows])
+    gap = abs(places[1] - places[0])
+
+    figure = Figure(figsize=(9, 7), layout="constrained")
+    axes, traces = figure.subplots(), list(zip(places, 1.2 * gap * values.T, strict=True))
+    curves = [np.column_stack([at + trace, times]) for at, trace in traces]
+    closed = np.pad(times, 1, "edge")
+    lobes = [np.column_stack([at + np.pad(trace.clip(0), 1), closed]) for at, trace in traces]
+    axes.add_collection(PolyCollection(lobes, facecolors="black", linewidths=0))
+    axes.add_collection(LineCollection(curves, colors="black", linewidths=0.4))
+    axes.set(xlim=(places.min() - 1.5 * gap, places.max() + 1.5 * gap), xlabel=label)
+    axes.set(ylim=style.edges(times)[::-1], ylabel=clock.label(name))
+    words = [
+        series.title,
+        "Re " * series.is_complex + series.field,
+        "each trace scaled to its peak",
+    ]
+    words += [f"{len(places)} of {count(series):,} traces"] * (len(places) < count(series))
+    axes.set_title(", ".join(filter(None, words)), wrap=True)
+    return figure
+
+
+def _curves(series: Series, times: Array, values: Array, places: Sequence[str]) -> Figure:
+    figure = Figure(figsize=(10, 1.0 + 1.4 * max(len(places), 2)), layout="constrained")
+    panels = figure.subplots(len(places), 1, sharex=True, squeeze=False).ravel()
+    (name, clock), field = series.clock, series.field
+    for axes, trace, place in zip(panels, values.T, places, strict=True):
+        scale = Scale.of_values(limits.largest(trace), series.array.units)
+        parts = [(trace, field, style.INK)]
+        if series.is_complex:
+            parts = [
+                (trace.imag, f"Im {field}", style.FAINT),
+                (trace.real, f"Re {field}", style.SECOND_INK),
+                (np.abs(trace), f"|{field}|", style.INK),
+            ]
+        for part, label, colour in parts:
+            dots = "." * (len(times) < 30)
+            axes.plot(clock(times), scale(part), color=colour, marker=dots, lw=0.8, label=label)
+        axes.set(title=place, ylabel=scale.label(field), xmargin=0)
     panels[-1].set_xlabel(clock.label(name))
+    if series.is_complex:
+        panels[0].legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, reverse=True)
     if series.title:
         figure.suptitle(series.title)
     return figure
 
 
-def _image(series: Series, positions: dict[str, Array], count: int) -> Figure:
-    rows, columns = thinned(len(series.times), 4000), thinned(count, 2000)
+def _image(series: Series) -> Figure:
+    rows, columns = thinned(len(series.times), _MOST_SAMPLES), thinned(count(series), _MOST_COLUMNS)
     values = series.read(rows, columns)
-    label, across = _abscissa(positions, count, series.lengths)
-    name, clock = series.clock
-    limit = style.colour_limit([values], 98.5)
+    (label, places), (name, clock) = _abscissa(series), series.clock
+    limit = limits.strong(values, 95, floor=1e-3) or 1.0
+    looks = colours.of_field(series.field, series.array.units, limit, is_complex=series.is_complex)
+    across, down = style.edges(places[columns]), style.edges(clock(series.times[rows]))
+    # Blending traces that lie far apart would draw arrivals that no receiver saw.
+    values = values.repeat(max(400 // values.shape[1], 1), axis=1)
 
-    figure = Figure(figsize=(9, 7))
-    axes = figure.subplots()
-    start, end = style.edges(series.times[rows] / clock.size)
-    image = axes.imshow(
-        values,
-        style.WAVES,
-        vmin=-limit,
-        vmax=limit,
-        aspect="auto",
-        extent=(*style.edges(across[columns]), end, start),
-    )
-    axes.set(xlabel=label, ylabel=clock.label(name), title=series.title)
-    figure.colorbar(image, label=series.quantity, extend="both", shrink=0.7)
+    figure = Figure(figsize=(6 + 3 * len(looks), 7), layout="constrained")
+    for axes, look in zip(np.ravel(figure.subplots(1, len(looks))), looks, strict=True):
+        look.show(axes, values, (*across, *down[::-1]))
+        axes.set(xlabel=label, xlim=sorted(across), ylabel=clock.label(name))
+        look.bar(axes.inset_axes((1.02, 0.2, 0.02 * len(looks), 0.6)), "vertical")
+    if series.title:
+        figure.suptitle(series.title)
     return figure
 
 
-def _abscissa(positions: dict[str, Array], count: int, scale: style.Scale) -> tuple[str, Array]:
+def _positions(series: Series) -> Points:
+    """A matrix run has only the numbers of its rows."""
+    places = {axis: series.coords[axis][series.row] for axis in "xyz" if axis in series.coords}
+    (numbers,) = series.nodes.values()
+    return survey.unpadded(places) or {"channel" if series.field == "output" else "row": numbers}
+
+
+def _abscissa(series: Series) -> tuple[str, Array]:
     """The coordinate along which receivers are evenly spaced, or else their number."""
+    positions, scale = _positions(series), series.lengths
     axis = max(positions, key=lambda name: np.ptp(positions[name]))
     gaps = np.diff(positions[axis])
     if gaps[0] == 0 or not np.allclose(gaps, gaps[0], rtol=1e-3, atol=0):
-        return "receiver", np.arange(count)
-    return scale.label(axis), positions[axis] / scale.size
+        return "receiver", np.arange(len(gaps) + 1)
+    return scale.label(axis), scale(positions[axis])

@@ -1,103 +1,166 @@
-"""A plane through the grid: its values, its model, and the sources and receivers."""
+"""Cuts through a frame: a plane of it, or the three planes that show a volume."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
+from matplotlib.lines import Line2D
 
 from wavesim.arrays import Array
-from wavesim.plots import style
-from wavesim.plots.series import Series, thinned
+from wavesim.plots import reading, style
+from wavesim.plots.colours import Look
+from wavesim.plots.reading import Index, thinned
+from wavesim.plots.series import Series
+from wavesim.plots.survey import ELEMENTS, Marker, Points, count
+from wavesim.store.result import LazyArray
 
-_MOST_PIXELS = 1200
-_MOST_MARKERS = 40
-_FLATTEST = 5.0  # a plane longer than this for its height is stretched
+_MOST_PIXELS = {1: 4000, 2: 1500, 3: 700}  # along an axis, by the number of axes of the frame
 
 
 @dataclass(frozen=True)
-class Plane:
-    series: Series
-    down: str
-    across: str
-    index: dict[str, slice | int]  # into each axis of a frame
+class Cut:
+    """A line or a plane of a frame."""
+
+    nodes: Mapping[str, Array]  # of the whole frame, by axis
+    scale: style.Scale
+    shown: tuple[str, ...]  # a plane's are down, then across
+    through: Mapping[str, int]  # the node that it passes on each other axis
+    most: int  # values along an axis
 
     @classmethod
-    def all_of(cls, series: Series) -> list["Plane"]:
-        """The one plane of a flat frame, or three that cross at the source."""
-        axes, wide = series.axes, series.wide_axes
-        pairs = [wide] if len(wide) == 2 else [["z", "x"], ["z", "y"], ["y", "x"]]
-        sources = series.sources()
+    def all_of(
+        cls, nodes: Mapping[str, Array], scale: style.Scale, through: Mapping[str, int]
+    ) -> list["Cut"]:
+        """The one cut of a line or a plane, or the three of a volume that cross at `through`."""
+        wide = tuple(axis for axis in nodes if len(nodes[axis]) > 1) or tuple(nodes)[-1:]
+        choices = [wide] if len(wide) < 3 else [("z", "x"), ("z", "y"), ("y", "x")]
+        return [cls(nodes, scale, shown, through, _MOST_PIXELS[len(wide)]) for shown in choices]
 
-        def cut(axis: str, shown: list[str]) -> slice | int:
-            nodes = series.coords[axis]
-            if axis in shown:
-                return thinned(len(nodes), _MOST_PIXELS)
-            return int(abs(nodes - np.nanmean(sources.get(axis, nodes))).argmin())
+    @classmethod
+    def of_frames(cls, series: Series) -> list["Cut"]:
+        """A volume is cut at its one source, and failing that where its waves are strongest."""
+        nodes, sources, through = series.nodes, series.survey.sources, {}
+        if len(series.wide_axes) == 3:
+            if count(sources) == 1 and all(
+                nodes[axis][0] <= place[0] <= nodes[axis][-1] for axis, place in sources.items()
+            ):
+                through = nearest(nodes, sources)
+            else:
+                frames = reading.spread(len(series.times), 8)
+                peaks = (reading.peak(series.array, series.row, frame) for frame in frames)
+                through = dict(zip(nodes, max(peaks)[1], strict=True))
+        return cls.all_of(nodes, series.lengths, through)
 
-        return [cls(series, p[0], p[1], {axis: cut(axis, p) for axis in axes}) for p in pairs]
+    def coarser(self, most: int) -> "Cut":
+        return replace(self, most=min(most, self.most))
 
     @property
-    def ratio(self) -> float:
-        """Of height to width, as drawn."""
-        height, width = (
-            np.ptp(style.edges(self._nodes(axis))) for axis in (self.down, self.across)
-        )
-        return float(np.clip(height / width, 1 / _FLATTEST, _FLATTEST / 2))
+    def index(self) -> dict[str, Index]:
+        return {
+            axis: thinned(len(nodes), self.most)
+            if axis in self.shown
+            else self.through.get(axis, 0)
+            for axis, nodes in self.nodes.items()
+        }
 
     @property
     def place(self) -> list[str]:
-        cuts = (axis for axis, index in self.index.items() if isinstance(index, int))
-        return [self.series.lengths.text(axis, float(self._nodes(axis))) for axis in cuts]
+        return [self.scale.text(axis, at) for axis, at in self._hidden.items()]
 
-    def frame(self, *leading: int) -> Array:
-        return self.series.read(*leading, *self.index.values())
+    def along(self, axis: str) -> Array:
+        """The places of the values, in the unit of the axis."""
+        return self.scale(self.nodes[axis][self.index[axis]])
 
-    def model(self) -> Array:
-        if (vp := self.series.result.medium.get("vp")) is None:
-            return np.ones((1, 1))
-        nodes = (
-            np.searchsorted(vp.coords[axis], np.atleast_1d(self._nodes(axis))) for axis in vp.dims
-        )
-        return np.asarray(vp[np.ix_(*nodes)]).squeeze()
+    def read(self, series: Series, *leading: Index) -> Array:
+        return series.read(*leading, *self.index.values())
 
-    def show(self, axes: Axes, values: Array, **look: Any) -> AxesImage:
-        scale = self.series.lengths
-        across, down = (style.edges(self._nodes(a) / scale.size) for a in (self.across, self.down))
-        image = axes.imshow(values, extent=(*across, *down[::-1]), aspect="auto", **look)
-        axes.set_box_aspect(self.ratio)
-        axes.set(xlabel=scale.label(self.across), ylabel=scale.label(self.down))
-        axes.set(xlim=across, ylim=down[::-1] if self.down == "z" else down)
-        return image
+    def read_medium(self, array: LazyArray) -> Array:
+        """At the same nodes, whatever the frame's window and stride."""
+        index: list[Index] = []
+        for axis, whole in array.coords.items():
+            found = np.searchsorted(whole, np.atleast_1d(self.nodes[axis][self.index[axis]]))
+            step = int(found[1] - found[0]) if len(found) > 1 else 1
+            first, last = int(found[0]), int(found[-1])
+            index.append(slice(first, last + 1, step) if axis in self.shown else first)
+        return reading.read(array, *index)
 
-    def mark(self, axes: Axes) -> None:
-        (left, right), (low, high) = axes.get_xlim(), sorted(axes.get_ylim())
-        marked = [(points, style.RECEIVER) for points in self.series.receivers()]
-        for points, look in [*marked, (self.series.sources(), style.SOURCE)]:
-            if points:
-                x, y = (points[a] / self.series.lengths.size for a in (self.across, self.down))
-                shown = np.flatnonzero((x >= left) & (x <= right) & (y >= low) & (y <= high))
-                if look is style.SOURCE and len(shown) > _MOST_MARKERS:
-                    shown, look = shown[self._are_near(points)[shown]], style.SURFACE
-                else:
-                    shown = shown[:: len(shown) // _MOST_MARKERS + 1]
-                axes.plot(x[shown], y[shown], linestyle="", clip_on=False, in_layout=False, **look)
+    def are_near(self, points: Points) -> Array:
+        """Within a node, or a hundredth of the picture."""
+        shown = [self.nodes[axis] for axis in self.shown]
+        reach = max(np.ptp(nodes) / min(max(len(nodes) - 1, 1), 100) for nodes in shown)
+        near = np.ones(count(points), bool)
+        for axis, at in self._hidden.items():
+            near &= np.abs(points[axis] - at) <= 0.75 * reach
+        return near
 
-    def _are_near(self, points: Mapping[str, Array]) -> Array:
-        """Within a pixel of the plane."""
-        offsets = (points[a] - self._nodes(a) for a in points if a not in (self.across, self.down))
-        pixel = np.ptp(self._nodes(self.across)) / len(self._nodes(self.across))
-        return np.asarray(np.abs(sum(offsets, 0 * points[self.across])) <= pixel)
-
-    def _nodes(self, axis: str) -> Array:
-        return np.asarray(self.series.coords[axis][self.index[axis]])
+    @property
+    def _hidden(self) -> dict[str, float]:
+        others = (axis for axis in self.nodes if axis not in self.shown)
+        return {axis: float(self.nodes[axis][self.through.get(axis, 0)]) for axis in others}
 
 
-def line_of(series: Series) -> tuple[str, Array, tuple[slice | int, ...]]:
-    """For frames with one axis: its label, its nodes, and the index that takes them."""
-    axis, scale = max(series.axes, key=lambda name: len(series.coords[name])), series.lengths
-    some = thinned(len(series.coords[axis]), 4000)
-    index = tuple(some if name == axis else 0 for name in series.axes)
-    return scale.label(axis), series.coords[axis][some] / scale.size, index
+@dataclass(frozen=True)
+class Panel:
+    """A plane on a page, with depth downward."""
+
+    axes: Axes
+    cut: Cut
+
+    def __post_init__(self) -> None:
+        left, right, last, first = self._extent
+        self.axes.set(xlim=(left, right), autoscale_on=False)
+        self.axes.set_ylim((last, first) if self.cut.shown[0] == "z" else (first, last))
+
+    def show(self, look: Look, values: Array) -> AxesImage:
+        return look.show(self.axes, values, self._extent)
+
+    def outline(self, model: Array, colour: str) -> None:
+        down, across = map(self.cut.along, self.cut.shown)
+        if levels := interfaces(model):
+            self.axes.contour(across, down, model, levels, colors=colour, linewidths=0.6, alpha=0.7)
+
+    def mark(self, marks: Iterable[tuple[Marker, Points]], crowds: bool = False) -> list[Line2D]:
+        """A transducer's far side would hide the waves, and is drawn only with `crowds`."""
+        lines = []
+        for marker, points in marks:
+            down, across = (self.cut.scale(points[axis]) for axis in self.cut.shown)
+            near = self.cut.are_near(points)
+            lines += marker.draw(self.axes, across[near], down[near])
+            if marker is not ELEMENTS or crowds:
+                lines += marker.draw(self.axes, across[~near], down[~near], projected=True)
+        return lines
+
+    def mark_other_cuts(self, colour: str) -> list[Line2D]:
+        """As stubs at the edges, since whole lines would cross just where the eye goes."""
+        cut = self.cut
+        if not cut.through:
+            return []
+        down, across = (cut.nodes[axis][cut.through[axis]] / cut.scale.size for axis in cut.shown)
+        ends = (0, 0.04), (0.96, 1)
+        return [
+            *(self.axes.axvline(across, *span, color=colour) for span in ends),
+            *(self.axes.axhline(down, *span, color=colour) for span in ends),
+        ]
+
+    @property
+    def _extent(self) -> tuple[float, float, float, float]:
+        down, across = (style.edges(self.cut.along(axis)) for axis in self.cut.shown)
+        return (*across, down[1], down[0])
+
+
+def nearest(nodes: Mapping[str, Array], points: Points) -> dict[str, int]:
+    """The node at the middle of the points, or without any of the frame."""
+    return {
+        axis: int(np.abs(places - (points[axis] if count(points) else places).mean()).argmin())
+        for axis, places in nodes.items()
+    }
+
+
+def interfaces(model: Array) -> list[float]:
+    """Speeds that no node has, between those that many do: their contours are the sharp edges."""
+    speeds = np.unique(model[np.isfinite(model)])
+    wide = np.diff(speeds) > 0.03 * speeds[1:]
+    gaps = np.flatnonzero(wide)[np.argsort(np.diff(speeds)[wide])][-4:]
+    return sorted(float(speeds[gap : gap + 2].mean()) for gap in gaps)

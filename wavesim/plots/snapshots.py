@@ -1,117 +1,101 @@
 """Figures of snapshots."""
 
-import math
+from collections.abc import Sequence
 
-import matplotlib
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
-from wavesim.plots import style
-from wavesim.plots.planes import Plane, line_of
-from wavesim.plots.series import Series, thinned
+from wavesim.plots import colours, gathers, limits, lines
+from wavesim.plots.film import Stage, title_of
+from wavesim.plots.page import Page
+from wavesim.plots.planes import Cut
+from wavesim.plots.reading import spread
+from wavesim.plots.series import Series
 
-_WIDTH = 12.0  # inches
-_PERCENTILE = 99.5
+_SHEET, _VOLUMES, _FRAME = (11.0, 9.0), (11.0, 12.0), (10.5, 6.5)  # inches for the panels
 
 
-def sheet(series: Series) -> Figure:
+def sheet(series: Series, limit: float) -> Figure:
     """A few frames from across the run."""
+    if not series.wide_axes:
+        return gathers.of_node(series)
+    cuts = Cut.of_frames(series)
+    if len(series.wide_axes) == 1:
+        return lines.sheet(series, _chosen(series, cuts, limit, 5), limit)
+    most = 6 if len(cuts) == 1 else 4
+    frames = _chosen(series, cuts, limit, most // 2 if series.is_complex else most)
+    room = _SHEET if len(cuts) == 1 else _VOLUMES
+    scene = _Scene(series, cuts, limit, len(frames), room if len(frames) > 1 else _FRAME)
+    scene.show(frames)
+    return scene.page.figure
+
+
+def stage(series: Series, limit: float) -> Stage:
+    """One frame at a time."""
     if len(series.wide_axes) < 2:
-        return _lines(series, _spread(series, 5), history=len(series.times) > 1)
-    planes = Plane.all_of(series)
-    if len(planes) > 1:
-        return _panels(series, planes, _spread(series, 3), columns=3)
-    columns = 2 if planes[0].ratio < 0.7 else 3
-    return _panels(series, planes, _spread(series, 6), columns)
+        return lines.stage(series, limit)
+    scene = _Scene(series, Cut.of_frames(series), limit, 1, _FRAME)
+    return Stage(scene.page.figure, lambda frame: scene.show([frame]), scene.moving)
 
 
-def single(series: Series, frame: int) -> Figure:
-    if len(series.wide_axes) < 2:
-        return _lines(series, [frame], history=False)
-    planes = Plane.all_of(series)
-    return _panels(series, planes, [frame], columns=len(planes))
+def _chosen(series: Series, cuts: list[Cut], limit: float, most: int) -> list[int]:
+    """Frames from the time in which waves are in sight, at one interval if that can be."""
+    first, last = limits.in_sight(series, cuts, limit)
+    last = min(max(last, first + most - 1), len(series.times) - 1)
+    first = max(min(first, last - most + 1), 0)
+    interval, rest = divmod(last - first, most - 1)
+    if interval and rest <= (last - first) / 8:
+        return list(range(first + rest, last + 1, interval))
+    return [first + frame for frame in spread(last + 1 - first, most)]
 
 
-def _spread(series: Series, most: int) -> list[int]:
-    """Evenly chosen frames. Time zero is left out where nothing has happened yet."""
-    count = len(series.times)
-    blank = count > 1 and series.times[0] == 0 and not series.result.scenario.get("initial")
-    first = max(count // (most + 1), 1) if blank else 0
-    return sorted({round(place) for place in np.linspace(first, count - 1, most)})
+class _Scene:
+    """The model, marks and bars for a number of frames, which `show` fills in."""
 
-
-def _panels(series: Series, planes: list[Plane], frames: list[int], columns: int) -> Figure:
-    cells = [(plane, frame) for frame in frames for plane in range(len(planes))]
-    columns = min(columns, len(cells))
-    rows = math.ceil(len(cells) / columns)
-    ratio = max(plane.ratio for plane in planes)
-    panel = min((_WIDTH - 1) / columns, 7 / ratio / math.sqrt(rows))
-    margin = 0.8 if len(planes) > 1 else 0.35
-    figure = Figure(figsize=(max(panel * columns + 1, 6), rows * (panel * ratio + margin) + 1.2))
-    parts = figure.add_gridspec(2, 1, height_ratios=(figure.get_figheight() - 0.7, 0.7))
-    main, footer = (figure.add_subfigure(parts[row]) for row in range(2))
-    grid = main.subplots(rows, columns, squeeze=False).ravel()
-
-    limit = style.colour_limit([planes[0].frame(f) for f in _spread(series, 6)], _PERCENTILE)
-    models = [plane.model() for plane in planes]
-    slowest, fastest = float(min(m.min() for m in models)), float(max(m.max() for m in models))
-    greys = {"cmap": style.model_greys(), "vmin": slowest, "vmax": max(fastest, 1.001 * slowest)}
-    colours = {"cmap": style.see_through_waves(), "vmin": -limit, "vmax": limit}
-    smooth = {"interpolation": "bilinear", "interpolation_stage": "data"}
-    for axes, (number, frame) in zip(grid, cells, strict=False):
-        plane = planes[number]
-        model = plane.show(axes, models[number], **greys)
-        waves = plane.show(axes, plane.frame(frame), **colours, **smooth)
-        plane.mark(axes)
-        axes.set_title(", ".join([series.when(frame), *plane.place]), loc="left", pad=7)
-        if len(planes) == 1 and len(cells) == len(grid):
-            axes.label_outer()
-    for axes in grid[len(cells) :]:
-        axes.set_visible(False)
-
-    bars = [(waves, series.quantity, "both"), (model, "vp (m/s)", "neither")]
-    bars = bars[: 1 + (slowest < fastest)]
-    slots = footer.add_gridspec(1, 6, wspace=0.15)
-    for number, (image, label, extend) in enumerate(bars):
-        start = 3 - len(bars) + 2 * number
-        axes = footer.add_subplot(slots[start : start + 2])
-        figure.colorbar(image, cax=axes, orientation="horizontal", label=label, extend=extend)
-        axes.locator_params(nbins=5)
-    if series.title:
-        main.suptitle(series.title)
-    return figure
-
-
-def _lines(series: Series, frames: list[int], history: bool) -> Figure:
-    """For frames with one axis: some of them as curves, and all as an image over time."""
-    label, nodes, index = line_of(series)
-    figure = Figure(figsize=(10, 7.5 if history else 4))
-    panels = figure.subplots(1 + history, 1, sharex=True, squeeze=False).ravel()
-    colours = matplotlib.colormaps["viridis"](np.linspace(0, 0.85, len(frames)))
-    for frame, colour in zip(frames, colours, strict=True):
-        panels[0].plot(nodes, series.read(frame, *index), color=colour, label=series.when(frame))
-    panels[0].legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
-    panels[0].set(ylabel=series.quantity, title=series.title)
-    panels[-1].set_xlabel(label)
-    if history:
-        some = thinned(len(series.times), 1000)
-        values = series.read(some, *index)
-        limit = style.colour_limit([values], 99.9)
-        name, clock = series.clock
-        image = panels[1].pcolormesh(
-            nodes,
-            series.times[some] / clock.size,
-            values,
-            cmap=style.WAVES,
-            vmin=-limit,
-            vmax=limit,
+    def __init__(
+        self, series: Series, cuts: list[Cut], limit: float, count: int, room: tuple[float, float]
+    ) -> None:
+        self._series, self._cuts = series, cuts
+        vp, marks = series.result.medium.get("vp"), series.survey.marks
+        models = [] if vp is None else [cut.read_medium(vp) for cut in cuts]
+        speeds = np.concatenate(models or [np.zeros(1)], axis=None)
+        backdrops = [colours.backdrop(speeds)] if np.ptp(speeds) else []
+        self._looks = looks = colours.of_field(
+            series.field,
+            series.array.units,
+            limit,
+            is_complex=series.is_complex,
+            over_model=bool(backdrops),
         )
-        panels[1].set_ylabel(clock.label(name))
-        panels[1].invert_yaxis()
-        figure.colorbar(
-            image,
-            cax=panels[1].inset_axes((1.03, 0, 0.025, 1)),
-            label=series.quantity,
-            extend="both",
+        self.page = Page(
+            cuts,
+            count * len(looks),
+            room,
+            title=series.title,
+            bars=looks + backdrops,
+            together=len(looks),
+            legend_rows=bool(marks),
         )
-    return figure
+        self._tiles = [self.page.panels(number, cuts) for number in range(count * len(looks))]
+        self.moving: list[Artist] = []
+        drawn = []
+        for number, panels in enumerate(self._tiles):
+            for place, panel in enumerate(panels):
+                for backdrop in backdrops:
+                    panel.show(backdrop, models[place])
+                image = panel.show(looks[number % len(looks)], np.zeros((1, 1)))
+                drawn += panel.mark(marks)
+                panel.mark_other_cuts("black")
+                axes = panel.axes
+                self.moving += [image, *axes.lines, *axes.spines.values(), title_of(axes)]
+        self.page.legend(drawn)
+
+    def show(self, frames: Sequence[int]) -> None:
+        tiles = enumerate(self._tiles)
+        for frame in frames:
+            planes = [cut.read(self._series, frame) for cut in self._cuts]
+            for look, (number, panels) in zip(self._looks, tiles, strict=False):
+                self.page.name(number, panels, self._series.when(frame))
+                for panel, values in zip(panels, planes, strict=True):
+                    panel.axes.images[-1].set_data(look.convert(values))

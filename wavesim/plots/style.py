@@ -1,87 +1,89 @@
-"""The look that all figures share."""
+"""The type, lines and units that all figures share."""
 
-from contextlib import AbstractContextManager
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import matplotlib
+import matplotlib.style
 import numpy as np
-from matplotlib.colors import Colormap, ListedColormap
 
 from wavesim.arrays import Array
 from wavesim.quantities import prefixed
 
-WAVES, LEVELS = "RdBu_r", "magma"
-SOURCE: dict[str, Any] = {
-    "marker": "*",
-    "markersize": 11,
-    "color": "#ffc20a",
-    "markeredgecolor": "black",
+INK, SECOND_INK, FAINT = "#053061", "#d55e00", "#8c8c8c"
+DPI = 130
+
+_SETTINGS: dict[Any, Any] = {
+    "figure.dpi": DPI,
+    "font.size": 10,
+    "figure.titlesize": 11,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "axes.titley": 1.0,  # fixed, since finding room for a title is slow
+    "axes.titlepad": 8,
+    "axes.linewidth": 0.6,
+    "axes.formatter.limits": (-5, 8),
+    "axes.formatter.useoffset": False,
+    "xtick.labelsize": 9,
+    "ytick.labelsize": 9,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "legend.fontsize": 9,
+    "legend.frameon": False,
+    "lines.linewidth": 1.0,
+    "lines.markeredgewidth": 0.5,
+    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+    "text.parse_math": False,  # users' names stay text
 }
-SURFACE: dict[str, Any] = {"marker": "o", "markersize": 2, "color": SOURCE["color"], "mew": 0}
-RECEIVER: dict[str, Any] = {
-    "marker": "v",
-    "markersize": 4.5,
-    "color": "#009e73",
-    "markeredgecolor": "black",
-}
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
-def context() -> AbstractContextManager[None]:
-    return matplotlib.rc_context(
-        {
-            "figure.constrained_layout.use": True,
-            "savefig.dpi": 130,
-            "font.size": 10,
-            "axes.titlesize": 10,
-            "axes.linewidth": 0.6,
-            "axes.formatter.limits": (-3, 5),
-            "lines.markeredgewidth": 0.5,
-            "text.parse_math": False,  # users' names stay text
-        }
-    )
-
-
-def see_through_waves() -> Colormap:
-    """Red and blue, and clear where the field is quiet, so that the model shows there."""
-    level = np.linspace(-1, 1, 255)
-    colours = matplotlib.colormaps[WAVES](0.5 + np.sign(level) * (0.3 + 0.17 * abs(level)))
-    colours[:, 3] = np.minimum(1.6 * abs(level), 1)
-    return ListedColormap(colours)
-
-
-def model_greys() -> Colormap:
-    return ListedColormap(matplotlib.colormaps["gray"](np.linspace(0.98, 0.55, 256)))
+@contextmanager
+def context() -> Iterator[None]:
+    """Figures are made and drawn inside it, so that no user's matplotlibrc can break them."""
+    with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a name may be in any script
+        yield
 
 
 @dataclass(frozen=True)
 class Scale:
-    """The multiple of a unit in which an axis is labelled."""
+    """The multiple of a unit in which an axis or a bar is labelled."""
 
     size: float = 1.0
     unit: str = ""
 
     @classmethod
-    def of(cls, values: Array, unit: str) -> "Scale":
-        return cls(*prefixed(float(np.nanmax(np.abs(values))) / 2, unit)) if unit else cls()
+    def of_lengths(cls, places: Array) -> "Scale":
+        return cls(*prefixed(float(np.abs(places).max(initial=0)) / 2, "m"))
+
+    @classmethod
+    def of_values(cls, limit: float, unit: str) -> "Scale":
+        """With a prefix where the unit takes one, and else with a power of ten."""
+        if unit in ("Pa", "m/s") and 1e-9 <= limit < 1e15:
+            return cls(*prefixed(limit, unit))
+        if 0.01 <= limit < 1e4:
+            return cls(1.0, unit)
+        power = max(3 * math.floor(math.log10(limit) / 3), -300)
+        factor = "10" + str(power).translate(_SUPERSCRIPTS)
+        return cls(10.0**power, f"{factor} {unit}".replace(" 1/", "/").strip())
+
+    def __call__(self, values: Array) -> Array:
+        """In double precision, where no scaling overflows."""
+        return np.asarray(values / np.float64(self.size))
 
     def label(self, name: str) -> str:
         return f"{name} ({self.unit})" if self.unit else name
 
     def text(self, name: str, value: float) -> str:
-        return f"{name} = {value / self.size:.6g} {self.unit}".strip()
+        rounded = round(value / self.size, 6) + 0.0  # a node that misses zero by rounding is zero
+        return f"{name} = {rounded:.9g} {self.unit}".strip()
 
 
 def edges(centres: Array) -> tuple[float, float]:
     """Where an image of evenly spaced samples starts and ends."""
     half = (centres[-1] - centres[0]) / (len(centres) - 1) / 2 if len(centres) > 1 else 0.5
     return float(centres[0] - half), float(centres[-1] + half)
-
-
-def colour_limit(frames: list[Array], percentile: float) -> float:
-    """One symmetric scale that neither the source's spike nor the quiet frames decide."""
-    levels = np.array([np.percentile(np.abs(frame), percentile) for frame in frames])
-    lively = levels[levels > 0.01 * levels.max()]
-    if len(lively):
-        return float(np.median(lively))
-    return float(max(np.abs(frame).max() for frame in frames)) or 1.0

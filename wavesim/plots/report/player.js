@@ -1,0 +1,67 @@
+"use strict";
+
+// A clip is the frames of one field for one shot. Names reach the page only as text.
+const clips = JSON.parse(document.getElementById("clips").textContent);
+const [player, play, slider, clock, field, shot, frame, leftOut] = [
+  "player", "play", "slider", "clock", "field", "shot", "frame", "left-out",
+].map((id) => document.getElementById(id));
+
+let clip = clips[0];
+let timer = null;
+
+function offer(select, choices, wanted) {
+  select.replaceChildren(...choices.map((choice) => new Option(choice, choice)));
+  select.value = choices.includes(wanted) ? wanted : choices[0];
+}
+
+function show(number) {
+  const { src, label } = clip.frames[number];
+  slider.value = number;
+  slider.setAttribute("aria-valuetext", label);
+  clock.textContent = label;
+  frame.src = src;
+  frame.alt = `${clip.field} of shot ${clip.shot} at ${label}`;
+}
+
+// Goes to the chosen field and shot, and stays at the same time.
+function choose(time) {
+  const ofField = clips.filter((each) => each.field === field.value);
+  offer(shot, ofField.map((each) => each.shot).sort((a, b) => a - b), Number(shot.value || clip.shot));
+  shot.parentElement.hidden = clips.every((each) => each.shot === 0);
+  clip = ofField.find((each) => each.shot === Number(shot.value));
+  slider.max = clip.frames.length - 1;
+  const gaps = clip.frames.map((each) => Math.abs(each.time - time));
+  show(gaps.indexOf(Math.min(...gaps)));
+
+  const notes = [];
+  if (clip.frames.length < clip.framesWritten) {
+    notes.push(`${clip.frames.length} of ${clip.framesWritten} frames; wavesim plot --movie shows more.`);
+  }
+  if (ofField.length < clip.shotsWritten) {
+    notes.push(`${ofField.length} of ${clip.shotsWritten} shots; wavesim plot --shot shows any other.`);
+  }
+  leftOut.textContent = notes.join(" ");
+}
+
+function setPlaying(playing) {
+  clearInterval(timer);
+  const pause = Math.min(250, 6000 / clip.frames.length);
+  const advance = () => show((slider.valueAsNumber + 1) % clip.frames.length);
+  timer = playing ? setInterval(advance, pause) : null;
+  play.textContent = playing ? "Pause" : "Play";
+}
+
+if (clip) {
+  offer(field, [...new Set(clips.map((each) => each.field))], clip.field);
+  choose(clip.frames[Math.floor(clip.frames.length / 2)].time); // the first is mostly blank
+  player.hidden = false;
+
+  play.addEventListener("click", () => setPlaying(timer === null));
+  slider.addEventListener("input", () => {
+    setPlaying(false);
+    show(slider.valueAsNumber);
+  });
+  for (const select of [field, shot]) {
+    select.addEventListener("change", () => choose(clip.frames[slider.valueAsNumber].time));
+  }
+}

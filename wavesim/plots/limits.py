@@ -9,7 +9,8 @@ from wavesim.plots.planes import Cut
 from wavesim.plots.reading import spread
 from wavesim.plots.series import Series
 
-_SHOTS, _FRAMES, _PIXELS = 3, 10, 300  # that are sampled
+_SHOTS, _FRAMES = 3, 10  # that are sampled
+_PIXELS = {1: 300, 3: 100}  # likewise, by the number of cuts: those of a volume are slow to read
 _DEPARTED = 0.05  # of the largest norm of a frame
 _SLIP_NODES = 3
 
@@ -46,13 +47,17 @@ def of_snapshots(series: Series) -> float:
 
 def in_sight(series: Series, cuts: list[Cut], limit: float) -> tuple[int, int]:
     """About the first and last frames that do not look empty; failing any, the first and last."""
-    frames, cuts = _sampled(len(series.times), 2 * _FRAMES), [cut.coarser(_PIXELS) for cut in cuts]
+    frames, cuts = _sampled(len(series.times), 2 * _FRAMES), _coarse(cuts)
     seen = [
         int(frame)
         for frame in frames
         if any(np.mean(np.abs(cut.read(series, frame)) > limit / 8) > 0.001 for cut in cuts)
     ]
     return (seen[0], seen[-1]) if seen else (0, int(frames[-1]))
+
+
+def _coarse(cuts: list[Cut]) -> list[Cut]:
+    return [cut.coarser(_PIXELS[len(cuts)]) for cut in cuts]
 
 
 def _sampled(total: int, count: int) -> Array:
@@ -62,14 +67,14 @@ def _sampled(total: int, count: int) -> Array:
 
 def _samples(series: Series) -> Iterator[tuple[float, float, float]]:
     """For some frames: the level, the norm without spikes, and how many frames each stands for."""
-    total, cuts = len(series.times), [cut.coarser(_PIXELS) for cut in Cut.of_frames(series)]
+    total, cuts = len(series.times), _coarse(Cut.of_frames(series))
     frames = _sampled(total, _FRAMES)
     weights = np.diff([0, *(frames[1:] + frames[:-1] + 1) / 2, total])
     kept = [_without_slip(series, cut) for cut in cuts]
     for frame, weight in zip(frames, weights, strict=True):
         parts = [cut.read(series, frame)[mask] for cut, mask in zip(cuts, kept, strict=True)]
         sizes = np.nan_to_num(np.abs(np.concatenate(parts))).astype(np.float64)
-        level = strong(sizes, 97)
+        level = strong(sizes, 98)
         yield level, level * float(np.linalg.norm(np.minimum(sizes, level) / (level or 1))), weight
 
 

@@ -15,7 +15,7 @@ from wavesim.plots.planes import Cut, interfaces
 from wavesim.plots.reading import thinned
 from wavesim.plots.series import Series
 from wavesim.plots.style import Scale
-from wavesim.plots.survey import Survey
+from wavesim.plots.survey import Marks
 
 _MOST_TIMES, _MOST_PLACES = 1000, 1200
 _HIGHEST = 4.0  # times the colour limit; a curve through the source runs off its panel there
@@ -61,10 +61,10 @@ class Profile:
             rule = self.axes.axhline if self.upright else self.axes.axvline
             rule(places[node : node + 2].mean(), color=style.FAINT, linewidth=0.6, linestyle="--")
 
-    def mark(self, survey: Survey) -> list[Line2D]:
+    def mark(self, marks: Marks) -> list[Line2D]:
         """Along the edge of the panel, clear of the curves."""
         edge, lines = (self.axes.get_xlim() if self.upright else self.axes.get_ylim())[0], []
-        for marker, points in survey.marks:
+        for marker, points in marks:
             places = self.cut.scale(points[self.cut.shown[0]])[self.cut.are_near(points)]
             pair = places, np.full(len(places), edge)
             lines += marker.draw(self.axes, *(pair[::-1] if self.upright else pair))
@@ -160,7 +160,7 @@ class _Wave:
         profile.label(scale.label(field), (-top, top))
         if (vp := series.result.medium.get("vp")) is not None:
             profile.outline(cut.read_medium(vp))
-        profile.mark(series.survey)
+        profile.mark(series.survey.marks)
 
     def add_key(self) -> None:
         if self._series.is_complex:

@@ -71,7 +71,7 @@ def _curves(series: Series, layers: Layers, title: str) -> Figure:
         if (vp := series.result.medium.get("vp")) is not None:
             panel.outline(cut.read_medium(vp))
         panel.axes.label_outer()
-    panels[0].mark(series.survey)
+    panels[0].mark(series.survey.marks)
     return figure
 
 

@@ -21,7 +21,8 @@ from wavesim.plots.planes import Cut, Panel
 
 _FLATTEST = 6.0  # a side shorter than the longest by more than this is stretched
 _NARROWEST = 6.4
-_LABELLED, _BARE = (0.72, 0.5), (0.32, 0.1)  # room left of a panel, and below it
+_BARE = 0.32, 0.1  # room left of a panel without labels, and below it
+_DIGIT = 0.08
 _TITLE, _LINE, _EDGE = 0.32, 0.2, 0.25
 _SIDE_BAR, _FOOT_BARS, _LEGEND_ROW = 0.95, 0.72, 0.24
 _BAR = 0.13
@@ -75,12 +76,13 @@ class Page:
     ) -> None:
         self._count, self._together, self._shared = count, together, len(cuts) == 1 and not own_bars
         self._sides, notes = _sides(cuts)
+        self._labelled = 0.36 + _DIGIT * max(_digits(cut, cut.shown[0]) for cut in cuts), 0.5
         self._tiling = tiling = max(
             self._tilings(cuts, own_bars), key=lambda each: round(each.fit(*room), 6)
         )
         self._inches = max(tiling.fit(*room), 1.2)
         tile_width, tile_height = tiling.tile(self._inches)
-        outer = [full - own for full, own in zip(_LABELLED, tiling.margins, strict=True)]
+        outer = [full - own for full, own in zip(self._labelled, tiling.margins, strict=True)]
         used = tiling.columns * tile_width + outer[0] + _EDGE
         width = max(used, _NARROWEST, 2.4 * len(bars))
         lines = textwrap.wrap("; ".join(filter(None, [title, *notes])), int(11 * (width - 1)))
@@ -105,6 +107,9 @@ class Page:
             has_left = not self._shared or number % tiling.columns == 0
             has_bottom = not self._shared or number + tiling.columns >= self._count
             axes.locator_params(steps=[1, 2, 5, 10], min_n_ticks=2)
+            width = self._inches * self._sides[cut.shown[1]]
+            labels = int(width / (_DIGIT * _digits(cut, cut.shown[1]) + 0.15))
+            axes.locator_params("x", nbins=min(max(labels, 1), 9))
             axes.tick_params(labelleft=has_left, labelbottom=has_bottom)
             axes.set_ylabel(cut.scale.label(cut.shown[0]) * has_left)
             axes.set_xlabel(cut.scale.label(cut.shown[1]) * has_bottom)
@@ -150,7 +155,7 @@ class Page:
             len(cuts) == 3 and self._count == self._together
         ):  # or unfolded like a box, with the plan above the sections
             tiles.append(([(1, 0), (1, 1), (0, 0)], across[:2], [down[2], down[0]]))
-        margins = _BARE if self._shared else _LABELLED
+        margins = _BARE if self._shared else self._labelled
         for columns in range(1, self._count + 1):
             if columns == 1 or columns % self._together == 0:
                 rows = math.ceil(self._count / columns)
@@ -176,6 +181,13 @@ class Page:
         return self.figure.add_axes(
             (left / across, 1 - (top + height) / down, width / across, height / down)
         )
+
+
+def _digits(cut: Cut, axis: str) -> int:
+    """In its longest tick label, at a guess. Map coordinates have many."""
+    first, last = style.edges(cut.along(axis))
+    decimals = max(math.ceil(-math.log10((last - first) / 9)), 0)
+    return max(4, *(len(f"{end:.{decimals}f}") for end in (first, last)))
 
 
 def _sides(cuts: Sequence[Cut]) -> tuple[dict[str, float], list[str]]:

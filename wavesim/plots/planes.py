@@ -1,6 +1,6 @@
 """Cuts through a frame: a plane of it, or the three planes that show a volume."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +13,7 @@ from wavesim.plots import reading, style
 from wavesim.plots.colours import Look
 from wavesim.plots.reading import Index, thinned
 from wavesim.plots.series import Series
-from wavesim.plots.survey import ELEMENTS, Marker, Points, count
+from wavesim.plots.survey import ELEMENTS, Marks, Points, count
 from wavesim.store.result import LazyArray
 
 _MOST_PIXELS = {1: 4000, 2: 1500, 3: 700}  # along an axis, by the number of axes of the frame
@@ -121,7 +121,7 @@ class Panel:
         if levels := interfaces(model):
             self.axes.contour(across, down, model, levels, colors=colour, linewidths=0.6, alpha=0.7)
 
-    def mark(self, marks: Iterable[tuple[Marker, Points]], crowds: bool = False) -> list[Line2D]:
+    def mark(self, marks: Marks, crowds: bool = False) -> list[Line2D]:
         """A transducer's far side would hide the waves, and is drawn only with `crowds`."""
         lines = []
         for marker, points in marks:

@@ -14,7 +14,7 @@ from wavesim.plots import colours, lines, reading, survey
 from wavesim.plots.page import Page
 from wavesim.plots.planes import Cut, nearest
 from wavesim.plots.style import Scale
-from wavesim.plots.survey import OTHER_SHOTS, Marker, Points, Survey
+from wavesim.plots.survey import OTHER_SHOTS, Marks, Survey
 from wavesim.store.result import Result
 
 _UNITS = {"vp": "m/s", "vs": "m/s", "rho": "kg/m³", "qp": "", "qs": ""}
@@ -45,7 +45,7 @@ def draw(result: Result, shot: int) -> Figure:
     varied = {name: planes for name, planes in models.items() if name not in uniform}
     marks = [*points.marks, *_other_shots(result, shot)]
     if len(nodes) == 1:
-        return _profiles(result, cuts[0], varied or {"vp": models["vp"]}, points, "; ".join(parts))
+        return _profiles(result, cuts[0], varied or {"vp": models["vp"]}, marks, "; ".join(parts))
     return _planes(result, cuts, varied, marks, "; ".join(parts))
 
 
@@ -63,7 +63,7 @@ def _only_value(planes: list[Array]) -> float | None:
     return float(np.nan_to_num(values[0], nan=np.inf)) if len(values) == 1 else None
 
 
-def _other_shots(result: Result, shot: int) -> list[tuple[Marker, Points]]:
+def _other_shots(result: Result, shot: int) -> Marks:
     if len(result.steps_done) == 1 or not result.sources:
         return []
     shots, sources = result.sources[next(iter(result.sources))].shape
@@ -77,7 +77,7 @@ def _planes(
     result: Result,
     cuts: list[Cut],
     varied: Mapping[str, list[Array]],
-    marks: list[tuple[Marker, Points]],
+    marks: Marks,
     title: str,
 ) -> Figure:
     count = max(len(varied), 1)
@@ -104,7 +104,7 @@ def _planes(
 
 
 def _profiles(
-    result: Result, cut: Cut, models: Mapping[str, list[Array]], points: Survey, title: str
+    result: Result, cut: Cut, models: Mapping[str, list[Array]], marks: Marks, title: str
 ) -> Figure:
     figure, panels = lines.profiles(cut, len(models), title)
     drawn: list[Artist] = []
@@ -112,7 +112,7 @@ def _profiles(
         panel.plot(values, linewidth=1.5)
         panel.label(Scale(unit=_UNITS[name]).label(name), (0, 1.1 * float(np.nanmax(values))))
         panel.axes.label_outer()
-        drawn += panel.mark(points)
+        drawn += panel.mark(marks)
         drawn += _mark_faces(result, panel.axes, {"y" if panel.upright else "x": cut.shown[0]})
     named = {str(each.get_label()): each for each in drawn}
     figure.legend(list(named.values()), list(named), loc="outside lower center", ncols=4)

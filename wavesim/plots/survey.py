@@ -54,6 +54,8 @@ class Marker:
         )
 
 
+Marks = list[tuple[Marker, Points]]
+
 SOURCE = Marker("source", "*", 12, _GOLD, 0.04)
 ELEMENTS = Marker("sources", "o", 2.6, _GOLD, 0.025)
 OTHER_SHOTS = Marker("other shots", "o", 3.2, _GOLD, 0.06)
@@ -80,7 +82,7 @@ class Survey:
         return cls(unpadded(sources), unpadded(receivers))
 
     @property
-    def marks(self) -> list[tuple[Marker, Points]]:
+    def marks(self) -> Marks:
         source = SOURCE if count(self.sources) <= _FEW else ELEMENTS
         receiver = STATIONS if count(self.receivers) <= _FEW else RECEIVERS
         pairs = (source, self.sources), (receiver, self.receivers)

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +14,7 @@ from wavesim.plots.series import Series
 
 _ALL_FRAMES, _MOST_FRAMES, _FEWEST_FRAMES = 160, 60, 8  # in the report, and of one clip
 _ALL_CLIPS, _MOST_SHOTS = 8, 4
+_MOST_BYTES = 8 << 30  # in the frames of one clip, since large ones are slow to read
 _DPI = 92
 
 
@@ -42,6 +44,8 @@ def _shots(series: Series, most: int) -> list[int]:
 
 
 def _clip(series: Series, limit: float, most: int) -> dict[str, Any]:
+    frame_bytes = math.prod(series.array.shape[2:]) * series.array.dtype.itemsize
+    most = min(most, max(_MOST_BYTES // frame_bytes, _FEWEST_FRAMES))
     frames = range(len(series.times))[thinned(len(series.times), most)]
     pictures = snapshots.stage(series, limit).pictures(frames, _DPI)
     return {

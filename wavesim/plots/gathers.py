@@ -13,7 +13,7 @@ from wavesim.plots.series import Series
 from wavesim.plots.style import Scale
 from wavesim.plots.survey import Points
 
-_MOST_CURVES, _MOST_WIGGLES, _MOST_COLUMNS = 8, 60, 2000
+_MOST_CURVES, _MOST_WIGGLES, _MOST_COLUMNS = 8, 60, 1200
 _MOST_SAMPLES, _MOST_CURVE_SAMPLES = 4000, 200_000
 
 

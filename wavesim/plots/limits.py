@@ -75,7 +75,8 @@ def _samples(series: Series) -> Iterator[tuple[float, float, float]]:
         parts = [cut.read(series, frame)[mask] for cut, mask in zip(cuts, kept, strict=True)]
         sizes = np.nan_to_num(np.abs(np.concatenate(parts))).astype(np.float64)
         level = strong(sizes, 98)
-        yield level, level * float(np.linalg.norm(np.minimum(sizes, level) / (level or 1))), weight
+        shares = np.minimum(sizes, level) / (level or 1)
+        yield level, level * float(np.sum(shares**2)) ** 0.5, weight
 
 
 def _without_slip(series: Series, cut: Cut) -> Array:

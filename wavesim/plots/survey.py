@@ -43,7 +43,7 @@ class Marker:
                 "label": f"{self.label}, off the plane",
             }
         if projected and self is ELEMENTS:  # they merge into the transducer's silhouette
-            look |= {"mfc": "#e8dcb0", "mec": "#e8dcb0", "mew": 2}
+            look |= {"mfc": "#e8dcb0", "mec": "#e8dcb0", "mew": 3}
         return axes.plot(
             *places.T,
             self.shape,

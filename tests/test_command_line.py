@@ -30,7 +30,7 @@ def test_run_stop_inspect_and_resume(tmp_path):
 
     assert command("resume", folder, "--steps", 200, "--quiet") == (0, "")
     assert "200 of 200 steps" in command("info", folder)[1]
-    assert len(list((folder / "plots").glob("*.png"))) == 2
+    assert len(list((folder / "plots").glob("*.png"))) == 4
     assert "resuming shot 0 from step 73" in (folder / "run.log").read_text()
     status, said = command("plot", folder, "--time", 0.25)
     assert (status, said.strip()) == (0, str(folder / "plots/frame_main_p_shot0_step120.png"))
@@ -122,7 +122,7 @@ def test_marmousi_stopped_and_resumed(data, tmp_path, backend):
     )
     status, said = command(*arguments, "-o", tmp_path / "whole")
     assert (status, "warning" in said) == (0, False)
-    assert len(list((tmp_path / "whole/plots").iterdir())) == 2
+    assert len(list((tmp_path / "whole/plots").iterdir())) == 4
     assert command(*arguments, "-o", tmp_path / "broken", "--stop-after", 1777)[0] == 3
     assert command("resume", tmp_path / "broken", "--no-plot", "--backend", backend)[0] == 0
     assert same_bytes(tmp_path / "whole", tmp_path / "broken")

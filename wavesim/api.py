@@ -140,7 +140,7 @@ def _finish(folder: RunFolder, plot: bool, quiet: bool) -> Result:
                 from wavesim import plots  # matplotlib is slow to load
 
                 plots.draw_all(result, folder)
-                journal.say(f"figures are in {folder.plots}")
+                journal.say(f"figures are in {folder.plots}, and all is shown in {folder.report}")
             except OSError as error:
                 journal.warn(f"the run is complete, but its figures could not be saved: {error}")
             except KeyboardInterrupt as interrupt:

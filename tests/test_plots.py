@@ -20,7 +20,7 @@ from support import RICKER, ROOT, command, frames, rough, run, save, small, trac
 
 import wavesim
 from wavesim import plots
-from wavesim.plots import reading, report
+from wavesim.plots import gathers, reading, report
 from wavesim.store.folder import FIGURE, RunFolder
 
 CUBE = {"shape": {"x": 24, "y": 20, "z": 16}, "spacing": 10.0}
@@ -362,3 +362,13 @@ def test_the_search_for_a_peak_closes_in_on_its_node(monkeypatch):
     monkeypatch.setattr(reading, "_SEARCHED", 11)
     sizes = abs(array[0, 3])
     assert reading.peak(array, 0, 3) == (sizes.max(), np.unravel_index(sizes.argmax(), sizes.shape))
+
+
+@pytest.mark.parametrize(("lag", "blended"), [(1, True), (30, False)])
+def test_traces_are_blended_only_if_they_are_alike(lag, blended):
+    def pulses(places):
+        return np.exp(-(((np.arange(700)[:, None] - 50 - lag * places) / 5) ** 2))
+
+    wide, places = gathers._widened(pulses(np.arange(20))), (np.arange(400) + 0.5) / 20 - 0.5
+    expected = pulses(places.clip(0, 19) if blended else places.round())
+    np.testing.assert_allclose(wide, expected, atol=2e-3)

@@ -15,6 +15,7 @@ from wavesim.plots.survey import Points
 
 _MOST_CURVES, _MOST_WIGGLES, _MOST_COLUMNS = 8, 60, 1200
 _MOST_SAMPLES, _MOST_CURVE_SAMPLES = 4000, 200_000
+_LEAST_COLUMNS = 400
 
 
 def count(series: Series) -> int:
@@ -107,8 +108,7 @@ def _image(series: Series) -> Figure:
     limit = limits.strong(values, 95, floor=1e-3) or 1.0
     looks = colours.of_field(series.field, series.array.units, limit, is_complex=series.is_complex)
     across, down = style.edges(places[columns]), style.edges(clock(series.times[rows]))
-    # Blending traces that lie far apart would draw arrivals that no receiver saw.
-    values = values.repeat(max(400 // values.shape[1], 1), axis=1)
+    values = _widened(values)
 
     figure = Figure(figsize=(6 + 3 * len(looks), 7), layout="constrained")
     for axes, look in zip(np.ravel(figure.subplots(1, len(looks))), looks, strict=True):
@@ -118,6 +118,19 @@ def _image(series: Series) -> Figure:
     if series.title:
         figure.suptitle(series.title)
     return figure
+
+
+def _widened(traces: Array) -> Array:
+    """Smoothly if they are alike. Blending others would draw arrivals that no receiver saw."""
+    count = traces.shape[1]
+    factor, units = max(_LEAST_COLUMNS // count, 1), traces / limits.largest(traces)
+    change, size = np.linalg.norm(np.diff(units), axis=0), np.linalg.norm(units, axis=0)
+    if factor == 1 or not np.isfinite(size).all() or np.median(change) >= np.median(size):
+        return traces.repeat(factor, axis=1)
+    from scipy.interpolate import CubicSpline  # slow to load, and dense gathers do without
+
+    centres = ((np.arange(count * factor) + 0.5) / factor - 0.5).clip(0, count - 1)
+    return np.asarray(CubicSpline(np.arange(count), traces, axis=1)(centres))
 
 
 def _positions(series: Series) -> Points:

@@ -161,6 +161,7 @@ def nearest(nodes: Mapping[str, Array], points: Points) -> dict[str, int]:
 def interfaces(model: Array) -> list[float]:
     """Speeds that no node has, between those that many do: their contours are the sharp edges."""
     speeds = np.unique(model[np.isfinite(model)])
-    wide = np.diff(speeds) > 0.03 * speeds[1:]
+    # A small step's level would also cut every large one, beside that step's own line.
+    wide = np.diff(speeds) > np.maximum(0.03 * speeds[1:], 0.1 * np.diff(speeds).max(initial=0))
     gaps = np.flatnonzero(wide)[np.argsort(np.diff(speeds)[wide])][-4:]
     return sorted(float(speeds[gap : gap + 2].mean()) for gap in gaps)

@@ -115,7 +115,7 @@ def long_job(tmp_path, backend):
 def test_ranks_write_the_file_that_one_process_writes(tmp_path, backend):
     scenario = survey()
     scenario["receivers"][0]["every_steps"] = 20  # to be warned of
-    parent = tmp_path / "at 10:30"  # MPI-IO may take a colon for the end of a prefix
+    parent = tmp_path / ("at 10:30" + 240 * "!")  # MPI-IO minds colons, and long paths
     parent.mkdir()
     with pytest.warns(UserWarning, match="alias"):
         job = Job(scenario, parent, backend)
@@ -209,6 +209,68 @@ def test_on_a_signal_all_ranks_checkpoint_and_leave(target, long_job):
         assert long_job.done[int(shot)] == int(step)
         assert (long_job.folder / f"checkpoints/shot{shot:0>5}_step{step:0>9}.ckpt").exists()
     long_job.finish()
+
+
+def signal_in(module, function, rank):
+    return f"""
+import signal, {module} as module
+wrapped = module.{function}
+def signalled(*arguments, **options):
+    for _ in range(2 * (rank == {rank})):
+        os.kill(os.getpid(), signal.SIGUSR1)
+    return wrapped(*arguments, **options)
+module.{function} = signalled
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "place", [("wavesim", "run", 0), ("wavesim", "run", 1), ("wavesim.runner.runs", "prepare", 0)]
+)
+def test_signals_before_the_first_step_stop_all_ranks_too(place, job):
+    status, said = command(*job.arguments, **ranks(2, signal_in(*place)))
+    assert (status, said.count("continue with:")) == (3, 1), said
+    job.finish()
+
+
+@pytest.mark.slow
+def test_a_signal_while_the_first_rank_plots_harms_nothing(job):
+    to_all = """
+import signal, wavesim.plots
+processes = MPI.COMM_WORLD.allgather(os.getpid())
+def draw_all(*_):
+    time.sleep(1)
+    for process in processes:
+        os.kill(process, signal.SIGUSR1)
+wavesim.plots.draw_all = draw_all
+"""
+    assert command("run", job.path, "-o", job.folder, **ranks(2, to_all))[0] == 0
+
+
+@pytest.mark.slow
+def test_a_signal_to_an_idle_rank_stops_the_others(tmp_path):
+    job = Job(survey(2, time={"steps": 100_000, "dt": 0.002}, snapshots=[]), tmp_path, "cpu")
+    late = """
+import os, signal, threading, wavesim.cli, wavesim.runner.runs as runs
+follow = runs.follow
+def then_signalled(*arguments):
+    follow(*arguments)
+    threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGUSR1]).start()
+runs.follow = then_signalled
+wavesim.cli.main()
+"""
+    program = LAUNCHER, "-n", 3, sys.executable, "-c", late  # MPI must start within the command
+    status, said = command(*job.arguments, program=program, **OPEN_MPI)
+    assert (status, "received SIGUSR1" in said) == (3, True), said
+    assert max(job.done) < 100_000
+
+
+@pytest.mark.slow
+def test_a_rank_that_never_joins_ends_the_job(job):
+    absent = "-n", 1, sys.executable, "-c", "import time; time.sleep(200)"
+    launcher = start(*job.arguments, ":", *absent, **ranks(1), WAVESIM_RANK_TIMEOUT="2")
+    assert "a rank has not joined the job in 2 s" in launcher.communicate(timeout=60)[1]
+    assert launcher.returncode != 0
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ import sys
 import time
 
 import pytest
-from support import ROOT, command, resume, rough, run, same_bytes, save, start
+from support import ROOT, command, resume, rough, run, same_bytes, save, small, start
 
 import wavesim
 
@@ -64,6 +64,22 @@ def test_the_time_limit_stops_a_run_at_a_checkpoint(either, tmp_path):
     assert "continue with: wavesim resume outputs/tiny" in said
     done = wavesim.open(tmp_path / "outputs/tiny").steps_done[0]
     assert (tmp_path / f"outputs/tiny/checkpoints/shot00000_step{done:09}.ckpt").exists()
+
+
+@pytest.mark.parametrize("old_run", [False, True])
+def test_a_signal_in_set_up_points_to_no_other_run(old_run, tmp_path):
+    path, folder = save(small(), tmp_path / "tiny.toml"), tmp_path / "run"
+    if old_run:
+        run(path, folder)
+    early = "import signal, wavesim.cli, wavesim.runner.runs as runs\n"
+    early += "runs.prepare = lambda *_: signal.raise_signal(signal.SIGUSR1); wavesim.cli.main()"
+    assert command(
+        "run", path, "-o", folder, "--overwrite", program=(sys.executable, "-c", early)
+    ) == (
+        3,
+        "stopped before it began; continue with the same command\n",
+    )
+    assert wavesim.open(folder).complete if old_run else not folder.exists()
 
 
 # A checkpoint that would take an hour, on a disk that is slow for nothing else.

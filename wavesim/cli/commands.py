@@ -76,7 +76,7 @@ def run(
 ) -> None:
     """Check a scenario, run it and plot it."""
     folder = output or Path("outputs", scenario.stem)
-    with status.reporting(folder):
+    with status.running(folder, mpi=not no_mpi):
         result = wavesim.run(
             scenario,
             folder,
@@ -109,7 +109,7 @@ def resume(
     no_mpi: NoMpi = False,
 ) -> None:
     """Continue a run from its newest good checkpoint."""
-    with status.reporting(folder):
+    with status.running(folder, mpi=not no_mpi):
         result = wavesim.resume(
             folder,
             duration=duration,

@@ -1,5 +1,6 @@
 """How a command ends: its last words and its exit status."""
 
+import atexit
 import os
 import shlex
 import signal
@@ -10,6 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
 
+from wavesim import launcher
 from wavesim.errors import RunError, ScenarioError
 from wavesim.runner import interrupts
 
@@ -20,11 +22,6 @@ FAILED, BAD_INPUT, STOPPED = 1, 2, 3
 def reporting(folder: Path | None = None) -> Iterator[None]:
     """Turns warnings and expected errors into plain lines. `folder` is where a run is going."""
     warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
-    if folder:
-        interrupts.leave_at_once = lambda: _abandon(STOPPED, _how_to_resume(folder, "stopped"))
-        for number in signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP:
-            if signal.getsignal(number) != signal.SIG_IGN:  # as nohup leaves SIGHUP
-                signal.signal(number, signal.default_int_handler)
     try:
         yield
     except ScenarioError as error:
@@ -32,9 +29,46 @@ def reporting(folder: Path | None = None) -> Iterator[None]:
     except RunError as error:
         _leave(FAILED, f"error: {error}{_how_to_resume(folder, 'what was saved is kept')}")
     except KeyboardInterrupt as interrupt:
-        if notes := getattr(interrupt, "__notes__", None):
-            _leave(128 + signal.SIGINT, notes[0])
-        stopped(folder)
+        _leave(128 + signal.SIGINT, getattr(interrupt, "__notes__", ["interrupted"])[0])
+
+
+@contextmanager
+def running(folder: Path, mpi: bool) -> Iterator[None]:
+    """`reporting`, for the commands that a signal stops with status 3."""
+    logged = _logged(folder)
+
+    def advice() -> str:
+        """Until this command has written to the folder, a run there may be another one."""
+        how = _how_to_resume(folder, "stopped").strip() if _logged(folder) != logged else ""
+        return how or "stopped before it began; continue with the same command"
+
+    interrupts.leave_at_once = lambda: _abandon(STOPPED, advice())
+    for number in interrupts.SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as nohup leaves SIGHUP
+            signal.signal(number, signal.default_int_handler)
+    if mpi and launcher.size() > 1:
+        _never_leave_alone()
+    with reporting(folder):
+        try:
+            yield
+        except KeyboardInterrupt as interrupt:
+            if hasattr(interrupt, "__notes__"):
+                raise
+            _leave(STOPPED, advice())
+
+
+def _never_leave_alone() -> None:
+    """A rank holds signals from before its imports, and ignores them while MPI is shut down."""
+    interrupts.Interrupts(enabled=True).__enter__()
+    for number in interrupts.SIGNALS:
+        atexit.register(signal.signal, number, signal.SIG_IGN)
+
+
+def _logged(folder: Path) -> tuple[int, int] | None:
+    with suppress(OSError):
+        log = (folder / "run.log").stat()
+        return log.st_size, log.st_mtime_ns
+    return None
 
 
 def leave_at_a_signal(tidy: Callable[[], None]) -> None:
@@ -49,10 +83,8 @@ def leave_at_a_signal(tidy: Callable[[], None]) -> None:
             signal.signal(number, leave)
 
 
-def stopped(folder: Path | None) -> NoReturn:
-    if how := _how_to_resume(folder, "stopped"):
-        _leave(STOPPED, how.strip())
-    _leave(128 + signal.SIGINT, "interrupted before anything was written")
+def stopped(folder: Path) -> NoReturn:
+    _leave(STOPPED, _how_to_resume(folder, "stopped").strip())
 
 
 def _how_to_resume(folder: Path | None, state: str) -> str:

@@ -1,19 +1,25 @@
 """Shares the shots of a run among the ranks of an MPI job. Only such a job imports mpi4py."""
 
-import os
+import subprocess
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from wavesim import launcher
 from wavesim.errors import ScenarioError
 from wavesim.ranks.team import Team
 
 __all__ = ["Team", "join", "speaks"]
 
-# Where launchers tell a process the size of its job. Slurm's comes last, since mpirun may use
-# srun to reach the nodes. SLURM_NTASKS would not do: a batch script has it without any launcher.
-_SIZES = ("OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 _ALONE = "or add --no-mpi if each process is meant to run by itself"
+_WATCHDOG = """
+import os, select, signal, sys
+signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+if not select.select([sys.stdin], [], [], int(sys.argv[1]))[0]:
+    print(sys.argv[2], file=sys.stderr, flush=True)
+    os.kill(os.getppid(), signal.SIGKILL)
+"""
 
 _latest = Team()
 
@@ -27,24 +33,29 @@ def speaks() -> bool:
 def join(folder: Path | None, mpi: bool) -> Iterator[Team]:
     """The team of this process: with `mpi`, all those that a launcher has started on `folder`."""
     global _latest
-    _latest, size = Team(), _launched() if mpi else 1
+    _latest, size = Team(), launcher.size() if mpi else 1
     if size == 1:
         yield _latest
         return
     if folder is None:
         raise ScenarioError("the ranks of an MPI job write to one run folder; give an output")
-    _check_mpi(size)
-    from wavesim.ranks import job
+    with ExitStack() as stack:
+        with _deadline():
+            _check_mpi(size)
+            from wavesim.ranks import job
 
-    with job.join(folder) as _latest:
+            _latest = stack.enter_context(job.join(folder))
         yield _latest
 
 
-def _launched() -> int:
-    """The number of processes that were started along with this one."""
-    names = _SIZES[:-1] if "SLURM_PTY_PORT" in os.environ else _SIZES  # a shell from srun --pty
-    sizes = (os.environ.get(name, "") for name in names)
-    return max(int(next(filter(str.isdecimal, sizes), 1)), 1)
+@contextmanager
+def _deadline() -> Iterator[None]:
+    """Kept by another process, since no Python runs while MPI waits for a rank to start."""
+    seconds = launcher.patience()
+    message = f"error: a rank has not joined the job in {seconds} s; {launcher.IF_SLOW}"
+    command = sys.executable, "-IS", "-c", _WATCHDOG, str(seconds), message
+    with subprocess.Popen(command, stdin=subprocess.PIPE):  # it leaves when its input closes
+        yield
 
 
 def _check_mpi(size: int) -> None:

@@ -1,7 +1,6 @@
 """Messages between ranks, on a thread that never blocks, so that no rank can hang another."""
 
 import itertools
-import os
 import queue
 import threading
 import time
@@ -12,7 +11,7 @@ from typing import Any
 from mpi4py import MPI
 from mpi4py.run import set_abort_status
 
-from wavesim.errors import ScenarioError
+from wavesim import launcher
 
 _POLL_SECONDS = 0.002  # MPI's own waits spin, and would take a core from the steps
 _PULSE_SECONDS = 0.5
@@ -34,7 +33,7 @@ class Post:
         pulse: Callable[[], int],
     ) -> None:
         self._ranks, self._receive, self._pulse = ranks, receive, pulse
-        self._patience = _patience()
+        self._patience = launcher.patience()
         self._listeners = list(peers)  # neither lost nor told farewell
         # Of those still to be heard from. Not by the clock, so that a whole job can be suspended.
         self._silence = dict.fromkeys(self._listeners, 0)
@@ -97,11 +96,8 @@ class Post:
         for peer in list(self._silence):
             self._silence[peer] += 1
             if self._silence[peer] * _PULSE_SECONDS > self._patience:
-                self._lose(
-                    peer,
-                    f"has been silent for {self._patience} s, and may have been killed; "
-                    "if it was only slow, set WAVESIM_RANK_TIMEOUT to more seconds",
-                )
+                how = f"has been silent for {self._patience} s, and may have been killed"
+                self._lose(peer, f"{how}; {launcher.IF_SLOW}")
 
     def _lose(self, peer: int, how: str) -> None:
         set_abort_status(1)  # at the exit, MPI would otherwise wait for it
@@ -109,10 +105,3 @@ class Post:
         self._listeners = [each for each in self._listeners if each != peer]
         self._sending.pop(peer, None)
         self._receive(peer, ("lost", f"rank {peer} {how}"))
-
-
-def _patience() -> int:
-    given = os.environ.get("WAVESIM_RANK_TIMEOUT", "120")
-    if not (given.isdecimal() and int(given)):
-        raise ScenarioError(f"WAVESIM_RANK_TIMEOUT is {given!r}; give a whole number of seconds")
-    return int(given)

@@ -10,6 +10,8 @@ from mpi4py import MPI
 from wavesim.arrays import Array
 from wavesim.store.result_file import ResultFile
 
+_LONGEST_PATH = 200  # Open MPI 4 overruns a buffer of 256 bytes with a path and its own suffix
+
 
 class SharedFile(ResultFile):
     """Through MPI-IO, since plain writes from two nodes to one page can undo each other on NFS.
@@ -19,8 +21,11 @@ class SharedFile(ResultFile):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
+        name, alias = path.absolute(), Path(f"/proc/self/fd/{self._descriptor}")
+        if len(bytes(name)) > _LONGEST_PATH and alias.exists():
+            name = alias
         with _as_os_errors():
-            self._shared = MPI.File.Open(MPI.COMM_SELF, str(path), MPI.MODE_RDWR)
+            self._shared = MPI.File.Open(MPI.COMM_SELF, str(name), MPI.MODE_RDWR)
 
     def __exit__(self, *_: object) -> None:
         super().__exit__()

@@ -50,7 +50,8 @@ def execute(job: Job, work: Work, store: Store, folder: RunFolder | None = None)
     """Returns the timing of the whole team, which a folder also keeps."""
     backend, journal, team = job.plan.backend, job.journal, job.options.team
     checkpoints = Checkpoints(folder.checkpoints, store.attributes["run_id"]) if folder else None
-    with Interrupts(folder is not None, team.halt):
+    with Interrupts(enabled=folder is not None) as held:
+        held.report_to(team.halt)
         with Writer(backend, job.plan.memory.transfer, store) as writer:
             seconds = _Run(job, work, store, checkpoints, writer).step_all()
         steps = team.all_steps

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from wavesim import backends, ranks
+from wavesim import backends, launcher, ranks
 from wavesim.backends import host
 from wavesim.backends.base import Unavailable
 from wavesim.errors import RunError, ScenarioError
@@ -62,14 +62,9 @@ def disk_needed(plan: Plan, processes: int = 1) -> int:
 
 @contextmanager
 def joined(folder: Path | None, mpi: bool) -> Iterator[Team]:
-    """Signals wait while the ranks find each other, and on a follower until all have left."""
-    with Interrupts(enabled=mpi) as held, ranks.join(folder, mpi) as team:
-        if team.leads:
-            held.release()
-        else:
-            held.notify = team.halt
-            if held.received:
-                team.halt(f"received {held.received.name}")
+    """Among ranks a signal only asks all to stop: one that left by itself would hang the rest."""
+    with Interrupts(mpi and launcher.size() > 1) as held, ranks.join(folder, mpi) as team:
+        held.report_to(team.halt)
         yield team
 
 

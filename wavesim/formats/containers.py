@@ -31,11 +31,13 @@ def read_mat(path: Path, key: str | None) -> Matrix:
     name, *fields = (key or "").split(".")
     with reading(path, "MATLAB"):
         if h5py.is_hdf5(path):
-            with path.open("rb") as handle, h5py.File(handle) as file:
-                item = file[choose(path, name or None, [n for n in file if n[0] != "#"])]
+            with screening.Hdf5Source(path) as handle, h5py.File(handle) as file:
+                item = member(
+                    path, file, choose(path, name or None, [n for n in file if n[0] != "#"])
+                )
                 while isinstance(item, h5py.Group) and "MATLAB_sparse" not in item.attrs:
                     name, field = _field(path, name or item.name[1:], fields, list(item))
-                    item = item[field]
+                    item = member(path, item, field)
                 return _mat73(path, item) if not fields else _no_struct(path, name)
         names = [each[0] for each in scipy.io.whosmat(path)]
         name = choose(path, name or None, names)
@@ -83,7 +85,26 @@ def _native(values: Array) -> Array:
     return values.astype(values.dtype.newbyteorder("="))
 
 
+def member(path: Path, group: Any, key: str) -> Any:
+    """What `key` names in an HDF5 group, if anything. It may not lead into another file."""
+    for name in key.split("/"):
+        if not isinstance(group, h5py.Group) or not name:
+            return None
+        if isinstance(link := group.get(name, getlink=True), h5py.ExternalLink):
+            raise ScenarioError(
+                f"{key} in {path} is only a link to {link.path} in {link.filename}; name that file"
+            )
+        group = group.get(name)
+    return group
+
+
 def read_dataset(path: Path, dataset: Any) -> Array:
+    if dataset.is_virtual:  # HDF5 crashes on one, or fills in for the parts that it cannot find
+        files = ", ".join(sorted({source.file_name for source in dataset.virtual_sources()})[:3])
+        raise ScenarioError(
+            f"{dataset.name[1:]} in {path} is a virtual dataset, with its values in {files}; "
+            "name the file that holds them, or save them as one array"
+        )
     offset, dtype = dataset.id.get_offset(), dataset.dtype
     plain = offset is not None and not dtype.hasobject and dataset.ndim
     values = np.memmap(path, dtype, "r", offset, dataset.shape) if plain else dataset[...]

@@ -10,7 +10,8 @@ import numpy as np
 import scipy.io
 
 from wavesim.arrays import Array, pieces
-from wavesim.formats.containers import read_dataset
+from wavesim.formats.containers import member, read_dataset
+from wavesim.formats.screening import Hdf5Source
 from wavesim.formats.stored import Dimension, Stored, choose, reading
 
 Attributes = Mapping[str, Any]
@@ -29,7 +30,7 @@ _BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
 
 
 def read(path: Path, key: str | None) -> Stored:
-    with reading(path, "HDF5 or netCDF"), path.open("rb") as handle:
+    with reading(path, "HDF5 or netCDF"), Hdf5Source(path) as handle:
         if handle.read(4) in (b"CDF\x01", b"CDF\x02"):
             return _read_classic(path, key)
         with h5py.File(handle) as file:
@@ -44,6 +45,8 @@ def _read_hdf5(path: Path, file: Any, key: str | None) -> Stored:
             names.append(name)
 
     file.visititems(note)
+    if key and isinstance(named := member(path, file, key), h5py.Dataset) and named.shape:
+        names.append(key)  # it may be a second name of one of them
     dataset = file[choose(path, key, names)]
     values = read_dataset(path, dataset)
     default = _DEFAULT_FILLS.get(dataset.dtype.str[1:])

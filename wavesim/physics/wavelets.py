@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,8 @@ Shape = Callable[[Array], Array]
 
 CHIRP_TAPER = 0.05  # of the duration, at each end
 _MOST_CYCLES = 1000  # longer signals have much the same band as one of this length
+_SPECTRUM_COLUMNS = 16  # of a sampled wavelet, which stand for all
+_QUIET = 0.01  # of the peak
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,10 @@ class Formula:
     onset: float = 0.0  # before this it is silent, to within 1%
     columns = 1
 
+    @property
+    def band(self) -> Spectrum | None:
+        return self.spectrum
+
     def at(self, times: Array, dt: float, shot: int = 0, column: int = 0) -> Array:
         return self.shape(times)
 
@@ -65,8 +72,29 @@ class Formula:
 class Sampled:
     samples: Array  # (time, shot, source), where the last two may have length one
     interval: float
-    spectrum: Spectrum | None
     onset = 0.0
+
+    @cached_property
+    def spectrum(self) -> Spectrum | None:
+        return Spectrum.of(self._loudest, self.interval)
+
+    @property
+    def band(self) -> Spectrum | None:
+        """The spectrum without that of a drop at the end, which no finer grid would carry."""
+        if not self.drop:
+            return self.spectrum
+        left = np.arange(len(self.samples), 0, -1)[:, None]
+        return Spectrum.of(self._loudest * _ramp(left, len(left) / 2), self.interval)
+
+    @property
+    def drop(self) -> float:
+        """The last sample as a share of the peak, or zero if it is too small to matter."""
+        last, peak = float(np.abs(self._loudest[-1]).max()), float(np.abs(self._loudest).max())
+        return last / peak if last > _QUIET * peak else 0.0
+
+    @property
+    def end(self) -> float:
+        return len(self.samples) * self.interval
 
     @property
     def columns(self) -> int:
@@ -77,6 +105,11 @@ class Sampled:
         return _resample(
             self.samples[:, shot % self.samples.shape[1], column], self.interval, times, dt
         )
+
+    @cached_property
+    def _loudest(self) -> Array:
+        columns = self.samples.reshape(len(self.samples), -1)
+        return columns[:, np.argsort(np.abs(columns).max(axis=0))[-_SPECTRUM_COLUMNS:]]
 
 
 def gaussian(frequency: float) -> Formula:

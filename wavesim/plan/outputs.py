@@ -1,8 +1,9 @@
 """When and where outputs are taken."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,7 +14,8 @@ from wavesim.physics.grid import Axis
 from wavesim.plan import timing
 from wavesim.quantities import plural
 from wavesim.scenario import outputs as tables
-from wavesim.scenario.tables import GridScenario, MatrixScenario
+from wavesim.scenario.mistakes import for_all, numbered, refuse, together
+from wavesim.scenario.tables import GridScenario, MatrixScenario, Scenario
 from wavesim.steppers.requests import Frames, Map
 
 S = TypeVar("S", GridScenario, MatrixScenario)
@@ -22,29 +24,39 @@ DEFAULT_FRAMES = 20
 _MOST_FRAMES = 10**8
 
 
+def check_outputs(scenario: Scenario, fields: Sequence[str], axes: Sequence[Axis] = ()) -> None:
+    """All that can be judged before the time step is known. Without `axes`, not the windows."""
+    areas = {**numbered("snapshots", scenario.snapshots), **numbered("maps", scenario.maps)}
+    together(
+        lambda: refuse(_misnamed(scenario, fields)),
+        lambda: axes and for_all(_window, ((key, table, axes) for key, table in areas.items())),
+    )
+
+
 def with_defaults(scenario: S, fields: Sequence[str], steps: int, dt: float) -> S:
-    """Fills in dt and the outputs' fields (by default the first), and checks their names."""
-    groups: dict[str, Sequence[tables.Output]] = {
-        "receivers": scenario.receivers,
-        "snapshots": scenario.snapshots,
-        "maps": scenario.maps,
-    }
+    """Fills in dt and the outputs' fields, by default the first."""
+    check_outputs(scenario, fields)
+    groups = _groups(scenario)
     if not any(groups.values()):
         groups["snapshots"] = [tables.Snapshots(every_steps=max(steps // DEFAULT_FRAMES, 1))]
     for key, group in groups.items():
         groups[key] = [t.model_copy(update={"fields": t.fields or [fields[0]]}) for t in group]
-        for number, table in enumerate(group):
-            if table.name in (earlier.name for earlier in group[:number]):
-                raise ScenarioError(
-                    f'{key}.{number}.name: "{table.name}" is taken; give each table its own'
-                )
-            if sorted(asked := table.fields or []) != sorted(set(asked) & set(fields)):
-                raise ScenarioError(
-                    f"{key}.{number}.fields: found {asked}; "
-                    f"name each once, out of {', '.join(fields)}"
-                )
     time = scenario.time.model_copy(update={"dt": dt})
     return scenario.model_copy(update={**groups, "time": time})
+
+
+def _groups(scenario: Scenario) -> dict[str, Sequence[tables.Output]]:
+    return {"receivers": scenario.receivers, "snapshots": scenario.snapshots, "maps": scenario.maps}
+
+
+def _misnamed(scenario: Scenario, fields: Sequence[str]) -> Iterator[str]:
+    for kind, group in _groups(scenario).items():
+        owners: dict[str, str] = {}
+        for key, table in numbered(kind, group).items():
+            if owners.setdefault(table.name, key) != key:
+                yield f'{key}.name: "{table.name}" is taken; give each table its own'
+            if sorted(asked := table.fields or []) != sorted(set(asked) & set(fields)):
+                yield f"{key}.fields: found {asked}; name each once, out of {', '.join(fields)}"
 
 
 @dataclass(frozen=True)
@@ -58,16 +70,14 @@ class Outputs:
     warnings: list[str]
 
     def every_steps(self, receivers: Sequence[tables.Traces]) -> list[int]:
-        return [
-            timing.steps_between_samples(f"receivers.{k}", t, self.dt)
-            for k, t in enumerate(receivers)
-        ]
+        between = partial(timing.steps_between_samples, dt=self.dt)
+        return for_all(between, numbered("receivers", receivers).items())
 
     def frames(self, snapshots: Sequence[tables.Snapshots]) -> list[Frames]:
-        return [self._frames(f"snapshots.{k}", table) for k, table in enumerate(snapshots)]
+        return for_all(self._frames, numbered("snapshots", snapshots).items())
 
     def maps(self, maps: Sequence[tables.Map]) -> list[Map]:
-        return [self._map(f"maps.{k}", table) for k, table in enumerate(maps)]
+        return for_all(self._map, numbered("maps", maps).items())
 
     def _frames(self, key: str, table: tables.Snapshots) -> Frames:
         due = self._steps_due(key, table)
@@ -101,22 +111,14 @@ class Outputs:
         )
 
     def _area(self, key: str, table: tables.Area) -> dict[str, Any]:
-        names = [axis.name for axis in self.axes]
-        if extra := [name for name in table.window if name not in names]:
-            raise ScenarioError(
-                f"{key}.window: there is no {extra[0]} axis; use {', '.join(names)}"
-            )
         shots = sorted(set(table.shots)) if table.shots else range(self.shots)
         if shots[-1] >= self.shots:
             raise ScenarioError(
                 f"{key}.shots: there is no shot {shots[-1]}; "
                 f"the run has {plural(self.shots, 'shot')}, counted from 0"
             )
-        window = (
-            _nodes(f"{key}.window.{a.name}", a, table.window.get(a.name), table.stride)
-            for a in self.axes
-        )
-        return {"name": table.name, "fields": table.fields, "shots": shots, "window": tuple(window)}
+        window = _window(key, table, self.axes)
+        return {"name": table.name, "fields": table.fields, "shots": shots, "window": window}
 
     def _span(self, table: tables.Area) -> tuple[float, int]:
         """In steps; the first is not rounded."""
@@ -135,6 +137,14 @@ class Outputs:
                 raise ScenarioError(f"{key}: asks for {count:.3g} frames; space them further apart")
             due = np.floor(first + every * np.arange(count) + 0.5 + 1e-6)
         return np.unique(due[(due >= round(first)) & (due <= last)]).astype(np.int64)
+
+
+def _window(key: str, table: tables.Area, axes: Sequence[Axis]) -> tuple[slice, ...]:
+    names = [axis.name for axis in axes]
+    if extra := [name for name in table.window if name not in names]:
+        raise ScenarioError(f"{key}.window: there is no {extra[0]} axis; use {', '.join(names)}")
+    extents = ((f"{key}.window.{a.name}", a, table.window.get(a.name), table.stride) for a in axes)
+    return tuple(for_all(_nodes, extents))
 
 
 def _nodes(key: str, axis: Axis, extent: float | list[float] | None, stride: int) -> slice:

@@ -4,11 +4,9 @@ import numpy as np
 
 from wavesim.errors import ScenarioError
 from wavesim.physics import wavelets
-from wavesim.physics.wavelets import Formula, Sampled, Spectrum
+from wavesim.physics.wavelets import Formula, Sampled
 from wavesim.plan.inputs import Inputs
 from wavesim.scenario import survey
-
-_SPECTRUM_COLUMNS = 16  # of a sampled wavelet, which stand for all
 
 
 def make_wavelet(
@@ -31,6 +29,4 @@ def make_wavelet(
     samples = inputs.array(key, table, axes, {}, default_axes=["time"])
     if len(bad := np.argwhere(~np.isfinite(samples))):
         raise ScenarioError(f"{key}: sample {bad[0][0]} is {samples[tuple(bad[0])]}; correct it")
-    columns = samples.reshape(len(samples), -1)
-    loudest = np.argsort(np.abs(columns).max(axis=0))[-_SPECTRUM_COLUMNS:]
-    return Sampled(samples, table.dt, Spectrum.of(columns[:, loudest], table.dt))
+    return Sampled(samples, table.dt)

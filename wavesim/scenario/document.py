@@ -17,8 +17,13 @@ from wavesim.text import read_text
 Document = dict[str, Any]
 
 IN_MEMORY = "in memory"  # stands for an array that a stored scenario cannot hold
+NO_FILE = "there is no file {}; put it there or correct the path"
 
 _MOST_BYTES, _MOST_DEPTH = 16 << 20, 16
+_TOO_DEEP = f"the scenario nests more than {_MOST_DEPTH} tables or lists deep"
+# tomllib's time and memory grow with the square of the number of parts in a key.
+_KEY_PART = r"""(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+"""
+_LONG_KEY = re.compile(rf"(?:^|[{{,])[ \t[]*+(?:{_KEY_PART}){{{_MOST_DEPTH}}}", re.MULTILINE)
 
 # Setting one key of a group takes the others out.
 _RIVALS = [
@@ -45,6 +50,9 @@ def obtain(
 
 def read(path: Path, overrides: Iterable[tuple[str, Any]] = ()) -> Document:
     text = read_text(path, _MOST_BYTES)
+    if long_key := _LONG_KEY.search(text):
+        line = text.count("\n", 0, long_key.start()) + 1
+        raise ScenarioError(f"{path}, line {line}: {_TOO_DEEP}")
     try:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -78,17 +86,18 @@ def _parse_override(text: str) -> tuple[str, Any]:
 
 
 def assign(document: Document, key: str, value: Any) -> None:
-    parts, value = str(key).split("."), _plain(value)
+    parts = str(key).split(".")
+    value = _plain(value, depth=len(parts))
     place: Any = document
     for depth, part in enumerate(parts):
         where, last = ".".join(parts[:depth]), depth == len(parts) - 1
         if isinstance(place, list):
-            if not part.isdecimal() or int(part) > len(place):
+            if not part.isdecimal() or float(part) > len(place):
                 raise ScenarioError(
                     f"--set {key}: {where} is a list of {len(place)}; "
                     f"follow it with an index from 0, as in {where}.0"
                 )
-            step: Any = int(part)
+            step: Any = int(float(part))
             place += [{}] * (step == len(place))
         elif isinstance(place, dict):
             step = part
@@ -109,6 +118,13 @@ def references(value: Any, key: str = "") -> Iterator[tuple[str, Document]]:
     elif isinstance(value, dict | list):
         for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
             yield from references(inner, f"{key}.{name}".lstrip("."))
+
+
+def missing_files(scenario: Document | Table) -> Iterator[str]:
+    """A mistake for each. These can be found whatever else is wrong."""
+    for key, reference in references(_unpack(scenario)):
+        if isinstance(name := reference.get("file"), str) and not os.path.isfile(name):  # noqa: PTH113
+            yield f"{key}: {NO_FILE.format(name)}"
 
 
 def to_toml(table: Table) -> str:
@@ -134,7 +150,7 @@ def _unpack(value: Any) -> Any:
 
 def _plain(value: Any, depth: int = 0) -> Any:
     if depth > _MOST_DEPTH:
-        raise ScenarioError(f"the scenario nests more than {_MOST_DEPTH} tables or lists deep")
+        raise ScenarioError(_TOO_DEEP)
     if isinstance(value, Mapping):
         return {key: _plain(inner, depth + 1) for key, inner in value.items()}
     if isinstance(value, list | tuple):
@@ -155,6 +171,8 @@ def _resolve(document: Document, folders: list[Path]) -> None:
 
 
 def _explain(error: Exception, text: str) -> str:
+    if isinstance(error, RecursionError):
+        return _TOO_DEEP
     if not (place := re.search(r"at line (\d+)", str(error))):
         return str(error)
     line = text.split("\n")[int(place[1]) - 1].strip()

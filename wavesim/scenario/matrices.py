@@ -1,5 +1,6 @@
 """The tables of a scenario with the user's own matrices."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator, Tag
@@ -15,6 +16,7 @@ from wavesim.scenario.base import (
     Some,
     Table,
 )
+from wavesim.scenario.mistakes import refuse
 from wavesim.scenario.outputs import Time, Traces
 from wavesim.scenario.survey import Wavelet
 
@@ -48,19 +50,22 @@ class Operator(Table):
     time_block: TimeBlock = "auto"
 
     def model_post_init(self, context: Any) -> None:
+        refuse(self._misfits())
+
+    def _misfits(self) -> Iterator[str]:
         needed, optional = _FORMS[self.form]
         every = {key for pair in _FORMS.values() for keys in pair for key in keys}
         if extra := self.given(*sorted(every - {*needed, *optional})):
-            raise ValueError(
-                f'form = "{self.form}" does not use {extra[0]}; '
+            yield (
+                f'form = "{self.form}" does not use {" or ".join(extra)}; '
                 f"it takes {', '.join(needed + optional)}"
             )
         if missing := [key for key in needed if not self.given(key)]:
-            raise ValueError(f'form = "{self.form}" needs {" and ".join(missing)}')
+            yield f'form = "{self.form}" needs {" and ".join(missing)}'
         if sorted(self.axes or []) != sorted(self.shape or {}) and (
             self.axes or len(self.shape or {}) > 1
         ):
-            raise ValueError("shape needs axes that name the same axes, slowest first")
+            yield "shape needs axes that name the same axes, slowest first"
 
 
 class Series(ArrayReference):

@@ -1,5 +1,6 @@
 """The tables that describe space: the grid, the medium and its faces."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, Tag
@@ -21,6 +22,7 @@ from wavesim.scenario.base import (
     T,
     Table,
 )
+from wavesim.scenario.mistakes import refuse
 
 
 class GridTable(Table):
@@ -117,21 +119,23 @@ class Medium(Properties):
 
     def model_post_init(self, context: Any) -> None:
         super().model_post_init(context)
+        refuse(self._misfits())
+
+    def _misfits(self) -> Iterator[str]:
+        """Between the equation and the properties."""
         tables = {"": self, **{f"regions.{k}.": each for k, each in enumerate(self.regions)}}
         named = {where + name: name for where, table in tables.items() for name in table.named}
         for key, name in named.items():
             if name not in _uses(self.equation):
                 other = next(equation for equation in NEEDS if name in _uses(equation))
-                raise ValueError(
+                yield (
                     f"the {self.equation} equation does not use {key}; "
                     f'remove it, or set equation = "{other}"'
                 )
         if missing := [name for name in NEEDS[self.equation] if name not in self.named]:
-            raise ValueError(f"the {self.equation} equation needs {' and '.join(missing)}; add it")
+            yield f"the {self.equation} equation needs {' and '.join(missing)}; add it"
         if self.reference_frequency and set(named.values()) <= set(NEEDS[self.equation]):
-            raise ValueError(
-                "reference_frequency does nothing without qp or attenuation; remove it"
-            )
+            yield "reference_frequency does nothing without qp or attenuation; remove it"
 
 
 def _uses(equation: str) -> set[str]:

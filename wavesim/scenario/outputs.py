@@ -83,7 +83,7 @@ class Map(Area):
     @model_validator(mode="before")
     @classmethod
     def _named_for_its_kind(cls, table: Any) -> Any:
-        known = isinstance(table, dict) and table.get("kind") in ("peak", "rms", "spectrum")
+        known = isinstance(table, dict) and str(table.get("kind")) in ("peak", "rms", "spectrum")
         return {"name": table["kind"]} | table if known else table
 
     def model_post_init(self, context: Any) -> None:

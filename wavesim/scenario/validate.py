@@ -8,12 +8,10 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from wavesim.errors import ScenarioError
 from wavesim.scenario.base import Table
-from wavesim.scenario.document import Document
+from wavesim.scenario.document import Document, missing_files
+from wavesim.scenario.mistakes import Mistakes
 from wavesim.scenario.tables import GridScenario, MatrixScenario, Scenario
-
-_MOST_SHOWN = 20
 
 # Where pydantic's own words speak of Python rather than of TOML.
 _WORDS = {
@@ -38,10 +36,8 @@ def validate(document: Document) -> Scenario:
     try:
         return root.model_validate(document)
     except ValidationError as error:
-        lines = list(dict.fromkeys(_messages(root, error.errors())))
-    if len(lines) > _MOST_SHOWN:
-        lines[_MOST_SHOWN:] = [f"and {len(lines) - _MOST_SHOWN} more"]
-    raise ScenarioError("\n  ".join(lines if len(lines) == 1 else ["in the scenario:", *lines]))
+        lines = dict.fromkeys(_messages(root, error.errors()))
+    raise Mistakes(*lines, *missing_files(document))
 
 
 def _messages(root: type[Table], errors: list[ErrorDetails]) -> Iterator[str]:
@@ -63,7 +59,7 @@ def _messages(root: type[Table], errors: list[ErrorDetails]) -> Iterator[str]:
             if error["loc"] not in misspelt:
                 yield f"{key}: is missing; add it"
         elif kind == "value_error":
-            yield f"{key}: {error['ctx']['error']}"
+            yield from (f"{key}: {words}" for words in error["ctx"]["error"].args)
         elif error["loc"][-1:] == ("[key]",):
             yield f"{key}: is not an axis; the axes are x, y and z"
         elif kind not in ("extra_forbidden", "default_factory_not_called"):

@@ -27,6 +27,7 @@ class Accuracy:
     slowest: float
     fastest: float
     spectra: Mapping[str, Spectrum]  # of each wavelet and initial field, by key
+    bands: Mapping[str, Spectrum]  # the same as their author meant them, for advice
 
     @classmethod
     def of(
@@ -36,9 +37,11 @@ class Accuracy:
         fastest = float(vp.max())
         slowest = min(float(vp.min()), float(vs.min(initial=fastest, where=vs > 0)))
         spectra = {f"{s.key}.wavelet": s.wavelet.spectrum for s in sources if s.wavelet.spectrum}
-        for key in (f"{s.key}.wavelet" for s in sources if not isinstance(s.emission, Pressure)):
-            if key in spectra:  # only a pressure source leaves its mean behind as a pressure
-                spectra[key] = replace(spectra[key], mean=0)
+        bands = {  # only a pressure source leaves its mean behind as a pressure
+            f"{s.key}.wavelet": band if isinstance(s.emission, Pressure) else replace(band, mean=0)
+            for s in sources
+            if (band := s.wavelet.band)
+        }
         for key, spectrum in spectra.items():
             for name, top in ("vp", fastest), ("vs", float(vs.max())):
                 if 0 < top < 20 and top / spectrum.centre < 0.2 * grid.coarsest:
@@ -49,8 +52,8 @@ class Accuracy:
                     )
         if initial is not None and (released := list(_released(grid, vp, initial))):
             sharpest = max(released, key=lambda spectrum: spectrum.highest)
-            spectra["initial.p"] = replace(sharpest, mean=0)
-        return cls(grid, slowest, fastest, spectra)
+            spectra["initial.p"] = bands["initial.p"] = replace(sharpest, mean=0)
+        return cls(grid, slowest, fastest, spectra, bands)
 
     @property
     def _cell_time(self) -> float:
@@ -63,9 +66,9 @@ class Accuracy:
         return min(steps, default=math.inf)
 
     def facts(self, dt: float) -> dict[str, str]:
-        if not self.spectra:
+        if not self.bands:
             return {}
-        top = max(self.spectra.values(), key=lambda spectrum: spectrum.highest)
+        top = max(self.bands.values(), key=lambda spectrum: spectrum.highest)
         space = dispersion.grid_error(top, self.grid, self._cell_time)
         return {
             "sampling": f"{1 / (top.highest * self._cell_time):.3g} points per wavelength at "
@@ -78,7 +81,7 @@ class Accuracy:
     def wavelet_warnings(self) -> Iterator[str]:
         needed = dispersion.points_needed(self.grid)
         faces = {face for axis in self.grid.axes for face in axis.faces}
-        for key, spectrum in self.spectra.items():
+        for key, spectrum in self.bands.items():
             wavelength = self.slowest / spectrum.highest
             if wavelength < needed * self.grid.coarsest:
                 yield (
@@ -105,7 +108,7 @@ class Accuracy:
             )
 
     def aliasing_warnings(self, key: str, interval: float) -> Iterator[str]:
-        highest = max((spectrum.highest for spectrum in self.spectra.values()), default=0)
+        highest = max((spectrum.highest for spectrum in self.bands.values()), default=0)
         if 2 * highest * interval > 1:
             yield (
                 f"{key}: samples {interval:g} s apart will alias the waves, which reach "

@@ -5,6 +5,7 @@ Arrays here broadcast to the grid's shape, so a uniform medium is a single numbe
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from wavesim.plan.inputs import Inputs, about
 from wavesim.plan.inputs.units import ATTENUATION, DENSITY, PRESSURE, SPEED, Units, in_si
 from wavesim.scenario.base import ArrayReference
 from wavesim.scenario.medium import LOSSES, Gradient, Initial, Medium, Properties
+from wavesim.scenario.mistakes import for_all, numbered, together
 
 _UNITS: dict[str, Units] = {
     "vp": SPEED,
@@ -31,15 +33,14 @@ def make_material(
     medium: Medium, grid: Grid, dtype: np.dtype, inputs: Inputs, warnings: list[str]
 ) -> Material:
     painter = _Painter(medium, grid, dtype, inputs, warnings)
-    vp, vs, rho = painter.paint("vp", 0), painter.paint("vs", 0), painter.paint("rho", 1)
-    for name, values, what in ("vp", vp, "speeds"), ("rho", rho, "densities"):
-        if not 0 < values.min() <= values.max() < np.inf:
-            good = np.isfinite(values) & (values > 0)
-            _refuse(f"medium.{name}", values, good, grid, f"{what} must be positive")
-    if vs.any() and not (good := (vs >= 0) & (vs < math.sqrt(3 / 4) * vp)).all():
-        rule = "it must be from 0 to under 0.866 of vp, or the solid would not resist a squeeze"
-        _refuse("medium.vs", vs, good, grid, rule)
-    material = Material(vp, vs, rho, painter.loss("qp", vp), painter.loss("qs", vs))
+    vp, vs, rho = for_all(painter.paint, [("vp", 0), ("vs", 0), ("rho", 1)])
+    *_, p_loss, s_loss = together(
+        lambda: _check_positive("medium.rho", rho, grid, "densities"),
+        lambda: _check_speeds(vp, vs, grid),
+        lambda: painter.loss("qp", vp),
+        lambda: painter.loss("qs", vs),
+    )
+    material = Material(vp, vs, rho, p_loss, s_loss)
     if material.p_loss.any() and vs.any() and not painter.names("qs"):
         warnings.append("medium: S waves are lossless without qs; give it, as inf if that is meant")
     return material
@@ -56,15 +57,28 @@ def make_initial(
     return p
 
 
+def _check_speeds(vp: Array, vs: Array, grid: Grid) -> None:
+    _check_positive("medium.vp", vp, grid, "speeds")
+    if vs.any() and not (good := (vs >= 0) & (vs < math.sqrt(3 / 4) * vp)).all():
+        rule = "it must be from 0 to under 0.866 of vp, or the solid would not resist a squeeze"
+        _refuse("medium.vs", vs, good, grid, rule)
+
+
+def _check_positive(key: str, values: Array, grid: Grid, what: str) -> None:
+    if not 0 < values.min() <= values.max() < np.inf:
+        _refuse(key, values, np.isfinite(values) & (values > 0), grid, f"{what} must be positive")
+
+
 class _Painter:
     def __init__(
         self, medium: Medium, grid: Grid, dtype: np.dtype, inputs: Inputs, warnings: list[str]
     ) -> None:
         self._grid, self._dtype, self._inputs = grid, dtype, inputs
         self._coats: list[tuple[str, Properties, Array | None]] = [("medium", medium, None)]
-        for number, region in enumerate(medium.regions):
-            key = f"medium.regions.{number}"
-            self._coats.append((key, region, inside := regions.inside(key, region, grid)))
+        tables = numbered("medium.regions", medium.regions).items()
+        masks = for_all(partial(regions.inside, grid=grid), tables)
+        for (key, region), inside in zip(tables, masks, strict=True):
+            self._coats.append((key, region, inside))
             if not inside.any():
                 warnings.append(f"{key} covers no node of the grid; check its position and size")
 
@@ -85,6 +99,7 @@ class _Painter:
                 if key.endswith("attenuation"):  # a decay of αf nepers a metre: tan(δ/2) = αc/2π
                     angle = 2 * np.arctan(values * speed / (2 * np.pi))
                     loss, good = np.tan(angle), (angle >= 0) & (angle <= np.pi / 4)
+                    good |= ~(np.isfinite(speed) & (speed >= 0))  # the speed's own mistake
                     values = values / ATTENUATION["dB/cm/MHz"]
                     rule = "in dB/cm/MHz, it must be 0 or more, and leave a Q of at least 1"
                 else:

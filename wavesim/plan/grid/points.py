@@ -1,6 +1,7 @@
 """Where sources and receivers are, shot by shot."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,15 @@ import numpy as np
 from wavesim.arrays import Array
 from wavesim.errors import ScenarioError
 from wavesim.physics.grid import Grid
-from wavesim.plan.grid import shapes, space
+from wavesim.plan import resources
+from wavesim.plan.grid import shapes, silence, space
 from wavesim.plan.inputs import Inputs
 from wavesim.quantities import plural
+from wavesim.scenario.mistakes import numbered, together
 from wavesim.scenario.survey import Points, Receiver, Source
 from wavesim.scenario.tables import GridScenario
+
+_COPIES = 4  # of the positions of all shots, while they are checked
 
 
 @dataclass(frozen=True)
@@ -32,42 +37,47 @@ class Placement:
 
 
 def place(scenario: GridScenario, grid: Grid, inputs: Inputs, warnings: list[str]) -> Placement:
-    groups: dict[str, tuple[Source | Receiver, bool]] = {
-        **{f"sources.{k}": (table, True) for k, table in enumerate(scenario.sources)},
-        **{f"receivers.{k}": (table, table.moves) for k, table in enumerate(scenario.receivers)},
-    }
-    found = {key: _points(key, table, grid, inputs) for key, (table, _) in groups.items()}
+    tables, given = _tables(scenario), scenario.shots.shift if scenario.shots else {}
+    shift, *points_of_each = together(
+        partial(space.vector, "shots.shift", given, grid.names, 0),
+        *(partial(_points, key, table, grid, inputs) for key, table in tables.items()),
+    )
+    found: dict[str, _Found] = dict(zip(tables, points_of_each, strict=True))
     labels = {key: np.unique(each.shot) for key, each in found.items() if each.shot is not None}
     shots = _count_shots(scenario, labels)
-    shift = space.vector(
-        "shots.shift", scenario.shots.shift if scenario.shots else {}, grid.names, 0
-    )
 
     placed, shifts = [], np.arange(shots)[:, None] * shift
     for key, (points, shot, _) in found.items():
         if shot is not None:
             positions = _by_shot(points, np.searchsorted(labels[key], shot), shots)
-        elif groups[key][1] and shift.any():
+        elif getattr(tables[key], "moves", True) and shift.any():
+            resources.check_host_memory(key, _COPIES * shots * points.nbytes)
             positions = points + shifts[:, None]
         else:
             positions = points[None]
-        _check_inside(key, positions, grid)
-        if _is_pressure(groups[key][0]) and _on_free_face(positions, grid).all():
-            warnings.append(
-                f"{key}: its points lie on a free face, where the pressure is always zero; "
-                "move them into the grid"
-            )
-        if key.startswith("receivers") and groups[key][1] and not shift.any():
+        warnings += silence.warnings(key, tables[key], positions, grid)
+        if getattr(tables[key], "moves", False) and not shift.any():
             warnings.append(f"{key}.moves does nothing without a shift in [shots]")
         placed.append(np.broadcast_to(positions, (shots, *positions.shape[1:])))
     sources = list(found.values())[: len(scenario.sources)]
-    return Placement(
+    placement = Placement(
         shots,
         placed[: len(sources)],
         placed[len(sources) :],
         [each.areas for each in sources],
         [shifts * (each.shot is None) for each in sources],
     )
+    check_inside(scenario, placement, grid)
+    return placement
+
+
+def check_inside(scenario: GridScenario, placement: Placement, grid: Grid) -> None:
+    groups = zip(_tables(scenario), placement.sources + placement.receivers, strict=True)
+    together(*(partial(_check_inside, key, positions, grid) for key, positions in groups))
+
+
+def _tables(scenario: GridScenario) -> dict[str, Source | Receiver]:
+    return {**numbered("sources", scenario.sources), **numbered("receivers", scenario.receivers)}
 
 
 class _Found(NamedTuple):
@@ -127,20 +137,8 @@ def _by_shot(points: Array, shot: Array, shots: int) -> Array:
     return positions
 
 
-def _is_pressure(table: Source | Receiver) -> bool:
-    return table.kind == "pressure" if isinstance(table, Source) else table.fields in (None, ["p"])
-
-
-def _on_free_face(positions: Array, grid: Grid) -> Array:
-    """Of a fluid."""
-    found = np.isnan(positions[..., 0])
-    for number, axis in enumerate(grid.axes):
-        for face, solid, node in zip(axis.faces, axis.solid, (0, axis.nodes - 1), strict=True):
-            found |= (face == "free" and not solid) & (axis.locate(positions[..., number]) == node)
-    return np.asarray(found)
-
-
 def _check_inside(key: str, positions: Array, grid: Grid) -> None:
+    positions = positions if positions.strides[0] else positions[:1]  # all shots have the same
     for number, axis in enumerate(grid.axes):
         column = positions[..., number]
         if len(outside := np.argwhere(~axis.holds(column) & ~np.isnan(column))):

@@ -21,6 +21,7 @@ from wavesim.plan.inputs import Inputs
 from wavesim.plan.wavelets import make_wavelet
 from wavesim.quantities import plural
 from wavesim.scenario import survey
+from wavesim.scenario.mistakes import together
 from wavesim.steppers.grid.survey import Sources
 
 # Many points with delays of their own share signals at this many delays in the shortest period.
@@ -57,6 +58,12 @@ class SourceGroup:
             yield (
                 f"{self.key}.wavelet is already under way at time zero, and is cut off there; "
                 f"delay it by {-first - wavelet.onset:.3g} s more"
+            )
+        elif isinstance(wavelet, Sampled) and wavelet.drop and first + wavelet.end < duration:
+            yield (
+                f"{self.key}.wavelet ends at {wavelet.drop:.0%} of its peak, and at "
+                f"{first + wavelet.end:g} s drops to zero, which makes waves too short for the "
+                "grid; taper it, or add samples up to the end of the run"
             )
 
     def of_shot(self, shot: int, equation: Equation, steps: int, dt: float) -> Sources:
@@ -109,21 +116,20 @@ def make_group(
             )
         return np.array(values or [default] * points, float)
 
-    delays = (table.wavelet.delay + per_point("delays", table.delays, 0))[None]
-    if table.focus:
-        unshifted = positions - placement.shifts[number][:, None]
+    def focusing(focus: survey.Focus) -> Array:
         own = slice(None if table.points and positions.strides[0] else 1)
+        unshifted = positions[own] - placement.shifts[number][own, None]
         speeds = _nearest(grid, material.vp, positions[0])
-        delays = delays + _focusing(f"{key}.focus", table.focus, grid, unshifted[own], speeds)
-    return SourceGroup(
-        key,
-        _emission(key, table, grid, areas),
-        positions,
-        make_wavelet(f"{key}.wavelet", table.wavelet, shots, points, inputs),
-        delays,
-        table.wavelet.amplitude * per_point("weights", table.weights, 1),
-        material,
+        return _focusing(f"{key}.focus", focus, grid, unshifted, speeds)
+
+    emission, wavelet, delays, weights, lead = together(
+        lambda: _emission(key, table, grid, areas),
+        lambda: make_wavelet(f"{key}.wavelet", table.wavelet, shots, points, inputs),
+        lambda: table.wavelet.delay + per_point("delays", table.delays, 0),
+        lambda: table.wavelet.amplitude * per_point("weights", table.weights, 1),
+        lambda: focusing(table.focus) if table.focus else 0,
     )
+    return SourceGroup(key, emission, positions, wavelet, delays[None] + lead, weights, material)
 
 
 def _emission(key: str, table: survey.Source, grid: Grid, areas: Array | None) -> Emission:
@@ -158,7 +164,7 @@ def _focusing(key: str, focus: survey.Focus, grid: Grid, positions: Array, speed
 def _nearest(grid: Grid, values: Array, positions: Array) -> Array:
     """At the node nearest to each point."""
     nodes = (
-        np.rint(np.nan_to_num(axis.locate(column))).astype(int) % axis.nodes
+        (np.rint(np.nan_to_num(axis.locate(column))) % axis.nodes).astype(int)
         for axis, column in zip(grid.axes, positions.T, strict=True)
     )
     return np.asarray(np.broadcast_to(values, grid.shape)[*nodes], float)

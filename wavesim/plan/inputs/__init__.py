@@ -1,5 +1,6 @@
 """Loads the arrays that a scenario refers to, and remembers which they were."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -9,7 +10,7 @@ from wavesim.arrays import Array, DeviceArray, Matrix, is_mapped
 from wavesim.errors import ScenarioError
 from wavesim.physics.grid import Grid
 from wavesim.plan.inputs import models
-from wavesim.plan.inputs.axes import Axes, order
+from wavesim.plan.inputs.axes import Axes, Warn, order
 from wavesim.plan.inputs.loader import Loader, unit_of
 from wavesim.plan.inputs.matrices import read_matrix
 from wavesim.plan.inputs.points import read_points
@@ -21,9 +22,9 @@ __all__ = ["LENGTH", "PRESSURE", "SPEED", "Axes", "Inputs", "Units", "about"]
 
 
 class Inputs:
-    def __init__(self) -> None:
+    def __init__(self, warn: Warn = warnings.warn) -> None:
         self._arrays: dict[str, Matrix] = {}
-        self._loader = Loader()
+        self._loader, self._warn = Loader(), warn
 
     def digests(self) -> dict[str, str]:
         """A hash of each array, by its key in the scenario."""
@@ -41,27 +42,28 @@ class Inputs:
         default_axes: Sequence[str] | None = None,
     ) -> Array:
         """Real numbers on the host, in SI units, as `signal` arranges them."""
-        with about(key, reference):
-            stored, names = self._loader.named(key, reference, axes, default_axes)
+        with self._reading(key, reference) as warn:
+            stored, names = self._loader.named(reference, axes, default_axes, warn)
             values = real(order(dense(stored.values), names, axes))
-            return self._keep(key, values, unit_of(key, reference, stored, units), units)
+            return self._keep(key, values, unit_of(reference, stored, units, warn), units)
 
     def on_grid(self, key: str, reference: ArrayReference, grid: Grid, units: Units) -> Array:
         """A model at the grid's nodes, in SI units, of length one along axes that it lacks."""
-        with about(key):
+        with self._reading(key) as warn:
             shape = {axis.name: None if reference.spacing else axis.nodes for axis in grid.axes}
             default_axes = grid.names if len(shape) == 1 else None
-            stored, names = self._loader.named(key, reference, shape, default_axes)
+            stored, names = self._loader.named(reference, shape, default_axes, warn)
+            is_material = not key.startswith("initial")
             with np.errstate(over="ignore", invalid="ignore"):  # coordinates may be anything
-                values = models.on_grid(key, stored, names, reference, grid)
-            return self._keep(key, values, unit_of(key, reference, stored, units), units)
+                values = models.on_grid(stored, names, reference, grid, is_material, warn)
+            return self._keep(key, values, unit_of(reference, stored, units, warn), units)
 
     def signal(
         self, key: str, reference: ArrayReference, axes: Axes, default_axes: Sequence[str] | None
     ) -> DeviceArray:
         """With `axes` in order, of length one where it lacks them. A CuPy array stays one."""
-        with about(key, reference):
-            stored, names = self._loader.named(key, reference, axes, default_axes)
+        with self._reading(key, reference) as warn:
+            stored, names = self._loader.named(reference, axes, default_axes, warn)
             self._arrays[key] = order(dense(stored.values), names, axes)
             return in_si(self._arrays[key], reference.unit, {})
 
@@ -74,10 +76,15 @@ class Inputs:
 
     def points(self, key: str, reference: ArrayReference, axes: Sequence[str]) -> dict[str, Array]:
         """The columns of a table of points, in metres, with `shot` if the table has it."""
-        with about(key, reference):
-            found = read_points(self._loader, key, reference, axes)
+        with self._reading(key, reference) as warn:
+            found = read_points(self._loader, reference, axes, warn)
             self._arrays[key] = np.array(list(found.values()))
             return found
+
+    @contextmanager
+    def _reading(self, key: str, not_a_model: ArrayReference | None = None) -> Iterator[Warn]:
+        with about(key, not_a_model):
+            yield lambda doubt: self._warn(f"{key}: {doubt}")
 
     def _keep(self, key: str, values: Array, unit: str | None, units: Units) -> Array:
         self._arrays[key] = values.copy(order="K") if is_mapped(values) else values

@@ -1,13 +1,13 @@
 """Which axis of an array is which."""
 
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from wavesim.arrays import DeviceArray
 from wavesim.errors import ScenarioError
 from wavesim.formats.stored import SAMPLES, Dimension, Stored
 
 Axes = Mapping[str, int | None]  # the length that each must have, if any
+Warn = Callable[[str], None]  # takes a doubt about the array that is being read
 
 _OURS = ("x", "y", "z", "time", "shot", "source", "input", "index", "block", "row", "column")
 _MEANINGS = {
@@ -35,12 +35,11 @@ def names_in_file(stored: Stored, axes: Axes) -> list[str] | None:
     return found if 0 < len(set(found)) == len(names) else None
 
 
-def warn_of_other_order(key: str, given: Sequence[str], in_file: Sequence[str] | None) -> None:
+def warn_of_other_order(given: Sequence[str], in_file: Sequence[str] | None, warn: Warn) -> None:
     if in_file and sorted(given) == sorted(in_file) and list(given) != list(in_file):
-        warnings.warn(
-            f"{key}: axes = {listed(given)} overrules its file, which says {listed(in_file)}; "
-            "remove axes unless the file is wrong",
-            stacklevel=1,
+        warn(
+            f"axes = {listed(given)} overrules its file, which says {listed(in_file)}; "
+            "remove axes unless the file is wrong"
         )
 
 

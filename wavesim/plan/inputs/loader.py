@@ -10,6 +10,7 @@ from wavesim.errors import RunError, ScenarioError
 from wavesim.formats.stored import Stored
 from wavesim.plan.inputs.axes import (
     Axes,
+    Warn,
     ask_for_names,
     check_names,
     listed,
@@ -19,6 +20,7 @@ from wavesim.plan.inputs.axes import (
 from wavesim.plan.inputs.units import Units, from_attribute, from_heading
 from wavesim.plan.inputs.values import floating, from_memory
 from wavesim.scenario.base import ArrayReference
+from wavesim.scenario.document import NO_FILE
 
 _COPY_BYTES = 64 << 20  # smaller files are read whole, and may then change during the run
 
@@ -35,7 +37,7 @@ class Loader:
                 raise RunError(f"{path} was written to during the run; put the original back")
 
     def named(
-        self, key: str, reference: ArrayReference, axes: Axes, default_axes: Sequence[str] | None
+        self, reference: ArrayReference, axes: Axes, default_axes: Sequence[str] | None, warn: Warn
     ) -> tuple[Stored, Sequence[str]]:
         """With the names of its axes: as the scenario says, or else its file, or by default."""
         names = reference.axes or default_axes or []
@@ -45,7 +47,7 @@ class Loader:
         stored = self.read(reference, {name: axes[name] for name in names})
         in_file, ndim = names_in_file(stored, axes), stored.values.ndim
         if reference.axes:
-            warn_of_other_order(key, names, in_file)
+            warn_of_other_order(names, in_file, warn)
             return stored, names
         if in_file and (len(in_file) > 1 or len(names) != 1) and (ndim > 1 or not names):
             return stored, in_file
@@ -70,12 +72,12 @@ class Loader:
         return stored._replace(values=values)
 
 
-def unit_of(key: str, reference: ArrayReference, stored: Stored, units: Units) -> str | None:
+def unit_of(reference: ArrayReference, stored: Stored, units: Units, warn: Warn) -> str | None:
     if not units or not stored.unit:
         return reference.unit
     if is_text(reference):
         return from_heading(reference.unit, stored.unit)
-    return from_attribute(key, reference.unit, stored.unit, units)
+    return from_attribute(reference.unit, stored.unit, units, warn)
 
 
 def is_text(reference: ArrayReference) -> bool:
@@ -88,7 +90,7 @@ def has_no_convention(reference: ArrayReference) -> bool:
 
 def existing(reference: ArrayReference) -> Path:
     if not os.path.isfile(path := Path(reference.file or "")):  # noqa: PTH113, it never raises
-        raise ScenarioError(f"there is no file {path}; put it there or correct the path")
+        raise ScenarioError(NO_FILE.format(path))
     return path
 
 

@@ -1,6 +1,5 @@
 """Where a model's nodes lie, and its values on the scenario's grid."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from wavesim.arrays import Array
 from wavesim.errors import ScenarioError
 from wavesim.formats.stored import Dimension, Stored
 from wavesim.physics.grid import ON_NODE, Axis, Grid
-from wavesim.plan.inputs.axes import dimensions_by_name, order
+from wavesim.plan.inputs.axes import Warn, dimensions_by_name, order
 from wavesim.plan.inputs.resampling import resample
 from wavesim.plan.inputs.units import LENGTH, size_of
 from wavesim.plan.inputs.values import dense, real
@@ -23,7 +22,12 @@ Dimensions = Mapping[str, Dimension]  # of the axes that the model has
 
 
 def on_grid(
-    key: str, stored: Stored, names: Sequence[str], reference: ArrayReference, grid: Grid
+    stored: Stored,
+    names: Sequence[str],
+    reference: ArrayReference,
+    grid: Grid,
+    is_material: bool,
+    warn: Warn,
 ) -> Array:
     whole, shape = dense(stored.values), dict(zip(grid.names, grid.shape, strict=True))
     values = real(order(whole, names, dict.fromkeys(shape)))
@@ -31,12 +35,12 @@ def on_grid(
     fits = all(values.shape[grid.names.index(name)] == shape[name] for name in names)
     has_lengths = all(_metres(each) is not None for each in dimensions.values())
     if reference.given("spacing", "origin") or (has_lengths and not fits):
-        return _resampled(key, values, dimensions, reference, grid)
+        return resample(values, _places(values, dimensions, reference, grid, warn), is_material)
     order(whole, names, shape, ", or add its spacing in metres to resample it")  # checks the shape
-    return _node_for_node(key, values, dimensions, grid)
+    return _node_for_node(values, dimensions, grid, warn)
 
 
-def _node_for_node(key: str, values: Array, dimensions: Dimensions, grid: Grid) -> Array:
+def _node_for_node(values: Array, dimensions: Dimensions, grid: Grid, warn: Warn) -> Array:
     """A model of the grid's shape. Only an axis that its file lists backwards is turned."""
     for number, axis in enumerate(grid.axes):
         _, listed, unit = dimensions.get(axis.name, Dimension())
@@ -48,33 +52,31 @@ def _node_for_node(key: str, values: Array, dimensions: Dimensions, grid: Grid) 
         if any(_coincide(listed[::-1] * size, axis) for size in sizes):
             values = np.flip(values, number)
             continue
-        warnings.warn(
-            f"{key}: in its file {axis.name} runs from {listed[0]:.8g} to {listed[-1]:.8g}"
+        warn(
+            f"in its file {axis.name} runs from {listed[0]:.8g} to {listed[-1]:.8g}"
             f"{f' {unit}' if unit else ''}, and in the grid {axis} m. The shapes agree, so it is "
-            "taken node for node; add spacing and origin to say where its nodes lie",
-            stacklevel=1,
+            "taken node for node; add spacing and origin to say where its nodes lie"
         )
     return values
 
 
-def _resampled(
-    key: str, values: Array, dimensions: Dimensions, reference: ArrayReference, grid: Grid
-) -> Array:
+def _places(
+    values: Array, dimensions: Dimensions, reference: ArrayReference, grid: Grid, warn: Warn
+) -> list[Array]:
     for name in "spacing", "origin":
         table = getattr(reference, name)
         if isinstance(table, dict) and (extra := sorted(table.keys() - grid.names)):
             raise ScenarioError(f"{name}: the grid has no {extra[0]} axis; remove it")
-    places = [
-        _locate(axis, _nodes(key, axis, count, dimensions[axis.name], reference))
+    return [
+        _locate(axis, _nodes(axis, count, dimensions[axis.name], reference, warn))
         if axis.name in dimensions
         else np.zeros(1)
         for axis, count in zip(grid.axes, values.shape, strict=True)
     ]
-    return resample(values, places, is_material=not key.startswith("initial"))
 
 
 def _nodes(
-    key: str, axis: Axis, count: int, dimension: Dimension, reference: ArrayReference
+    axis: Axis, count: int, dimension: Dimension, reference: ArrayReference, warn: Warn
 ) -> Array:
     """The model's coordinates in metres. What the scenario says overrules the file."""
     spacing, origin = (_along(each, axis) for each in (reference.spacing, reference.origin))
@@ -89,19 +91,15 @@ def _nodes(
         origin = 0 if metres is None else metres[0]
     if spacing is None and metres is not None:
         if np.ptp(metres) > _SUSPECT_RATIO * axis.spacing * count:
-            warnings.warn(
-                f"{key}: by its file, its cells along {axis.name} are over {_SUSPECT_RATIO} times "
-                f"the grid's; check the unit {dimension.unit} there, and add spacing in metres",
-                stacklevel=1,
+            warn(
+                f"by its file, its cells along {axis.name} are over {_SUSPECT_RATIO} times "
+                f"the grid's; check the unit {dimension.unit} there, and add spacing in metres"
             )
         return np.asarray(metres - metres[0] + origin)
     if spacing is None and (reference.spacing or unitless):
         raise ScenarioError(f"spacing lacks {axis.name}; give it for every axis, in metres")
     if listed is not None and listed[-1] < listed[0]:
-        warnings.warn(
-            f"{key}: {axis.name} falls in its file, but with spacing it is taken to rise",
-            stacklevel=1,
-        )
+        warn(f"{axis.name} falls in its file, but with spacing it is taken to rise")
     return np.asarray(origin + (spacing or axis.spacing) * np.arange(count))
 
 

@@ -8,7 +8,7 @@ from wavesim.arrays import Array, to_host
 from wavesim.errors import ScenarioError
 from wavesim.formats.stored import Stored
 from wavesim.formats.table import TextTable
-from wavesim.plan.inputs.axes import listed
+from wavesim.plan.inputs.axes import Warn, listed
 from wavesim.plan.inputs.loader import Loader, existing, is_text, unit_of
 from wavesim.plan.inputs.units import LENGTH, in_si
 from wavesim.plan.inputs.values import dense
@@ -16,7 +16,7 @@ from wavesim.scenario.base import ArrayReference
 
 
 def read_points(
-    loader: Loader, key: str, reference: ArrayReference, axes: Sequence[str]
+    loader: Loader, reference: ArrayReference, axes: Sequence[str], warn: Warn
 ) -> dict[str, Array]:
     others = [name for name in ("x", "y", "z", "shot") if name not in axes]
     table = TextTable(existing(reference)) if is_text(reference) else None
@@ -26,7 +26,7 @@ def read_points(
         columns = _unnamed_columns(loader, reference, axes)
     found = {}
     for name in sorted(columns.keys() & {*axes, *others}):
-        unit = None if name == "shot" else unit_of(key, reference, columns[name], LENGTH)
+        unit = None if name == "shot" else unit_of(reference, columns[name], LENGTH, warn)
         found[name] = in_si(columns[name].values, unit, LENGTH)
     return found
 

@@ -2,11 +2,11 @@
 
 import math
 import re
-import warnings
 from collections.abc import Mapping
 
 from wavesim.arrays import Matrix
 from wavesim.errors import ScenarioError
+from wavesim.plan.inputs.axes import Warn
 
 Units = Mapping[str, float]
 
@@ -56,16 +56,17 @@ def from_heading(given: str | None, heading: str | None) -> str | None:
     return given or heading
 
 
-def from_attribute(key: str, given: str | None, attribute: str | None, units: Units) -> str | None:
+def from_attribute(
+    given: str | None, attribute: str | None, units: Units, warn: Warn
+) -> str | None:
     """An attribute is harder to correct than a heading, so the scenario may overrule it."""
     size = size_of(attribute, units)
     if given and size and size != size_of(given, units):
-        warnings.warn(f'{key}: unit = "{given}" overrules its file\'s {attribute}', stacklevel=1)
+        warn(f'unit = "{given}" overrules its file\'s {attribute}')
     if attribute and not given and not size:
-        warnings.warn(
-            f"{key}: its file has the unit {attribute!r}, which is not known here, and is read as "
-            f"SI; set unit to one of {', '.join(units)}",
-            stacklevel=1,
+        warn(
+            f"its file has the unit {attribute!r}, which is not known here, and is read as "
+            f"SI; set unit to one of {', '.join(units)}"
         )
     return given or (attribute if size else None)
 

@@ -1,6 +1,8 @@
 """The matrices, input and initial state of a scenario, checked against each other."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import scipy.sparse
@@ -13,6 +15,7 @@ from wavesim.physics.matrices import describe, shape_of
 from wavesim.plan.inputs import Inputs
 from wavesim.quantities import plural
 from wavesim.scenario.matrices import Operator
+from wavesim.scenario.mistakes import for_all, refuse, together
 from wavesim.scenario.tables import MatrixScenario
 
 _KEYS = "A", "mass", "damping", "stiffness", "B", "C"
@@ -40,13 +43,19 @@ class System:
 
 def load(scenario: MatrixScenario, inputs: Inputs) -> System:
     table = scenario.operator
-    found = {key: _load_matrix(table, key, inputs) for key in table.given(*_KEYS)}
+    keys = table.given(*_KEYS)
+    found = dict(zip(keys, for_all(_load_matrix, ((table, k, inputs) for k in keys)), strict=True))
     arrays = {f"operator.{key}": matrix for key, matrix in found.items()}
     if table.transpose:
         found["A"] = matrices.transposed(found["A"])
-    size = _check_shapes(table, found)
-    fields = ["state", "velocity"] if table.form == "second_order" else ["state"]
-    u, initial = _load_input(scenario, found, size, inputs), _load_initial(scenario, size, inputs)
+    main, fields = "mass" if table.form == "second_order" else "A", fields_of(table)
+    size = shape_of(found[main])[0]
+    refuse(_misfits(table, {main: found[main]}, main))  # all the rest is measured against it
+    _, u, initial = together(
+        lambda: refuse(_misfits(table, found, main)),
+        lambda: _load_input(scenario, found, size, inputs),
+        lambda: _load_initial(scenario, size, inputs),
+    )
     if scenario.input is None and (table.form == "synthesis" or not initial):
         also = "" if table.form == "synthesis" else " or an [initial] state"
         raise ScenarioError(f"nothing would move: add an [input]{also}")
@@ -69,8 +78,14 @@ def load(scenario: MatrixScenario, inputs: Inputs) -> System:
     if initial:
         parts = np.broadcast_arrays(*(initial.get(field, np.zeros((1, size))) for field in fields))
         start = np.concatenate(parts, axis=1)
-    largest = {key: _check_values(key, values, dtype) for key, values in arrays.items()}
+    largest = dict(
+        zip(arrays, for_all(partial(_check_values, dtype=dtype), arrays.items()), strict=True)
+    )
     return System(found, size, fields, u, start, shots, np.dtype(dtype.char), largest)
+
+
+def fields_of(table: Operator) -> list[str]:
+    return ["state", "velocity"] if table.form == "second_order" else ["state"]
 
 
 def picture(table: Operator, size: int) -> tuple[list[Axis], Array]:
@@ -99,8 +114,7 @@ def _load_matrix(table: Operator, key: str, inputs: Inputs) -> Matrix:
     return matrix
 
 
-def _check_shapes(table: Operator, found: dict[str, Matrix]) -> int:
-    main = "mass" if table.form == "second_order" else "A"
+def _misfits(table: Operator, found: dict[str, Matrix], main: str) -> Iterator[str]:
     size = shape_of(found[main])[0]
     against = f"{main} is {describe(found[main])}" + " once transposed" * bool(table.transpose)
     for key, matrix in found.items():
@@ -111,7 +125,7 @@ def _check_shapes(table: Operator, found: dict[str, Matrix]) -> int:
             and rows == columns == size > 1
             and not table.damping
         ):
-            raise ScenarioError(
+            yield (
                 f"operator.C is {describe(matrix)}, and there is no damping. Many files call the "
                 "damping C: if this one does, use the key damping. C is recorded as C x"
             )
@@ -128,10 +142,7 @@ def _check_shapes(table: Operator, found: dict[str, Matrix]) -> int:
             turned = ""
             if key in ("B", "C") and size in (rows, columns):
                 turned = '; if it is stored transposed, add axes = ["column", "row"]'
-            raise ScenarioError(
-                f"operator.{key} is {describe(matrix)}, but {problem}{because}{turned}"
-            )
-    return size
+            yield f"operator.{key} is {describe(matrix)}, but {problem}{because}{turned}"
 
 
 def _load_input(
@@ -144,7 +155,9 @@ def _load_input(
     about += " once transposed" * bool(scenario.operator.transpose)
     if key not in found:
         found[key] = scipy.sparse.eye_array(size, format="csr", dtype=np.float32)
-    width = shape_of(found[key])[1]
+    rows, width = shape_of(found[key])
+    if rows != size:
+        return None  # B is refused, and says nothing of what u should be
     if scenario.input.u is None:
         if width != 1:
             raise ScenarioError(

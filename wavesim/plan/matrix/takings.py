@@ -5,14 +5,17 @@ import numpy as np
 from wavesim.arrays import Array
 from wavesim.errors import ScenarioError
 from wavesim.physics.matrices import selection, shape_of
+from wavesim.plan import timing
 from wavesim.plan.contents import ContentsBuilder
 from wavesim.plan.matrix.engine import Coverage
 from wavesim.plan.matrix.system import System, picture
 from wavesim.plan.outputs import Outputs
+from wavesim.scenario.matrices import Rows
+from wavesim.scenario.mistakes import for_all, numbered, together
 from wavesim.scenario.tables import MatrixScenario
 from wavesim.steppers.matrix.readers import Probe
 from wavesim.steppers.matrix.stepper import Wiring
-from wavesim.steppers.requests import Area
+from wavesim.steppers.requests import Area, Frames, Map
 from wavesim.store.contents import Contents
 
 
@@ -23,20 +26,29 @@ class Takings:
         self._system, self._steps, self._dt, self._C = system, steps, dt, system.matrices.get("C")
         self._axes, self._picture = picture(scenario.operator, system.size)
         outputs = Outputs(self._axes, system.shots, steps, dt, warnings)
-        self.frames, self.maps = outputs.frames(scenario.snapshots), outputs.maps(scenario.maps)
-        intervals = outputs.every_steps(scenario.receivers)
-        self._receivers = list(zip(scenario.receivers, intervals, strict=True))
-        for k, (table, every) in enumerate(self._receivers):
-            if max(table.rows) >= system.size:
-                raise ScenarioError(
-                    f"receivers.{k}.rows: there is no row {max(table.rows)}; "
-                    f"the state has {system.size:,}, counted from 0"
-                )
-            if table.name == "main" and self._C is not None and every > 1:
-                raise ScenarioError(
-                    f'receivers.{k}: "main" also holds C x, at every step; '
-                    "give these receivers a name of their own"
-                )
+        self._receivers: list[tuple[Rows, int]]
+        self.frames: list[Frames]
+        self.maps: list[Map]
+        self._receivers, self.frames, self.maps = together(
+            lambda: for_all(self._receiver, numbered("receivers", scenario.receivers).items()),
+            lambda: outputs.frames(scenario.snapshots),
+            lambda: outputs.maps(scenario.maps),
+        )
+
+    def _receiver(self, key: str, table: Rows) -> tuple[Rows, int]:
+        """With the steps between its samples."""
+        if max(table.rows) >= self._system.size:
+            raise ScenarioError(
+                f"{key}.rows: there is no row {max(table.rows)}; "
+                f"the state has {self._system.size:,}, counted from 0"
+            )
+        every = timing.steps_between_samples(key, table, self._dt)
+        if table.name == "main" and self._C is not None and every > 1:
+            raise ScenarioError(
+                f'{key}: "main" also holds C x, at every step; '
+                "give these receivers a name of their own"
+            )
+        return table, every
 
     def rows_at_every_step(self) -> list[Array]:
         traced = [np.array(table.rows) for table, _ in self._receivers]

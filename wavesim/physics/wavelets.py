@@ -172,13 +172,16 @@ def _resample(samples: Array, interval: float, times: Array, dt: float) -> Array
     widen = max(dt / interval, 1.0)
     where = times / interval
     where = np.where(np.abs(where - np.rint(where)) < 1e-7, np.rint(where), where)
-    reach = math.ceil(radius * widen)
+    reach = np.ceil(radius * widen)
     near = np.flatnonzero((where > -reach) & (where < len(samples) + reach))
-    nearest = np.floor(where[near]).astype(np.int64)
+    nearest = np.floor(where[near])
     on_samples = widen == 1 and np.array_equal(nearest, where[near])
+    first = (nearest if on_samples else np.clip(nearest + 1 - reach, 0, len(samples))).astype(
+        np.int64
+    )
     values = np.zeros(len(times))
-    for offset in [0] if on_samples else range(1 - reach, reach + 1):
-        index = nearest + offset
+    for offset in range(1 if on_samples else int(min(2 * reach, len(samples)))):
+        index = first + offset
         weight = windowed_sinc((index - where[near]) / widen, radius, shape) / widen
         inside = (index >= 0) & (index < len(samples))
         values[near] += weight * inside * samples.take(index, mode="clip")

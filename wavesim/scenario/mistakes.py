@@ -17,7 +17,7 @@ class Mistakes(ScenarioError):
     def __str__(self) -> str:
         lines = list(self.args)
         if len(lines) > _MOST_SHOWN:
-            lines[_MOST_SHOWN:] = [f"and {len(lines) - _MOST_SHOWN} more"]
+            lines[_MOST_SHOWN:] = [f"and at least {len(lines) - _MOST_SHOWN} more"]
         return "\n  ".join(lines if len(lines) == 1 else ["in the scenario:", *lines])
 
 

@@ -13,6 +13,8 @@ from wavesim.scenario.document import Document, missing_files
 from wavesim.scenario.mistakes import Mistakes
 from wavesim.scenario.tables import GridScenario, MatrixScenario, Scenario
 
+_MOST_JUDGED = 1000  # finding the nearest key takes a while
+
 # Where pydantic's own words speak of Python rather than of TOML.
 _WORDS = {
     "dict_type": "must be a table, such as {{ x = 100.0, z = 50.0 }}",
@@ -36,7 +38,7 @@ def validate(document: Document) -> Scenario:
     try:
         return root.model_validate(document)
     except ValidationError as error:
-        lines = dict.fromkeys(_messages(root, error.errors()))
+        lines = dict.fromkeys(_messages(root, error.errors()[:_MOST_JUDGED]))
     raise Mistakes(*lines, *missing_files(document))
 
 

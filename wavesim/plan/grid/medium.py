@@ -27,6 +27,7 @@ _UNITS: dict[str, Units] = {
     **{quality: {} for quality in LOSSES},
     **dict.fromkeys(LOSSES.values(), ATTENUATION),
 }
+_HEADROOM = 100  # losses stiffen a medium, and moduli are added up
 
 
 def make_material(
@@ -40,6 +41,8 @@ def make_material(
         lambda: painter.loss("qp", vp),
         lambda: painter.loss("qs", vs),
     )
+    if grid.staggered:
+        _check_range(float(vp.max()), float(rho.max()), dtype)
     material = Material(vp, vs, rho, p_loss, s_loss)
     if material.p_loss.any() and vs.any() and not painter.names("qs"):
         warnings.append("medium: S waves are lossless without qs; give it, as inf if that is meant")
@@ -62,6 +65,14 @@ def _check_speeds(vp: Array, vs: Array, grid: Grid) -> None:
     if vs.any() and not (good := (vs >= 0) & (vs < math.sqrt(3 / 4) * vp)).all():
         rule = "it must be from 0 to under 0.866 of vp, or the solid would not resist a squeeze"
         _refuse("medium.vs", vs, good, grid, rule)
+
+
+def _check_range(vp: float, rho: float, dtype: np.dtype) -> None:
+    if _HEADROOM * vp * vp * max(rho, 1) > float(np.finfo(dtype).max):
+        raise ScenarioError(
+            f"medium: vp reaches {vp:g} m/s and rho {rho:g} kg/m³, which makes a modulus too "
+            f"large for {dtype}; check their units"
+        )
 
 
 def _check_positive(key: str, values: Array, grid: Grid, what: str) -> None:

@@ -1,13 +1,16 @@
 """Arrays of any origin as plain numbers, and their hashes."""
 
 import hashlib
+import math
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from wavesim.arrays import Array, DeviceArray, Matrix, pieces, to_host
+from wavesim.backends import host
 from wavesim.errors import ScenarioError
+from wavesim.quantities import size
 from wavesim.scenario.document import IN_MEMORY
 
 
@@ -42,11 +45,15 @@ def real(values: DeviceArray) -> Array:
 
 
 def dense(values: Matrix) -> DeviceArray:
-    return canonical(values).toarray() if scipy.sparse.issparse(values) else values
+    if not scipy.sparse.issparse(values):
+        return values
+    _check_room(math.prod(values.shape) * values.dtype.itemsize)
+    return canonical(values).toarray()
 
 
 def canonical(matrix: Matrix) -> Matrix:
     """With sorted, distinct and checked indices, which fix the order of every sum."""
+    _check_room(8 * matrix.shape[0])  # for the start of each row
     try:
         if hasattr(matrix, "check_format"):
             matrix = matrix.copy()  # the check and the sorting write to it
@@ -70,3 +77,12 @@ def digest(values: Matrix) -> str:
             )
             found.update(data.view(np.uint8).data)
     return found.hexdigest()
+
+
+def _check_room(needed: int) -> None:
+    """A sparse matrix may claim any shape, however small its file."""
+    if needed > (free := host.free_memory()):
+        raise ScenarioError(
+            f"reading it takes {size(needed)} of this computer's memory, and {size(free)} is free; "
+            "check its shape"
+        )

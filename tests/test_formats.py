@@ -258,6 +258,14 @@ def test_a_row_of_bad_values_is_no_row_of_units(tmp_path):
     assert "line 2: '-' is not a number" in refused(tmp_path / "vp.csv", grid(z=2), key="vp")
 
 
+@pytest.mark.parametrize("dtype", ["i2", "u2", "i4"])
+def test_raw_integers_of_the_other_byte_order_get_a_warning(dtype, tmp_path):
+    (smooth := 1500 + np.arange(600)).astype(f">{dtype}").tofile(path := tmp_path / "vp")
+    assert model(path, grid(z=600), dtype=f">{dtype}").tolist() == smooth.tolist()
+    with pytest.warns(UserWarning, match=f'use dtype = ">{dtype}"'):
+        model(path, grid(z=600), dtype=f"<{dtype}")
+
+
 def test_raw_numbers_under_an_ending_for_text(tmp_path):
     MODEL.tofile(tmp_path / "vp.dat")
     assert 'dtype = "<f4"' in refused(tmp_path / "vp.dat", axes=["z", "x"])

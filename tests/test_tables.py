@@ -108,3 +108,12 @@ def test_the_unit_in_a_heading_is_applied(tmp_path):
 def test_samples_beside_their_times_need_a_key(tmp_path):
     with pytest.raises(ScenarioError, match='key = "its heading"'):
         block(tmp_path, "t,s\n0.0,1\n0.1,2\n0.2,3\n")
+
+
+def test_a_point_that_may_mark_thousands_gets_a_warning(tmp_path):
+    with pytest.warns(UserWarning, match=r"points: .*line 3: 1\.250 is read as 1\.25; if its"):
+        points(tmp_path, "x;z\n900;40\n1.250;40\n")
+    with pytest.warns(UserWarning, match=r"line 2: 1\.500 is read as 1\.5"):
+        block(tmp_path, "950\n1.500\n")
+    for plain in "1.250\n2.500\n", "1\n1.125\n", "1\n1.250\n0.500\n":
+        assert block(tmp_path, plain).max() < 3

@@ -54,7 +54,7 @@ def read(path: Path, key: str | None, dtype: str | None, shape: Shape) -> Stored
         with suppress(*[ScenarioError] * bool(dtype)):
             return rsf.read(path) if suffix == ".rsf" else seismic.read(path, shape)
     if dtype:
-        return Stored(binary.read_raw(path, dtype, shape))
+        return binary.read_raw(path, dtype, shape)
     raise ScenarioError(
         f"{path} is not text, and has none of the endings {', '.join(_BINARY)}; "
         'if it holds raw numbers, add their type, such as dtype = "<f4"'

@@ -7,7 +7,7 @@ import numpy as np
 
 from wavesim.arrays import Array
 from wavesim.errors import ScenarioError
-from wavesim.formats.stored import Shape
+from wavesim.formats.stored import Shape, Stored
 
 
 def read_npy(path: Path) -> Array:
@@ -24,7 +24,7 @@ def read_npy(path: Path) -> Array:
         ) from None
 
 
-def read_raw(path: Path, dtype_name: str, shape: Shape) -> Array:
+def read_raw(path: Path, dtype_name: str, shape: Shape) -> Stored:
     """One axis may have the length None, and then takes what the file's size leaves."""
     if list(shape.values()).count(None) > 1:
         example = ", ".join(f"{axis} = 100" for axis in shape)
@@ -39,12 +39,17 @@ def read_raw(path: Path, dtype_name: str, shape: Shape) -> Array:
             "check the shape and the dtype"
         )
     values = np.memmap(path, dtype, mode="r")
+    remedy = f'use dtype = "{dtype.newbyteorder().str}"'
     if looks_swapped(values):
         raise ScenarioError(
-            f"{path} makes no sense as {dtype_name}, but does in the other byte order; "
-            f'use dtype = "{dtype.newbyteorder().str}"'
+            f"{path} makes no sense as {dtype_name}, but does in the other byte order; {remedy}"
         )
-    return np.asarray(values).reshape(counts)
+    doubt = None  # any bytes make integers, so those can only be doubted
+    if dtype.kind in "iu" and _roughness(values) > 4 * _roughness(
+        values.view(dtype.newbyteorder())
+    ):
+        doubt = f"{path} is far smoother in the other byte order; if it was written so, {remedy}"
+    return Stored(np.asarray(values).reshape(counts), doubt=doubt)
 
 
 def looks_swapped(values: Array) -> bool:
@@ -58,6 +63,11 @@ def absurdity(values: Array) -> float:
     sample = values.flat[:: values.size // 10_007 + 1]
     size = np.abs(sample[np.isfinite(sample)].astype(float))
     return 1 - np.count_nonzero((size == 0) | ((size > 1e-15) & (size < 1e15))) / len(sample)
+
+
+def _roughness(values: Array) -> float:
+    start = max(len(values) // 2 - 5000, 0)  # the middle, since a model may start with water
+    return float(np.abs(np.diff(values[start : start + 10_000].astype(float))).sum())
 
 
 def _number_type(name: str) -> np.dtype:

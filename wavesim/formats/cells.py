@@ -28,6 +28,22 @@ def numbers(path: Path, rows: list[Row], places: list[int], width: int) -> Array
     return np.array([_number(path, *cell, decimal) for cell in cells]).reshape(len(rows), -1)
 
 
+def doubt(path: Path, rows: list[Row], place: int) -> str | None:
+    """No program writes both 900 and 1.250 in one column, unless that point marks thousands."""
+    dotted = [(number, row[place]) for number, row in rows if "." in row[place]]
+    if len(dotted) == len(rows) or not all(_grouped(cell, ".") for _, cell in dotted):
+        return None
+    if any("," in cell for _, row in rows for cell in row):
+        return None  # the decimal mark has been put to a vote
+    for number, cell in dotted:
+        if cell.endswith("0"):
+            return (
+                f"{path}, line {number}: {cell} is read as {float(cell):g}; if its point marks "
+                "thousands, save the table without thousands separators"
+            )
+    return None
+
+
 def _decimal_mark(path: Path, cells: list[tuple[int, str]]) -> str:
     if not (commas := [cell for cell in cells if "," in cell[1]]):
         return "."

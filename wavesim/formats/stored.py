@@ -26,6 +26,7 @@ class Stored(NamedTuple):
     unit: str | None = None
     dimensions: tuple[Dimension, ...] = ()  # one for each axis, or none
     data_file: Path | None = None  # if the values lie apart from their header
+    doubt: str | None = None  # that the values were meant as they are read
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from wavesim.errors import ScenarioError
-from wavesim.formats.cells import numbers
+from wavesim.formats.cells import doubt, numbers
 from wavesim.formats.stored import Stored
 from wavesim.text import read_text
 
@@ -15,7 +15,7 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".asc", ".xyz")
 
 _MOST_BYTES = 256 << 20
 _LOOKS_NUMERIC = re.compile(r"[-+]?[.,]?\d[\d.,' ]*([ed][-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
-_HEADING = re.compile(r"(?P<name>.*?)\s*(?:[(\[](?P<unit>[^()\[\]]*)[)\]])?", re.DOTALL)
+_HEADING = re.compile(r"(?P<name>|.*?\S)\s*+(?:[(\[](?P<unit>[^()\[\]]*)[)\]])?", re.DOTALL)
 _UNIT = re.compile(r"[(\[]?(([kcmuµM]?(m|s|g|Pa|N|V)|ft)(/(u?s|c?m3))?)[)\]]?")
 _SHOT = re.compile(r"^shot[ _-]?(s|id|no\.?|nr\.?|num|number|index|#)$")
 
@@ -59,7 +59,7 @@ class TextTable:
                         del rows[0]
                     values = numbers(self.path, rows, places, len(cells))
                     return {
-                        n: Stored(v, units[k])
+                        n: Stored(v, units[k], doubt=doubt(self.path, rows, k))
                         for n, v, k in zip(wanted, values.T, places, strict=True)
                     }
         first = self._lines[0][1][:80] if self._lines else ""
@@ -75,11 +75,12 @@ class TextTable:
         except ScenarioError:
             if not re.fullmatch("[0-9]{1,9}", key):
                 raise
-        if int(key) >= (values := self.block().values).shape[1]:
+        whole = self.block()
+        if int(key) >= (values := whole.values).shape[1]:
             raise ScenarioError(
                 f"{self.path} has no column {key}; it has {values.shape[1]}, counted from 0"
             )
-        return Stored(values[:, int(key)])
+        return Stored(values[:, int(key)], doubt=whole.doubt)
 
     def has_headings(self, names: Sequence[str]) -> bool:
         words = (set(re.findall(r"\w+", line.lower())) for _, line in self._lines[:100])
@@ -103,7 +104,8 @@ class TextTable:
         heading = _HEADING.fullmatch(" ".join(above).strip())
         unit = heading and (heading["unit"] or heading["name"] * ("/" in heading["name"]))
         units = _units([unit or ""])
-        return Stored(values, units[0] if units else None)
+        doubts = (doubt(self.path, rows[start:], place) for place in places)
+        return Stored(values, units[0] if units else None, doubt=next(filter(None, doubts), None))
 
     def _separator(self, lines: list[str]) -> str:
         body = [line for line in lines if not re.search(r'[a-cf-z]|^""$', line, re.IGNORECASE)]
@@ -121,7 +123,7 @@ class TextTable:
             return ","
         # Two columns of whole numbers, or one with decimal commas.
         if headings := lines[: lines.index(body[0])]:
-            return "," if re.search(r"\w.*,.*\w", headings[-1]) else ";"
+            return "," if re.match(r"\W*+\w[^,]*+,.*\w", headings[-1]) else ";"
         if any(re.search(r"^[^,]*$|,0\d|^-0,|e", line, re.IGNORECASE) for line in sample):
             return ";"
         raise ScenarioError(

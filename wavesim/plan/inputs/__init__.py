@@ -69,8 +69,8 @@ class Inputs:
 
     def matrix(self, key: str, reference: ArrayReference, vector_is: str = "row") -> Matrix:
         """Sparse by rows, or else dense as (block, row, column). `vector_is` names a lone axis."""
-        with about(key, reference):
-            values = read_matrix(self._loader, reference, vector_is)
+        with self._reading(key, reference) as warn:
+            values = read_matrix(self._loader, reference, vector_is, warn)
             self._arrays[key] = values
             return in_si(values, reference.unit, {})
 

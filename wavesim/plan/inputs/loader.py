@@ -44,7 +44,7 @@ class Loader:
         if not names and reference.dtype and has_no_convention(reference):
             raise ask_for_names(axes)
         check_names(names, axes)
-        stored = self.read(reference, {name: axes[name] for name in names})
+        stored = self.read(reference, {name: axes[name] for name in names}, warn)
         in_file, ndim = names_in_file(stored, axes), stored.values.ndim
         if reference.axes:
             warn_of_other_order(names, in_file, warn)
@@ -57,13 +57,15 @@ class Loader:
             raise ScenarioError(f"add axes, slowest first, such as {listed(names)}")
         return stored, names[:ndim]
 
-    def read(self, reference: ArrayReference, shape: Axes) -> Stored:
+    def read(self, reference: ArrayReference, shape: Axes, warn: Warn) -> Stored:
         """Floating-point numbers. `shape` is what is expected, for files that do not say."""
         if reference.file is None:
             return Stored(floating(from_memory(reference.data)))
         path = existing(reference)
         shape = {name: (reference.shape or {}).get(name, n) for name, n in shape.items()}
         stored = formats.read(path, reference.key, reference.dtype, shape)
+        if stored.doubt:
+            warn(stored.doubt)
         values = floating(stored.values)
         if is_mapped(values) and values.nbytes <= _COPY_BYTES:
             values = values.copy(order="K")

@@ -4,7 +4,7 @@ import scipy.sparse
 
 from wavesim.arrays import Matrix, to_host
 from wavesim.errors import ScenarioError
-from wavesim.plan.inputs.axes import check_names, names_in_file, order
+from wavesim.plan.inputs.axes import Warn, check_names, names_in_file, order
 from wavesim.plan.inputs.loader import Loader, has_no_convention
 from wavesim.plan.inputs.values import canonical
 from wavesim.scenario.base import ArrayReference
@@ -16,12 +16,12 @@ _ASK_FOR_AXES = (
 )
 
 
-def read_matrix(loader: Loader, reference: ArrayReference, vector_is: str) -> Matrix:
+def read_matrix(loader: Loader, reference: ArrayReference, vector_is: str, warn: Warn) -> Matrix:
     names = reference.axes
     in_doubt = not names and has_no_convention(reference)
     if in_doubt and reference.dtype:
         raise ScenarioError(_ASK_FOR_AXES)
-    stored = loader.read(reference, dict.fromkeys(names or []))
+    stored = loader.read(reference, dict.fromkeys(names or []), warn)
     if in_doubt and not (names := names_in_file(stored, _AXES)):
         raise ScenarioError(_ASK_FOR_AXES)
     values = stored.values

@@ -23,21 +23,23 @@ def read_points(
     if table and (not reference.axes or table.has_headings(axes)):
         columns = table.named(axes, others)
     else:
-        columns = _unnamed_columns(loader, reference, axes)
+        columns = _unnamed_columns(loader, reference, axes, warn)
     found = {}
     for name in sorted(columns.keys() & {*axes, *others}):
+        if doubt := columns[name].doubt:
+            warn(doubt)
         unit = None if name == "shot" else unit_of(reference, columns[name], LENGTH, warn)
         found[name] = in_si(columns[name].values, unit, LENGTH)
     return found
 
 
 def _unnamed_columns(
-    loader: Loader, reference: ArrayReference, axes: Sequence[str]
+    loader: Loader, reference: ArrayReference, axes: Sequence[str], warn: Warn
 ) -> dict[str, Stored]:
     names = [name.lower() for name in reference.axes or []]
     if not set(axes) <= set(names):
         raise ScenarioError(f"add axes that name its columns, such as {listed(axes)}")
-    stored = loader.read(reference, {"point": None, "column": len(names)})
+    stored = loader.read(reference, {"point": None, "column": len(names)}, warn)
     values = np.atleast_2d(to_host(dense(stored.values)))
     if values.shape[1:] != (len(names),) or values.dtype.kind == "c":
         raise ScenarioError(f"needs the real columns {listed(names)}, not the shape {values.shape}")

@@ -1,5 +1,8 @@
 """Whatever a file holds, reading it gives an array or a message that names the key."""
 
+import struct
+import zlib
+
 import numpy as np
 import pytest
 import scipy.io
@@ -53,13 +56,14 @@ def read_or_refuse(path, **keys):
 
 
 @pytest.mark.parametrize("name", WRITERS)
-def test_a_damaged_file(name, tmp_path):
+@pytest.mark.parametrize("count", [40, pytest.param(400, marks=pytest.mark.slow)])
+def test_a_damaged_file(name, count, tmp_path):
     WRITERS[name](path := tmp_path / name)
     np.testing.assert_array_equal(model(path, axes=["z", "x"], **KEYS.get(name, {})), MODEL)
     whole = path.read_bytes()
     places = st.integers(0, len(whole) - 1)
 
-    @seeded
+    @settings(seeded, max_examples=count)
     @given(
         st.lists(st.tuples(places, st.binary(min_size=1, max_size=4)), max_size=4),
         st.none() | places,
@@ -139,6 +143,26 @@ def test_mat_files_that_would_crash_scipy(place, tmp_path):
     content[place] = 8
     path.write_bytes(content)
     assert "cannot be read as MATLAB" in refused(path, key="vp", axes=["z", "x"])
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_a_struct_that_scipy_would_fill_the_memory_for(zipped, tmp_path):
+    scipy.io.savemat(path := tmp_path / "a.mat", {"s": {"vp": MODEL}})
+    head, content = path.read_bytes()[:128], bytearray(path.read_bytes()[128:])
+    content[32:36] = struct.pack("=i", 10**8)  # its number of rows
+    if zipped:
+        content = struct.pack("=II", 15, len(zlib.compress(content))) + zlib.compress(content)
+    path.write_bytes(head + content)
+    assert "lacks most of its elements" in refused(path, key="s.vp", axes=["z", "x"])
+
+
+def test_a_heap_that_hdf5_would_walk_for_ever(tmp_path):
+    WRITERS["4.nc"](path := tmp_path / "a.nc")
+    content = bytearray(path.read_bytes())
+    first = content.index(b"GCOL") + 16
+    content[first : first + 16] = bytes(16)
+    path.write_bytes(content)
+    assert f"the heap at byte {first - 16} is damaged" in refused(path)
 
 
 def test_matrix_market_files_that_scipy_would_crash_on_or_misread(tmp_path):

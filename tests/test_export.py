@@ -149,6 +149,29 @@ def test_an_interval_is_never_rounded(dt, tmp_path):
         assert f"{dt * 1e6:.10g} µs apart" in refusal(tmp_path / "run", tmp_path / name)
 
 
+@pytest.mark.parametrize(("short_field", "read_as"), [(0, 4000), (333, 333)])
+def test_segyio_would_misread_the_extended_interval(short_field, read_as, tmp_path):
+    """That is why such intervals are refused. If segyio learns the field, they can be written."""
+    recurrence(tmp_path / "run", 333e-6, factor=np.float64(0.9))  # in revision 2
+    export(tmp_path / "run", path := tmp_path / "a.sgy")
+    content = bytearray(path.read_bytes())
+    content[3272:3280] = struct.pack(">d", 333.3)
+    content[3216:3218] = content[3716:3718] = struct.pack(">H", short_field)
+    path.write_bytes(content)
+    with seismic(path) as file:
+        assert segyio.dt(file) == read_as
+
+
+def test_intervals_of_a_grid_run(tmp_path):
+    for name, dt in ("a", 0.1e-6), ("b", 333.3e-6), ("c", 20e-6):
+        run(small(time={"steps": 3, "dt": dt}), tmp_path / name)
+    assert "0.1 µs apart" in refusal(tmp_path / "a", tmp_path / "a.sgy")
+    assert "333.3 µs apart" in refusal(tmp_path / "b", tmp_path / "a.sgy")
+    export(tmp_path / "c", tmp_path / "a.sgy")
+    with seismic(tmp_path / "a.sgy") as file:
+        assert segyio.dt(file) == 20
+
+
 def test_70_000_samples_20_microseconds_apart(tmp_path):
     output = recurrence(tmp_path / "run", steps=69_999)
     export(tmp_path / "run", tmp_path / "a.sgy")

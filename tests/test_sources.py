@@ -3,12 +3,15 @@
 In 1D, p_t = c/2 × s(t - r/c), so a trace gives back the wavelet that was emitted.
 """
 
+import warnings
+
 import exact
 import numpy as np
 import pytest
 from scipy.integrate import cumulative_trapezoid
 from scipy.stats import norm
 from support import RICKER, misfit, refusal, rough, run, small, traces
+from test_scenarios import warnings_of
 
 SPEED, DISTANCE = 2000.0, 100.0
 
@@ -159,3 +162,67 @@ def test_tables_that_disagree_on_their_shots_are_refused():
         small(sources=sources, receivers=[{"points": table(0, 2)}])
     )
     assert "shots.count is 5" in refusal(small(sources=sources, shots={"count": 5}))
+
+
+FLUID = {"equation": "acoustic", "vp": 2000.0, "rho": 1000.0}
+SOLID = FLUID | {"equation": "elastic", "vs": 1100.0}
+
+
+def force(**direction):
+    return {"kind": "force", "direction": direction}
+
+
+def moment(**tensor):
+    return {"kind": "moment", "tensor": tensor}
+
+
+@pytest.mark.parametrize(
+    ("medium", "face", "source", "silent"),
+    [
+        (FLUID, "rigid", force(z=1), True),
+        (FLUID, "rigid", force(x=1, z=1), False),
+        (FLUID, "rigid", moment(xz=1), True),
+        (FLUID, "rigid", {}, False),
+        (FLUID, "free", force(x=1), True),
+        (FLUID, "free", force(z=1), False),
+        (FLUID, "free", moment(xx=1, zz=2), True),
+        (SOLID, "rigid", force(x=1), True),
+        (SOLID, "rigid", force(z=1), True),
+        (SOLID, "rigid", moment(xz=1), False),
+        (SOLID, "free", force(x=1), False),
+    ],
+)
+@pytest.mark.slow
+def test_a_source_is_warned_of_if_and_only_if_a_face_silences_it(medium, face, source, silent):
+    slow = {"kind": "ricker", "frequency": 5.0}  # so that the grid carries its S waves
+    far = [{"at": {"x": 280.0, "z": 150.0}}]  # beyond the cells that the source is spread over
+
+    def loudness(z):
+        sources = [{"at": {"x": 200.0, "z": z}, "wavelet": slow, **source}]
+        scenario = small(medium=medium, boundary={"z_min": face}, sources=sources, receivers=far)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            peak = np.abs(traces(run(scenario))[1]).max()
+        return peak, any(f"sources.0: its points lie on a {face}" in str(w.message) for w in caught)
+
+    (on_it, warned), (inside, warned_inside) = loudness(0.0), loudness(50.0)
+    assert (on_it < 0.01 * inside, warned, warned_inside) == (silent, silent, False)
+
+
+def test_receivers_that_a_rigid_face_holds_still_are_warned_of():
+    scenario = small(medium=FLUID, boundary={"z_min": "rigid"})
+    at = "receivers.0.at={x=5, z=0}"
+    (warning,) = warnings_of(scenario, at, "receivers.0.fields=['vz']")
+    assert "receivers.0: its points lie on a rigid face" in warning
+    assert not warnings_of(scenario, at, "receivers.0.fields=['vz', 'vx']")
+
+
+def test_samples_that_end_loud_are_not_blamed_on_the_grid():
+    t = np.arange(188) * 0.002
+    scenario = small(time={"duration": 1.0})
+    samples = np.sin(2 * np.pi * 10 * t) * np.sin(np.pi / 2 * np.minimum(t / 0.2, 1)) ** 2
+    scenario["sources"][0]["wavelet"] = {"data": samples, "dt": 0.002}
+    (warning,) = warnings_of(scenario)
+    assert "sources.0.wavelet ends at 100% of its peak, and at 0.376 s drops to zero" in warning
+    assert not warnings_of(scenario, "time.duration=0.37")
+    assert "points per wavelength" in warnings_of(scenario, "grid.spacing=50")[0]

@@ -32,6 +32,7 @@ WRITERS = {
     "struct.mat": lambda path: scipy.io.savemat(path, {"a": 1, "s": {"vp": MODEL, "n": "x"}}),
     "sparse.mat": lambda path: scipy.io.savemat(path, {"vp": scipy.sparse.csc_array(MODEL)}),
     "73.mat": lambda path: write_mat73(path, "vp", MODEL),
+    "sparse73.mat": lambda path: write_mat73(path, "vp", scipy.sparse.csc_array(MODEL)),
     "a.h5": lambda path: write_hdf5(path, MODEL, compression="gzip"),
     "4.nc": lambda path: write_netcdf(path, MODEL, ("z", "x"), COORDS, encoding=PACKED),
     "3.nc": lambda path: write_netcdf(path, MODEL, ("z", "x"), COORDS, "scipy", PACKED),
@@ -163,6 +164,14 @@ def test_a_heap_that_hdf5_would_walk_for_ever(tmp_path):
     content[first : first + 16] = bytes(16)
     path.write_bytes(content)
     assert f"the heap at byte {first - 16} is damaged" in refused(path)
+
+
+def test_chunks_that_hdf5_would_fill_the_memory_for(tmp_path):
+    WRITERS["a.h5"](path := tmp_path / "a.h5")
+    content = bytearray(path.read_bytes())
+    content[content.index(struct.pack("<4Q", *MODEL.shape * 2)) - 7] = 1  # the number of axes
+    path.write_bytes(content)
+    assert "its chunks do not fit its shape" in refused(path, key="model/A", axes=["z"])
 
 
 def test_matrix_market_files_that_scipy_would_crash_on_or_misread(tmp_path):

@@ -120,16 +120,12 @@ def test_files_that_need_a_key_or_axes(tmp_path):
     assert "pickled" in refusal(shifted({"file": tmp_path / "pickle.npz"}))
 
 
-def test_a_sparse_index_out_of_range_is_refused(tmp_path):
-    A = sparse(SHIFT)
-    np.savez(
-        tmp_path / "A.npz",
-        format="csr",
-        shape=(3, 3),
-        data=A.data,
-        indptr=A.indptr,
-        indices=[0, 1, 9],
-    )
+@pytest.mark.parametrize("dtype", [int, float])
+@pytest.mark.parametrize("damage", [{"indices": [0, 1, 9]}, {"indptr": [0, 10**9, 2, 3]}])
+def test_a_sparse_index_out_of_range_is_refused(damage, dtype, tmp_path):
+    A = sparse(SHIFT, dtype=dtype)
+    parts = {"data": A.data, "indptr": A.indptr, "indices": A.indices} | damage
+    np.savez(tmp_path / "A.npz", format="csr", shape=(3, 3), **parts)
     assert "damaged sparse matrix" in refusal(shifted({"file": tmp_path / "A.npz"}))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from files import grid, model
 from numpy.testing import assert_allclose, assert_array_equal
-from support import RICKER, rough, run
+from support import RICKER, rough, run, small
 
 from wavesim import formats
 
@@ -43,6 +43,24 @@ def test_each_model_runs(name, keys, shape, spacing, extremes, data):
     assert 0 < np.abs(result.traces["main"]["p"]).max() < np.inf
 
 
+@rough
+@pytest.mark.slow
+@pytest.mark.parametrize("equation", ["elastic", "acoustic"])
+def test_the_models_of_several_properties_run(equation, data):
+    if equation == "elastic":
+        grid = {"shape": {"x": 500, "z": 174}, "spacing": 20.0}
+        stem = data / "marmousi2/marmousi_II_marine"
+        medium = {name: {"file": f"{stem}.{name}", **RAW} for name in ("vp", "vs", "rho")}
+    else:
+        grid = {"shape": {"x": 996, "z": 382}, "spacing": 10.0}
+        files = {"vp": "vp.rsf", "qp": "qmodel.rsf"}
+        medium = {name: {"file": data / "models" / file} for name, file in files.items()}
+        medium["rho"] = 1000.0
+    result = run(small(grid=grid, medium={"equation": equation, **medium}, time={"steps": 200}))
+    assert set(result.medium) == set(medium)
+    assert 0 < np.abs(result.traces["main"]["p"]).max() < np.inf
+
+
 def test_water_and_q(data):
     path, fine = data / "marmousi2/marmousi_II_marine.vs", grid(x=999, z=347)
     vs = model(path, fine, **RAW, shape={"x": 500, "z": 174}, spacing=20.0)
@@ -74,9 +92,8 @@ def test_rsf_in_one_file(data):
     assert_array_equal(formats.read(path, None, None, {}).values, expected)
 
 
-@pytest.mark.parametrize(
-    "name", ["lamb/Vx_file_ascii_rec1", "elastic_force/Uz_time_analytical_solution_elastic.dat"]
-)
-def test_columns_without_headings(name, data):
-    path = data / "traces" / name
-    assert_array_equal(formats.read(path, "1", None, {}).values, np.loadtxt(path)[:, 1])
+@pytest.mark.parametrize("folder", ["lamb", "elastic_force", "acoustic_q"])
+def test_columns_without_headings(folder, data):
+    first, second = (data / "traces" / folder).iterdir()
+    for path in first, second:
+        assert_array_equal(formats.read(path, "1", None, {}).values, np.loadtxt(path)[:, 1])

@@ -105,6 +105,8 @@ def read_dataset(path: Path, dataset: Any) -> Array:
             f"{dataset.name[1:]} in {path} is a virtual dataset, with its values in {files}; "
             "name the file that holds them, or save them as one array"
         )
+    if dataset.chunks and len(dataset.chunks) != dataset.ndim:  # HDF5 would fill the memory
+        raise ValueError("its chunks do not fit its shape")
     offset, dtype = dataset.id.get_offset(), dataset.dtype
     plain = offset is not None and not dtype.hasobject and dataset.ndim
     values = np.memmap(path, dtype, "r", offset, dataset.shape) if plain else dataset[...]

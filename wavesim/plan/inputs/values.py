@@ -35,7 +35,10 @@ def floating(values: Matrix) -> Matrix:
         raise ScenarioError(f"must be an array of numbers, not {values.shape} of {values.dtype}")
     if values.dtype.char in "fdFD":
         return values
-    return values.astype({"e": np.float32, "G": np.complex128}.get(values.dtype.char, np.float64))
+    values = _checked(values) if scipy.sparse.issparse(values) else values
+    dtype = {"e": np.float32, "G": np.complex128}.get(values.dtype.char, np.float64)
+    with np.errstate(over="ignore", invalid="ignore"):  # what is not finite is refused later
+        return values.astype(dtype)
 
 
 def real(values: DeviceArray) -> Array:
@@ -54,15 +57,7 @@ def dense(values: Matrix) -> DeviceArray:
 def canonical(matrix: Matrix) -> Matrix:
     """With sorted, distinct and checked indices, which fix the order of every sum."""
     _check_room(8 * matrix.shape[0])  # for the start of each row
-    try:
-        if hasattr(matrix, "check_format"):
-            matrix = matrix.copy()  # the check and the sorting write to it
-            matrix.check_format(full_check=True)
-            if (np.diff(matrix.indptr) < 0).any():  # which it skips where they end at zero
-                raise ValueError("its index pointers fall")
-        matrix = scipy.sparse.csr_array(matrix)
-    except ValueError as error:
-        raise ScenarioError(f"is a damaged sparse matrix ({error}); build it again") from None
+    matrix = scipy.sparse.csr_array(_checked(matrix))
     matrix.sum_duplicates()
     return matrix
 
@@ -77,6 +72,19 @@ def digest(values: Matrix) -> str:
             )
             found.update(data.view(np.uint8).data)
     return found.hexdigest()
+
+
+def _checked(matrix: Matrix) -> Matrix:
+    """SciPy trusts indices unless it is asked to check them, and crashes on bad ones."""
+    try:
+        if hasattr(matrix, "check_format"):
+            matrix = matrix.copy()  # the check and the sorting write to it
+            matrix.check_format(full_check=True)
+            if (np.diff(matrix.indptr) < 0).any():  # which it skips where they end at zero
+                raise ValueError("its index pointers fall")
+    except ValueError as error:
+        raise ScenarioError(f"is a damaged sparse matrix ({error}); build it again") from None
+    return matrix
 
 
 def _check_room(needed: int) -> None:

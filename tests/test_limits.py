@@ -6,9 +6,10 @@ import h5py
 import numpy as np
 import pytest
 from files import MODEL, model, refused
-from support import refusal, rough, run, small
-from test_matrix_inputs import SHIFT, shifted
+from support import RICKER, refusal, rough, run, small
+from test_matrix_inputs import SHIFT, driven, shifted
 
+from wavesim.backends import host
 from wavesim.backends.cpu import compiler
 from wavesim.export import export
 
@@ -91,6 +92,19 @@ def test_a_table_with_a_long_line(line, tmp_path):
 )
 def test_a_number_beyond_its_limit(overrides, words):
     assert words in quick_refusal(small(), set=overrides)
+
+
+def test_a_plan_too_large_for_this_computer(monkeypatch):
+    monkeypatch.setattr(host, "free_memory", lambda: 1 << 30)
+    for scenario in small(snapshots=[]), driven():
+        message = quick_refusal(scenario, set=["time.steps=2e9", "receivers.0.every_steps=1"])
+        assert "receivers.0: preparing the run takes 32 GB" in message
+    place = {"x": 200.0, "z": 0.0}
+    disc = {"center": place, "diameter": 100.0, "facing": place | {"z": 1.0}}
+    scenario = small(sources=[{"disc": disc, "wavelet": RICKER}], receivers=[])
+    assert "sources.0.disc: preparing" in quick_refusal(
+        scenario, set=["grid.spacing={x=10, z=1e-3}"]
+    )
 
 
 def test_a_flood_of_mistakes_is_cut_short():

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from wavesim.arrays import Array
 from wavesim.errors import ScenarioError
 from wavesim.physics.grid import Axis
-from wavesim.plan import timing
+from wavesim.plan import resources, timing
 from wavesim.quantities import plural
 from wavesim.scenario import outputs as tables
 from wavesim.scenario.mistakes import for_all, numbered, refuse, together
@@ -22,6 +21,7 @@ S = TypeVar("S", GridScenario, MatrixScenario)
 
 DEFAULT_FRAMES = 20
 _MOST_FRAMES = 10**8
+_TIME_BYTES = 16  # of a sample: its step and its time
 
 
 def check_outputs(scenario: Scenario, fields: Sequence[str], axes: Sequence[Axis] = ()) -> None:
@@ -70,8 +70,12 @@ class Outputs:
     warnings: list[str]
 
     def every_steps(self, receivers: Sequence[tables.Traces]) -> list[int]:
-        between = partial(timing.steps_between_samples, dt=self.dt)
-        return for_all(between, numbered("receivers", receivers).items())
+        return for_all(self.steps_between_samples, numbered("receivers", receivers).items())
+
+    def steps_between_samples(self, key: str, table: tables.Traces) -> int:
+        every = timing.steps_between_samples(key, table, self.dt)
+        resources.check_host_memory(key, _TIME_BYTES * self.steps // every)
+        return every
 
     def frames(self, snapshots: Sequence[tables.Snapshots]) -> list[Frames]:
         return for_all(self._frames, numbered("snapshots", snapshots).items())

@@ -8,6 +8,7 @@ from numpy.polynomial.legendre import leggauss
 from wavesim.arrays import Array
 from wavesim.errors import ScenarioError
 from wavesim.physics.grid import Grid
+from wavesim.plan import resources
 from wavesim.plan.grid import space
 from wavesim.scenario.survey import Arc, Bowl, Disc
 
@@ -48,7 +49,9 @@ def surface(key: str, table: Disc | Bowl, grid: Grid) -> tuple[Array, Array]:
 
     bend, pitch = table.curvature_radius if isinstance(table, Bowl) else 0, _PITCH * grid.finest
     rim = bend * math.asin(table.diameter / (2 * bend)) if bend else table.diameter / 2
-    along, widths = leggauss(math.ceil(np.pi / 2 * rim / pitch) + 1)
+    rings = math.ceil(np.pi / 2 * rim / pitch) + 1
+    resources.check_host_memory(key, 16 * rings**2)  # Gauss's rule solves an eigenproblem
+    along, widths = leggauss(rings)
     along, widths = rim * (along + 1) / 2, rim * widths / 2
     radii = bend * np.sin(along / bend) if bend else along
     heights = bend * (1 - np.cos(along / bend)) if bend else 0 * along

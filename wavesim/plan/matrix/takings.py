@@ -5,7 +5,6 @@ import numpy as np
 from wavesim.arrays import Array
 from wavesim.errors import ScenarioError
 from wavesim.physics.matrices import selection, shape_of
-from wavesim.plan import timing
 from wavesim.plan.contents import ContentsBuilder
 from wavesim.plan.matrix.engine import Coverage
 from wavesim.plan.matrix.system import System, picture
@@ -25,7 +24,7 @@ class Takings:
     ) -> None:
         self._system, self._steps, self._dt, self._C = system, steps, dt, system.matrices.get("C")
         self._axes, self._picture = picture(scenario.operator, system.size)
-        outputs = Outputs(self._axes, system.shots, steps, dt, warnings)
+        self._outputs = outputs = Outputs(self._axes, system.shots, steps, dt, warnings)
         self._receivers: list[tuple[Rows, int]]
         self.frames: list[Frames]
         self.maps: list[Map]
@@ -42,7 +41,7 @@ class Takings:
                 f"{key}.rows: there is no row {max(table.rows)}; "
                 f"the state has {self._system.size:,}, counted from 0"
             )
-        every = timing.steps_between_samples(key, table, self._dt)
+        every = self._outputs.steps_between_samples(key, table)
         if table.name == "main" and self._C is not None and every > 1:
             raise ScenarioError(
                 f'{key}: "main" also holds C x, at every step; '

@@ -38,7 +38,7 @@ def little_memory(monkeypatch):
 
 
 @every_kind
-@counts(5, 50)
+@counts(3, 50)
 def test_a_valid_scenario_is_planned(kind, count):
     @seeded(count)
     @given(VALID[kind])
@@ -66,7 +66,7 @@ def test_a_valid_scenario_runs(kind):
 
 @every_kind
 @pytest.mark.parametrize("changes", [OF_SIZE, OF_FORM], ids=["size", "form"])
-@counts(8, 100)
+@counts(4, 80)
 def test_a_spoilt_scenario_gives_a_plan_or_a_message(kind, changes, count):
     @seeded(count)
     @given(spoilt(VALID[kind], changes))

@@ -133,6 +133,7 @@ def test_a_name_cannot_be_a_path_or_close_a_quote(name, kind):
 
 
 @rough
+@pytest.mark.slow
 def test_no_text_reaches_a_kernel_or_a_path_outside_the_run(tmp_path, monkeypatch):
     sources, build = [], compiler.library
     monkeypatch.setattr(

@@ -9,25 +9,22 @@ from wavesim.arrays import Array
 from wavesim.errors import ScenarioError
 from wavesim.physics.grid import Axis, Face, Grid
 from wavesim.scenario.medium import Boundary, GridTable
+from wavesim.scenario.mistakes import for_all, together
 
 
 def make_grid(table: GridTable, boundary: Boundary, staggered: bool) -> Grid:
     shape: Mapping[Any, int] = table.shape
     names = tuple(name for name in "zyx" if name in shape)
-    spacings = vector("grid.spacing", table.spacing, names)
-    origins = vector("grid.origin", table.origin, names, default=0)
-    for face in boundary.given(*(f"{n}_{side}" for n in "xyz" for side in ("min", "max"))):
-        check_axes(f"boundary.{face}", {face[0]: None}, names)
+    given = boundary.given(*(f"{n}_{side}" for n in "xyz" for side in ("min", "max")))
+    spacings, origins, faces, _ = together(
+        lambda: vector("grid.spacing", table.spacing, names),
+        lambda: vector("grid.origin", table.origin, names, default=0),
+        lambda: for_all(_faces, ((boundary, name) for name in names)),
+        lambda: for_all(check_axes, ((f"boundary.{f}", {f[0]: None}, names) for f in given)),
+    )
     axes = (
-        Axis(
-            name,
-            shape[name],
-            float(spacing),
-            float(origin),
-            _faces(boundary, name),
-            boundary.absorbing_cells,
-        )
-        for name, spacing, origin in zip(names, spacings, origins, strict=True)
+        Axis(name, shape[name], float(spacing), float(origin), pair, boundary.absorbing_cells)
+        for name, spacing, origin, pair in zip(names, spacings, origins, faces, strict=True)
     )
     grid = Grid(tuple(axes), table.order, staggered)
     for axis in grid.axes:

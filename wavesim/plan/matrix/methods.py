@@ -55,7 +55,8 @@ class Continuous:
             self._second = SecondOrder.of(
                 found["mass"], found.get("damping"), found["stiffness"], found.get("B")
             )
-            row = self._second.massless_row(float(np.finfo(found["mass"].dtype).eps))
+            with np.errstate(over="ignore", invalid="ignore"):  # a trial solve may diverge
+                row = self._second.massless_row(float(np.finfo(found["mass"].dtype).eps))
             if row is not None:
                 raise ScenarioError(
                     f"operator.mass is singular, at row {row} for one; condense out the degrees "
@@ -111,6 +112,7 @@ class Continuous:
             "exact", words, step, inputs, lambda: continuous.exact(*self._rate(), self._dt)
         )
 
+    @np.errstate(over="ignore", invalid="ignore")  # a trial that diverges is turned down
     def _taylor(self) -> Method | None:
         tolerance = max(float(np.finfo(self._system.dtype).eps), 1e-12)
         words = "a Taylor series"

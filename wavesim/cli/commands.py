@@ -1,5 +1,6 @@
 """The commands and their arguments."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -19,6 +20,9 @@ app = typer.Typer(
 
 Scenario = Annotated[Path, Argument(metavar="SCENARIO", help="A scenario file, in TOML.")]
 Folder = Annotated[Path, Argument(metavar="DIR", help="The folder of a run.")]
+FolderOrCopy = Annotated[
+    Path, Argument(metavar="DIR", help="The folder of a run, or an exported .h5 file.")
+]
 Backend = Annotated[str, Option(metavar="auto|cuda|cpu", help="Where to compute.")]
 Overrides = Annotated[
     list[str] | None,
@@ -30,6 +34,7 @@ StopAfter = Annotated[
 MaxTime = Annotated[str | None, Option(metavar="TIME", help="Stop after this long, such as 2h.")]
 NoPlot = Annotated[bool, Option("--no-plot", help="Draw no figures.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only warnings and errors.")]
+NoMpi = Annotated[bool, Option("--no-mpi", help="Work alone, even under mpirun or srun.")]
 
 
 def _show_version(asked: bool) -> None:
@@ -67,6 +72,7 @@ def run(
     max_time: MaxTime = None,
     no_plot: NoPlot = False,
     quiet: Quiet = False,
+    no_mpi: NoMpi = False,
 ) -> None:
     """Check a scenario, run it and plot it."""
     folder = output or Path("outputs", scenario.stem)
@@ -82,6 +88,7 @@ def run(
             max_time=max_time,
             plot=not no_plot,
             quiet=quiet,
+            mpi=not no_mpi,
         )
     if not result.complete:
         status.stopped(folder)
@@ -99,6 +106,7 @@ def resume(
     max_time: MaxTime = None,
     no_plot: NoPlot = False,
     quiet: Quiet = False,
+    no_mpi: NoMpi = False,
 ) -> None:
     """Continue a run from its newest good checkpoint."""
     with status.reporting(folder):
@@ -111,23 +119,31 @@ def resume(
             max_time=max_time,
             plot=not no_plot,
             quiet=quiet,
+            mpi=not no_mpi,
         )
     if not result.complete:
         status.stopped(folder)
 
 
 @app.command()
-def check(scenario: Scenario, backend: Backend = "auto", overrides: Overrides = None) -> None:
+def check(
+    scenario: Scenario,
+    backend: Backend = "auto",
+    overrides: Overrides = None,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw the set-up, as .png, .pdf, .svg or .jpg.")
+    ] = None,
+) -> None:
     """Print the plan of a scenario without running it."""
     with status.reporting():
         from wavesim.cli import reports
 
-        reports.print_plan(scenario, backend, overrides or [])
+        reports.print_plan(scenario, backend, overrides or [], plot)
 
 
 @app.command()
 def plot(
-    folder: Folder,
+    folder: FolderOrCopy,
     time: Annotated[
         float | None, Option(metavar="SECONDS", help="Draw the frame nearest to this.")
     ] = None,
@@ -135,17 +151,25 @@ def plot(
     shot: Annotated[
         int | None, Option(metavar="N", help="Draw this shot [default: the first].")
     ] = None,
+    snapshots: Annotated[
+        str | None, Option(metavar="NAME", help="Draw only the snapshots of this name.")
+    ] = None,
+    movie: Annotated[
+        Path | None, Option(metavar="FILE", help="Make a movie instead, as .gif or .mp4.")
+    ] = None,
 ) -> None:
-    """Draw the figures of a finished, running or stopped run."""
+    """Draw the figures and report of a finished, running or stopped run."""
     with status.reporting():
         from wavesim.cli import figures
+        from wavesim.store import durable
 
-        figures.print_figures(folder, time, field, shot)
+        status.leave_at_a_signal(lambda: durable.discard(movie) if movie else None)
+        figures.print_figures(folder, time, field, shot, snapshots, movie)
 
 
 @app.command()
 def info(
-    folder: Folder, as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False
+    folder: FolderOrCopy, as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False
 ) -> None:
     """Show the progress, contents and speed of a run."""
     with status.reporting():
@@ -184,6 +208,28 @@ def export(
             folder, file, receivers=receivers, field=field, shot=shot, overwrite=overwrite
         )
         print(f"{file}: {written}")
+
+
+@app.command()
+def example(
+    name: Annotated[str | None, Argument(metavar="[NAME]", help="The one to copy.")] = None,
+) -> None:
+    """List the bundled scenarios, or copy one here with its data."""
+    with status.reporting():
+        from wavesim.cli import examples
+
+        if name:
+            examples.copy(name)
+        else:
+            examples.print_list()
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON schema of scenario files, for an editor."""
+    from wavesim.scenario.schema import json_schema
+
+    print(json.dumps(json_schema(), indent=2))
 
 
 @app.command()

@@ -35,7 +35,6 @@ def check_outputs(scenario: Scenario, fields: Sequence[str], axes: Sequence[Axis
 
 def with_defaults(scenario: S, fields: Sequence[str], steps: int, dt: float) -> S:
     """Fills in dt and the outputs' fields, by default the first."""
-    check_outputs(scenario, fields)
     groups = _groups(scenario)
     if not any(groups.values()):
         groups["snapshots"] = [tables.Snapshots(every_steps=max(steps // DEFAULT_FRAMES, 1))]

@@ -29,6 +29,9 @@ _UNITS: dict[str, Units] = {
 }
 _HEADROOM = 100  # losses stiffen a medium, and moduli are added up
 
+# Takes the place of a medium with a mistake, so that those of the sources are found too.
+STAND_IN = Material(*np.array([[1.0], [0], [1], [0], [0]]))
+
 
 def make_material(
     medium: Medium, grid: Grid, dtype: np.dtype, inputs: Inputs, warnings: list[str]

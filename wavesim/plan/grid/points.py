@@ -1,5 +1,6 @@
 """Where sources and receivers are, shot by shot."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from wavesim.plan import resources
 from wavesim.plan.grid import shapes, silence, space
 from wavesim.plan.inputs import Inputs
 from wavesim.quantities import plural
-from wavesim.scenario.mistakes import numbered, together
+from wavesim.scenario.mistakes import for_all, numbered, together
 from wavesim.scenario.survey import Points, Receiver, Source
 from wavesim.scenario.tables import GridScenario
 
@@ -36,7 +37,7 @@ class Placement:
         return f"{plural(self.shots, 'shot')} of {sources} and {receivers}"
 
 
-def place(scenario: GridScenario, grid: Grid, inputs: Inputs, warnings: list[str]) -> Placement:
+def place(scenario: GridScenario, grid: Grid, inputs: Inputs) -> Placement:
     tables, given = _tables(scenario), scenario.shots.shift if scenario.shots else {}
     shift, *points_of_each = together(
         partial(space.vector, "shots.shift", given, grid.names, 0),
@@ -55,25 +56,37 @@ def place(scenario: GridScenario, grid: Grid, inputs: Inputs, warnings: list[str
             positions = points + shifts[:, None]
         else:
             positions = points[None]
-        warnings += silence.warnings(key, tables[key], positions, grid)
-        if getattr(tables[key], "moves", False) and not shift.any():
-            warnings.append(f"{key}.moves does nothing without a shift in [shots]")
         placed.append(np.broadcast_to(positions, (shots, *positions.shape[1:])))
     sources = list(found.values())[: len(scenario.sources)]
-    placement = Placement(
+    return Placement(
         shots,
         placed[: len(sources)],
         placed[len(sources) :],
         [each.areas for each in sources],
         [shifts * (each.shot is None) for each in sources],
     )
-    check_inside(scenario, placement, grid)
-    return placement
 
 
 def check_inside(scenario: GridScenario, placement: Placement, grid: Grid) -> None:
-    groups = zip(_tables(scenario), placement.sources + placement.receivers, strict=True)
-    together(*(partial(_check_inside, key, positions, grid) for key, positions in groups))
+    groups = _groups(scenario, placement)
+    for_all(_check_inside, ((key, positions, grid) for key, _, positions in groups))
+
+
+def warnings(scenario: GridScenario, placement: Placement, grid: Grid) -> Iterator[str]:
+    is_shifted = scenario.shots and any(scenario.shots.shift.values())
+    for key, table, positions in _groups(scenario, placement):
+        yield from silence.warnings(key, table, positions, grid)
+        if isinstance(table, Receiver) and table.moves and not is_shifted:
+            yield f"{key}.moves does nothing without a shift in [shots]"
+
+
+def _groups(
+    scenario: GridScenario, placement: Placement
+) -> Iterator[tuple[str, Source | Receiver, Array]]:
+    """Positions that all shots share are given once."""
+    every = placement.sources + placement.receivers
+    for (key, table), positions in zip(_tables(scenario).items(), every, strict=True):
+        yield key, table, positions if positions.strides[0] else positions[:1]
 
 
 def _tables(scenario: GridScenario) -> dict[str, Source | Receiver]:
@@ -138,7 +151,6 @@ def _by_shot(points: Array, shot: Array, shots: int) -> Array:
 
 
 def _check_inside(key: str, positions: Array, grid: Grid) -> None:
-    positions = positions if positions.strides[0] else positions[:1]  # all shots have the same
     for number, axis in enumerate(grid.axes):
         column = positions[..., number]
         if len(outside := np.argwhere(~axis.holds(column) & ~np.isnan(column))):

@@ -1,6 +1,7 @@
 """Plans a finite-difference run."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -17,8 +18,9 @@ from wavesim.plan.grid import batching, doubts, losses, medium, points, solids, 
 from wavesim.plan.grid.accuracy import Accuracy
 from wavesim.plan.grid.time import plan_time
 from wavesim.plan.inputs import Inputs
-from wavesim.plan.outputs import Outputs, with_defaults
+from wavesim.plan.outputs import Outputs, check_outputs, with_defaults
 from wavesim.scenario.medium import NEEDS
+from wavesim.scenario.mistakes import for_all, together
 from wavesim.scenario.tables import GridScenario
 from wavesim.steppers.base import Prepared
 from wavesim.steppers.grid.coupling import buffer_bytes
@@ -33,17 +35,23 @@ _UNITS = {"vp": "m/s", "vs": "m/s", "rho": "kg/m^3", "qp": "1", "qs": "1"}
 
 class GridRun:
     def __init__(
-        self, scenario: GridScenario, backend: Backend, reason: str, sharing: Sharing
+        self,
+        scenario: GridScenario,
+        backend: Backend,
+        reason: str,
+        sharing: Sharing,
+        inputs: Inputs | None = None,
     ) -> None:
-        if not scenario.sources and not scenario.initial:
-            raise ScenarioError("nothing would move: add a [[sources]] table or an [initial] field")
-        self.scenario, self.backend, self.reason, self.inputs = scenario, backend, reason, Inputs()
+        self.scenario, self.backend, self.reason = scenario, backend, reason
+        self.inputs = inputs or Inputs()
         self.physics, self.sharing = equations.BY_NAME[scenario.medium.equation], sharing
         self.warnings: list[str] = []
         self._plan_space()
-        self._plan_survey()
-        self._plan_time()
-        self._plan_outputs()
+        together(
+            self._plan_waves,
+            lambda: points.check_inside(scenario, self.placement, self.grid),
+            lambda: check_outputs(scenario, list(self.equation.observables), self.grid.axes),
+        )
         self._plan_program()
 
     def plan(self) -> Plan:
@@ -66,32 +74,53 @@ class GridRun:
             prepare=self._prepare,
         )
 
+    @cached_property
+    def placement(self) -> points.Placement:
+        return points.place(self.scenario, self.grid, self.inputs)
+
+    def _plan_waves(self) -> None:
+        if not self.scenario.sources and not self.scenario.initial:
+            raise ScenarioError("nothing would move: add a [[sources]] table or an [initial] field")
+        together(self._plan_medium, self._plan_initial, self._plan_sources)
+        self._plan_accuracy()
+        self._plan_time()
+        self._plan_outputs()
+
     def _plan_space(self) -> None:
         scenario = self.scenario
-        grid = space.make_grid(
+        self.grid = grid = space.make_grid(
             scenario.grid, scenario.boundary, scenario.medium.equation != "scalar"
         )
         self.dtype = dtype = np.dtype(scenario.run.precision)
         self.lanes = self.backend.vector_bytes // dtype.itemsize
         # Before any array is built, so that an absurd grid is refused at once.
-        equation = self.physics.equation(grid, 0)
+        self.equation = equation = self.physics.equation(grid, 0)
         varies = bool(scenario.medium.regions) or not isinstance(scenario.medium.vp, float)
         uniform = equation.coefficients[varies:]  # the first one follows vp
         least = Program(equation, Layout(grid, dtype, self.lanes), frozenset(uniform))
         resources.check_memory("grid.shape", least.bytes, self.backend)
+        self.material = medium.STAND_IN
+
+    def _plan_medium(self) -> None:
+        scenario = self.scenario
         self.material = medium.make_material(
-            scenario.medium, grid, dtype, self.inputs, self.warnings
+            scenario.medium, self.grid, self.dtype, self.inputs, self.warnings
         )
-        self.initial = medium.make_initial(scenario.initial, grid, dtype, self.inputs)
-        self.grid = solids.fit_faces(grid, self.material, scenario.boundary.damping)
+        self.grid = solids.fit_faces(self.grid, self.material, scenario.boundary.damping)
         self.warnings += doubts.warnings(self.grid, self.material)
 
-    def _plan_survey(self) -> None:
-        self.placement = points.place(self.scenario, self.grid, self.inputs, self.warnings)
-        self.sources = [
-            sources.make_group(k, table, self.placement, self.grid, self.material, self.inputs)
-            for k, table in enumerate(self.scenario.sources)
-        ]
+    def _plan_initial(self) -> None:
+        self.initial = medium.make_initial(
+            self.scenario.initial, self.grid, self.dtype, self.inputs
+        )
+
+    def _plan_sources(self) -> None:
+        setting = self.placement, self.grid, self.material, self.inputs
+        tables = enumerate(self.scenario.sources)
+        self.sources = for_all(sources.make_group, ((k, table, *setting) for k, table in tables))
+
+    def _plan_accuracy(self) -> None:
+        self.warnings += points.warnings(self.scenario, self.placement, self.grid)
         self.accuracy = Accuracy.of(self.grid, self.material, self.sources, self.initial)
         self.warnings += self.accuracy.wavelet_warnings()
         if self.placement.shots > 1 and not any(group.varies_by_shot for group in self.sources):
@@ -111,8 +140,11 @@ class GridRun:
         observables, dt = list(self.equation.observables), self.dt
         self.scenario = scenario = with_defaults(self.scenario, observables, self.steps, dt)
         outputs = Outputs(self.grid.axes, self.placement.shots, self.steps, dt, self.warnings)
-        self.frames, self.maps = outputs.frames(scenario.snapshots), outputs.maps(scenario.maps)
-        self.every_steps = outputs.every_steps(scenario.receivers)
+        self.every_steps, self.frames, self.maps = together(
+            lambda: outputs.every_steps(scenario.receivers),
+            lambda: outputs.frames(scenario.snapshots),
+            lambda: outputs.maps(scenario.maps),
+        )
         for k, positions in enumerate(self.placement.receivers):
             key = f"receivers.{k}"
             self.warnings += self.accuracy.aliasing_warnings(key, self.every_steps[k] * dt)

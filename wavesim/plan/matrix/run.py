@@ -18,8 +18,9 @@ from wavesim.plan.matrix.engine import Engine
 from wavesim.plan.matrix.recurrence import RecurrenceEngine
 from wavesim.plan.matrix.takings import Takings
 from wavesim.plan.matrix.time import plan_time
-from wavesim.plan.outputs import with_defaults
+from wavesim.plan.outputs import check_outputs, with_defaults
 from wavesim.quantities import plural
+from wavesim.scenario.mistakes import together
 from wavesim.scenario.tables import MatrixScenario
 from wavesim.steppers.base import Prepared
 from wavesim.steppers.matrix.operators import Device, is_streamed
@@ -43,16 +44,13 @@ class MatrixRun:
         reason: str,
         choices: Mapping[str, Any],
         sharing: Sharing,
+        inputs: Inputs,
     ) -> None:
-        self.backend, self.reason, self.inputs = backend, reason, Inputs()
+        self.backend, self.reason, self.inputs = backend, reason, inputs
         self.choices, self.table = Choices(choices, backend.name), scenario.operator
         self.warnings: list[str] = []
-        self.system = system.load(scenario, self.inputs)
-        self.dt, self.steps, self.u = plan_time(scenario, self.system, self.inputs, self.warnings)
-        if self.u is not None and backend.xp is np:
-            self.u = to_host(self.u)
-        self.scenario = with_defaults(scenario, self.system.fields, self.steps, self.dt)
-        self.takings = Takings(self.scenario, self.system, self.steps, self.dt, self.warnings)
+        self.scenario, fields = scenario, system.fields_of(self.table)
+        together(self._plan_system, lambda: check_outputs(scenario, fields))
         self.map_bytes = _SUM_BYTES * sum(m.planes * m.values for m in self.takings.maps)
         self.group = self.choices.settle("shots_at_once", self._group_size(sharing))
         self.method, self.engines = self._plan_engines()
@@ -80,6 +78,14 @@ class MatrixRun:
             prepare=self._prepare,
             check_inputs=self._check_inputs,
         )
+
+    def _plan_system(self) -> None:
+        self.system = found = system.load(self.scenario, self.inputs)
+        self.dt, self.steps, self.u = plan_time(self.scenario, found, self.inputs, self.warnings)
+        if self.u is not None and self.backend.xp is np:
+            self.u = to_host(self.u)
+        self.scenario = with_defaults(self.scenario, found.fields, self.steps, self.dt)
+        self.takings = Takings(self.scenario, found, self.steps, self.dt, self.warnings)
 
     def _group_size(self, sharing: Sharing) -> int:
         """A group leaves most of the device to the matrices."""

@@ -78,6 +78,7 @@ def test_points_from_every_format(ending, tmp_path):
 
 
 @pytest.mark.parametrize("name", [name for name in WRITERS if not WRITERS[name][1].get("axes")])
+@pytest.mark.slow
 def test_a_model_from_the_formats_of_matrices(name, tmp_path):
     write, keys = WRITERS[name]
     write(tmp_path / name, MODEL)

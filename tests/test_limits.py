@@ -50,6 +50,7 @@ def test_a_dict_or_an_override_that_nests_too_deeply():
 
 
 @pytest.mark.parametrize(("name", "megabytes"), [("a.toml", 16), ("p.csv", 256)])
+@pytest.mark.slow
 def test_a_text_file_that_is_too_large(name, megabytes, tmp_path):
     with (path := tmp_path / name).open("wb") as file:
         file.truncate(1 << 34)
@@ -62,6 +63,7 @@ def test_a_text_file_that_is_too_large(name, megabytes, tmp_path):
     [" " * 200_000 + "x", "(" * 200_000, "1" * 200_000 + "x"],
     ids=["spaces", "brackets", "digits"],
 )
+@pytest.mark.slow
 def test_a_table_with_a_long_line(line, tmp_path):
     (path := tmp_path / "p.csv").write_text(f"a{line}\n{line}\n")
     assert "p.csv" in quick_refusal(small(receivers=[{"points": {"file": path}}]))
@@ -107,6 +109,7 @@ def test_a_plan_too_large_for_this_computer(monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_a_flood_of_mistakes_is_cut_short():
     lines = quick_refusal(small(**{f"key{k}": 1 for k in range(100_000)})).splitlines()
     assert lines[21:] == ["  and at least 980 more"]

@@ -166,13 +166,14 @@ def matrix_scenarios(draw, form):
 
     square, B = noise(draw, n, n) / (2 * n), stored(noise(draw, n, inputs))
     stiff, unit = square @ square.T + np.eye(n), stored(np.eye(n))
+    real = one_of([stiff, scipy.sparse.csr_array(stiff)])  # taylor takes no full complex mass
     methods = {"method": one_of(["auto", "exact", "taylor"])}
     operator = {
         "step": table(A=stored(square) | st.just(noise(draw, n, 1, 1)), B=B),
         "synthesis": table({"accumulate": st.booleans()}, A=B),
         "rate": table(methods, A=stored(-stiff), B=B),
         "second_order": table(
-            methods | {"damping": unit}, mass=unit | stored(stiff), stiffness=stored(stiff), B=B
+            methods | {"damping": unit}, mass=unit | real, stiffness=stored(stiff), B=B
         ),
     }[form]
     more = some(C=stored(noise(draw, 3, n)), time_block=one_of(["auto", 1, 4, 99]))

@@ -88,7 +88,7 @@ class Continuous:
         if not method:
             raise ScenarioError(
                 "operator: no sparse method converges on this system; lump a mass matrix that is "
-                'not symmetric and well conditioned, or use method = "exact"'
+                'not real, symmetric and well conditioned, or use method = "exact"'
             )
         if method.step.products > _MOST_PRODUCTS:
             raise ScenarioError(

@@ -19,6 +19,7 @@ from wavesim.backends.cpu import Cpu
 from wavesim.kernels import launch, matrix
 from wavesim.plan import ALONE
 from wavesim.plan.grid.run import GridRun
+from wavesim.plan.inputs import Inputs
 from wavesim.scenario.validate import validate
 
 MIXED = {"z_min": "free", "x_max": "rigid", "absorbing_cells": 7}
@@ -131,7 +132,7 @@ def test_auto_takes_the_gpu_and_cupy_arrays_are_accepted(capsys):
 def test_the_cuda_kernels_compile(equation, shape, order, boundary, precision, nvrtc, monkeypatch):
     monkeypatch.setattr(Cpu, "vector_bytes", launch.VECTOR_BYTES)
     scenario = validate(random_scenario(equation, shape, order, boundary, precision))
-    program = GridRun(scenario, Cpu(), "", ALONE).program
+    program = GridRun(scenario, Cpu(), "", ALONE, Inputs()).program
     architecture = "sm_90" if precision == "float32" else "sm_75"
     options = *launch.OPTIONS, f"-arch={architecture}"
     assert compiled(nvrtc, launch.Launch.of(program).source, options) == (0, "")

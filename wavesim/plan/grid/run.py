@@ -40,10 +40,9 @@ class GridRun:
         backend: Backend,
         reason: str,
         sharing: Sharing,
-        inputs: Inputs | None = None,
+        inputs: Inputs,
     ) -> None:
-        self.scenario, self.backend, self.reason = scenario, backend, reason
-        self.inputs = inputs or Inputs()
+        self.scenario, self.backend, self.reason, self.inputs = scenario, backend, reason, inputs
         self.physics, self.sharing = equations.BY_NAME[scenario.medium.equation], sharing
         self.warnings: list[str] = []
         self._plan_space()

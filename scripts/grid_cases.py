@@ -3,7 +3,9 @@
 Every case is order 8 in float32 on a random model, with 20 absorbing cells on each face, one
 source, and a receiver on every fourth node of one line. wavesim starts from a random field, so
 it gains nothing on zeros. The time of a step is the difference between a long and a short run,
-each the best of a few, which leaves set-up out. Cells include the absorbing layers.
+each the best of a few, which leaves set-up out. wavesim's runs are timed by `Result.timing`, since
+its planning takes seconds on large grids, and varies by as much as the steps take. Cells include
+the absorbing layers.
 """
 
 import functools
@@ -104,19 +106,28 @@ def scenario_of(case, medium):
 
 def wavesim_run(case, medium, backend):
     scenario = scenario_of(case, medium)
-    return lambda steps: wavesim.run(
-        scenario, set={"time.steps": steps}, backend=backend, quiet=True
-    )
+
+    def run(steps):
+        result = wavesim.run(scenario, set={"time.steps": steps}, backend=backend, quiet=True)
+        return result.timing["seconds"]
+
+    return run
+
+
+def timed(run):
+    def seconds(count):
+        start = time.perf_counter()
+        run(count)
+        return time.perf_counter() - start
+
+    return seconds
 
 
 def seconds_per_step(run, steps, repeats):
+    """`run` gives the seconds that a number of steps have taken."""
+
     def best(count):
-        times = []
-        for _ in range(repeats):
-            start = time.perf_counter()
-            run(count)
-            times.append(time.perf_counter() - start)
-        return min(times)
+        return min(run(count) for _ in range(repeats))
 
     short = steps // 5
     run(short)  # compiles
@@ -136,7 +147,7 @@ def copy_rate(backend):
                 list(threads.map(lambda part: xp.copyto(target[part], source[part]), halves))
         return float(target[0])  # waits
 
-    return 2 * source.nbytes / seconds_per_step(copy, 10 if backend == "cpu" else 200, 2)
+    return 2 * source.nbytes / seconds_per_step(timed(copy), 10 if backend == "cpu" else 200, 2)
 
 
 def measure(name, backend, repeats):
@@ -149,7 +160,7 @@ def measure(name, backend, repeats):
         except ModuleNotFoundError:
             continue
         if run:
-            step = seconds_per_step(run, case.steps, repeats)
+            step = seconds_per_step(run if solver == "wavesim" else timed(run), case.steps, repeats)
             share = case.cells * case.least_bytes / step / rate
             remark = f"{share:.0%} of a copy's {rate / 1e9:.0f} GB/s"
             yield solver, step, f"{case.cells / step / 1e9:.3g} Gcell/s, {remark}"

@@ -41,6 +41,7 @@ class GridKernels:
 
     def avoid(self, shots: int, driven: Array, tapped: Array) -> None:
         if self._blocks:
+            self._graphs.clear()  # they are large, and hold the tiles of the shots before
             self._blocks.avoid(shots, driven, tapped)
 
     def observe(self, probe: Probe, shots: int, step: int = 0) -> None:

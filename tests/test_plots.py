@@ -372,3 +372,17 @@ def test_traces_are_blended_only_if_they_are_alike(lag, blended):
     wide, places = gathers._widened(pulses(np.arange(20))), (np.arange(400) + 0.5) / 20 - 0.5
     expected = pulses(places.clip(0, 19) if blended else places.round())
     np.testing.assert_allclose(wide, expected, atol=2e-3)
+
+
+def test_gain_brings_out_weak_arrivals(draw, tmp_path):
+    def loud_then_weak(values):
+        values[...] = 0
+        values[:, 20:40], values[:, 100:180] = 1, 0.01
+        return values
+
+    result = forged(small(), tmp_path / "run", **{"traces/main/p": loud_then_weak})
+    plain, gained = draw(result), draw(result, gain=100)
+    assert np.mean(redness(gained["traces"]) > 40) > 3 * np.mean(redness(plain["traces"]) > 40)
+    black = [np.mean(each["wiggles"].max(axis=2) < 50) for each in (plain, gained)]
+    assert black[1] > 3 * black[0]
+    assert redness(gained["snapshots"]).clip(0).sum() > redness(plain["snapshots"]).clip(0).sum()

@@ -154,6 +154,9 @@ def plot(
     snapshots: Annotated[
         str | None, Option(metavar="NAME", help="Draw only the snapshots of this name.")
     ] = None,
+    gain: Annotated[
+        float, Option(metavar="FACTOR", help="Show weaker waves, and clip the strong ones.")
+    ] = 1.0,
     movie: Annotated[
         Path | None, Option(metavar="FILE", help="Make a movie instead, as .gif or .mp4.")
     ] = None,
@@ -164,7 +167,7 @@ def plot(
         from wavesim.store import durable
 
         status.leave_at_a_signal(lambda: durable.discard(movie) if movie else None)
-        figures.print_figures(folder, time, field, shot, snapshots, movie)
+        figures.print_figures(folder, time, field, shot, snapshots, gain, movie)
 
 
 @app.command()

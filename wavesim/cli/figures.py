@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,7 @@ def print_figures(
     field: str | None,
     shot: int | None,
     output: str | None,
+    gain: float,
     movie: Path | None,
 ) -> None:
     if movie and time is not None:
@@ -30,14 +32,13 @@ def print_figures(
     result, folder = api.open(file), RunFolder(file.parent)
     if file != folder.result:  # an exported copy has no folder of its own
         folder = RunFolder(file.with_name(f"{file.stem}_figures"))
+    choice: dict[str, Any] = {"field": field, "shot": shot, "output": output, "gain": gain}
     if movie:
         with _saving(str(movie)):
-            print(
-                f"{movie}: {plots.draw_movie(result, movie, field=field, shot=shot, output=output)}"
-            )
+            print(f"{movie}: {plots.draw_movie(result, movie, **choice)}")
     else:
         with _saving("the figures"):
-            drawn = plots.draw_all(result, folder, time=time, field=field, shot=shot, output=output)
+            drawn = plots.draw_all(result, folder, time=time, **choice)
         print(*drawn, sep="\n")
 
 

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import product, zip_longest
 from pathlib import Path
 
 from wavesim.errors import ScenarioError
@@ -23,6 +23,7 @@ _SHOT = re.compile(r"^shot[ _-]?(s|id|no\.?|nr\.?|num|number|index|#)$")
 class TextTable:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.passed_over: list[str] = []  # the headings that `named` last had no use for
         try:
             text = read_text(path, _MOST_BYTES).translate({0xA0: " ", 0x202F: " ", 0x2212: "-"})
         except ScenarioError as error:
@@ -37,10 +38,12 @@ class TextTable:
 
     def named(self, needed: Sequence[str], optional: Sequence[str] = ()) -> dict[str, Stored]:
         """The columns under these headings, in any letter case. Lines above those are titles."""
-        for position, (_, line) in enumerate(self._lines[:100]):
+        for loosely, (position, (_, line)) in product((False, True), enumerate(self._lines[:100])):
             for separator in "\t;|, ":
                 cells = _split(line.lstrip("#% "), separator)
-                headings = [_HEADING.fullmatch(cell) for cell in cells]
+                headings = [
+                    _HEADING.fullmatch(_respelt(cell) if loosely else cell) for cell in cells
+                ]
                 names = [
                     _SHOT.sub("shot", heading["name"].lower()) for heading in headings if heading
                 ]
@@ -52,6 +55,7 @@ class TextTable:
                     if twice := [name for name in wanted if names.count(name) > 1]:
                         raise ScenarioError(f"{self.path} has two columns named {twice[0]}")
                     places = [names.index(name) for name in wanted]
+                    self.passed_over = [cell for k, cell in enumerate(cells) if k not in places]
                     rows = [(number, _split(text, separator)) for number, text in body]
                     units = [heading["unit"] for heading in headings if heading]
                     if rows and (below := _units(rows[0][1])):
@@ -130,6 +134,12 @@ class TextTable:
             f"{self.path}: {sample[0]!r} may be one number or two; "
             "add a header row, or use decimal points"
         )
+
+
+def _respelt(heading: str) -> str:
+    """For a table in which the plain names are not found."""
+    heading = re.sub(r"^(\w+)_([kcm]?m|ft)$", r"\1 (\2)", heading, flags=re.IGNORECASE)
+    return re.sub(r"^depth\b", "z", heading, flags=re.IGNORECASE)
 
 
 def _split(line: str, separator: str) -> list[str]:

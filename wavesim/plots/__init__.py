@@ -34,9 +34,10 @@ def draw_all(
     field: str | None = None,
     shot: int | None = None,
     output: str | None = None,
+    gain: float = 1.0,
 ) -> list[Path]:
     """Saves one shot's figures and the report, or with `time` just that frame; gives the paths."""
-    choice = Choice(result, time, field, shot, output)
+    choice = Choice(result, time, field, shot, output, gain)
     found = {kind: choice.series(kind) for kind in ("snapshots", "traces", "maps")}
     if time is not None:
         found |= {"traces": [], "maps": []}
@@ -59,10 +60,16 @@ def draw_all(
 
 
 def draw_movie(
-    result: Result, path: Path, *, field: str | None, shot: int | None, output: str | None
+    result: Result,
+    path: Path,
+    *,
+    field: str | None,
+    shot: int | None,
+    output: str | None,
+    gain: float = 1.0,
 ) -> str:
     """Of the first snapshots that fit the choice. Says what it holds."""
-    choice = Choice(result, None, field, shot, output)
+    choice = Choice(result, None, field, shot, output, gain)
     if not result.snapshots:
         raise ScenarioError("--movie: the run takes no snapshots; add a [[snapshots]] table")
     if field and not any(field in fields for fields in result.snapshots.values()):

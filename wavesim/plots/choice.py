@@ -1,7 +1,7 @@
 """The part of a run that a user asks to see."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from wavesim.errors import ScenarioError
 from wavesim.plots.series import Series
@@ -17,6 +17,7 @@ class Choice:
     field: str | None
     shot: int | None
     output: str | None  # a name of snapshots
+    gain: float
 
     def __post_init__(self) -> None:
         result, time = self.result, self.time
@@ -30,6 +31,8 @@ class Choice:
             raise ScenarioError(f"--shot {self.shot}: the run's shots go from 0 to {shots - 1}")
         if time is not None and not (0 <= time <= end or math.isclose(time, end)):
             raise ScenarioError(f"--time {time:g}: the run goes from 0 to {end:g} s")
+        if not 0 < self.gain < math.inf:
+            raise ScenarioError(f"--gain {self.gain:g}: must be a positive number, such as 10")
         if self.output is not None and self.output not in result.snapshots:
             known = f"only {', '.join(result.snapshots)}" if result.snapshots else "none"
             raise ScenarioError(f"--snapshots {self.output}: the run has {known}")
@@ -40,9 +43,10 @@ class Choice:
 
     def series(self, kind: str) -> list[Series]:
         found = Series.all_of(self.result, kind, self.field, self.shot)
-        return [
+        named = (
             s for s in found if self.output is None or (kind, s.name) == ("snapshots", self.output)
-        ]
+        )
+        return [replace(series, gain=self.gain) for series in named]
 
     def nothing_yet(self) -> ScenarioError:
         flags, yet = " ".join(self._flags) or "--movie", " yet" * (not self.result.complete)

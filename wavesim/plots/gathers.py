@@ -53,6 +53,7 @@ def wiggles(series: Series) -> Figure:
     peaks = np.abs(values).max(axis=0)
     # A trace on a node of the radiation, or that no wave has reached, is not blown up.
     values /= np.maximum(peaks, max(np.median(peaks) / 10, peaks.max() / 1e4) or 1)
+    values = np.clip(series.gain * values, -1, 1)
     (label, places), (name, clock) = _abscissa(series), series.clock
     places, times = places[columns], clock(series.times[rows])
     gap = abs(places[1] - places[0])
@@ -69,7 +70,7 @@ def wiggles(series: Series) -> Figure:
     words = [
         series.title,
         "Re " * series.is_complex + series.field,
-        "each trace scaled to its peak",
+        "each trace scaled to its peak" + f" and gained {series.gain:g}×" * (series.gain != 1),
     ]
     words += [f"{len(places)} of {count(series):,} traces"] * (len(places) < count(series))
     axes.set_title(", ".join(filter(None, words)), wrap=True)
@@ -105,7 +106,7 @@ def _image(series: Series) -> Figure:
     rows, columns = thinned(len(series.times), _MOST_SAMPLES), thinned(count(series), _MOST_COLUMNS)
     values = series.read(rows, columns)
     (label, places), (name, clock) = _abscissa(series), series.clock
-    limit = limits.strong(values, 95, floor=1e-3) or 1.0
+    limit = limits.strong(values, 95, floor=1e-3) / series.gain or 1.0
     looks = colours.of_field(series.field, series.array.units, limit, is_complex=series.is_complex)
     across, down = style.edges(places[columns]), style.edges(clock(series.times[rows]))
     values = _widened(values)

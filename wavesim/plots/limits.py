@@ -42,7 +42,7 @@ def of_snapshots(series: Series) -> float:
     weights *= norms > _DEPARTED * norms.max()
     if not weights.any():
         return 1.0
-    return float(levels[np.searchsorted(weights.cumsum(), weights.sum() / 2)])
+    return float(levels[np.searchsorted(weights.cumsum(), weights.sum() / 2)]) / series.gain
 
 
 def in_sight(series: Series, cuts: list[Cut], limit: float) -> tuple[int, int]:

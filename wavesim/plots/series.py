@@ -29,6 +29,7 @@ class Series:
     coords: dict[str, Array]
     steps_done: Array  # read once, so that a run that is going on holds still
     shot: int
+    gain: float = 1.0  # by which its scales are lowered
 
     @classmethod
     def all_of(

@@ -40,7 +40,7 @@ def draw(result: Result, shot: int) -> Figure:
     uniform = {name: value for name in models if (value := _only_value(models[name])) is not None}
     words = ", ".join(f"{n} = {value:.6g} {_UNITS[n]}".strip() for n, value in uniform.items())
     shots = len(result.steps_done)
-    parts = [f"shot {shot} of {shots:,}"] * (shots > 1)
+    parts = [f"shot {shot}, of shots 0 to {shots - 1:,}"] * (shots > 1)
     parts += [words + " in these planes" * (len(cuts) > 1)] * bool(words)
     varied = {name: planes for name, planes in models.items() if name not in uniform}
     marks = [*points.marks, *_other_shots(result, shot)]

@@ -32,9 +32,12 @@ class Marker:
         places = np.column_stack([x, y])[(x >= left) & (x <= right) & (y >= low) & (y <= high)]
         if not len(places):
             return []
+        everyone = len(places)
         places = places[thinned(len(places), _MOST_TRIED)]
         places = places[_apart(axes.transData.transform(places) / axes.figure.dpi, self.spacing)]
         look: dict[str, Any] = {"mfc": self.colour, "mec": "black", "label": self.label}
+        if self is RECEIVERS and len(places) < everyone:
+            look["label"] = f"some {self.label}"
         look |= {"markersize": self.size, "mew": min(self.size / 10, 0.5)}
         if projected:
             look |= {
@@ -49,7 +52,7 @@ class Marker:
             self.shape,
             clip_on=False,
             in_layout=False,
-            zorder=3 + self.size / 100 - projected / 2,
+            zorder=3 + (0.1 if self is ELEMENTS else self.size / 100) - projected / 2,
             **look,
         )
 

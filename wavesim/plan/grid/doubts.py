@@ -2,12 +2,17 @@
 
 from collections.abc import Iterator
 
-from wavesim.arrays import largest_jump
+import numpy as np
+
+from wavesim.arrays import Array, largest_jump
 from wavesim.physics import faces
 from wavesim.physics.grid import Grid
 from wavesim.physics.material import Material
+from wavesim.physics.wavelets import Spectrum
+from wavesim.quantities import round_down
 
 _JUMP = 30  # in density between neighbours, beyond which a wide stencil lets waves leak across
+_RAYLEIGH_POINTS = 8  # a face is of lower order than the stencils within
 
 
 def warnings(grid: Grid, material: Material) -> Iterator[str]:
@@ -21,7 +26,8 @@ def warnings(grid: Grid, material: Material) -> Iterator[str]:
         yield (
             f"medium.rho jumps {jump:.0f}-fold between neighbours, so at order {grid.order} the "
             "waves in the light medium, and values within a few cells of it, may be several times "
-            "off; put a free face in its place, or use grid.order = 2 on a finer grid"
+            "off, and echoes from a hole by half; put a free face in its place, or use "
+            "grid.order = 2 on a finer grid"
         )
     shear = 2 * (1 - 1 / len(grid.axes))
     if (
@@ -48,3 +54,27 @@ def warnings(grid: Grid, material: Material) -> Iterator[str]:
                     "fluid on it still, which spoils waves that run along it; refine the grid, "
                     "or keep sources and receivers well away from it"
                 )
+
+
+def rayleigh_warnings(
+    grid: Grid, material: Material, key: str, band: Spectrum, positions: Array
+) -> Iterator[str]:
+    """For the sources of one table. Those a wavelength deep hardly excite such waves."""
+    for number, axis in enumerate(grid.axes if len(grid.axes) > 1 else ()):
+        for side, face, solid, node in zip(
+            ("min", "max"), axis.faces, axis.solid, (0, -1), strict=True
+        ):
+            if face != "free" or not solid:
+                continue
+            vs = material.vs.take(node, number)
+            speed = float(vs[vs > 0].min())
+            depth = np.nanmin(np.abs(positions[..., number] - axis.coordinates[node]))
+            wavelength = speed / band.highest
+            if depth * band.centre < speed and wavelength < _RAYLEIGH_POINTS * grid.coarsest:
+                yield (
+                    f"grid.spacing gives {wavelength / grid.coarsest:.2g} points per S wavelength "
+                    f"of {key} on the free face {axis.name}_{side}, and Rayleigh waves need "
+                    f"{_RAYLEIGH_POINTS}, so they will disperse; a spacing of "
+                    f"{round_down(wavelength / _RAYLEIGH_POINTS, 2):g} m would do"
+                )
+                return

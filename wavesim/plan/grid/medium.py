@@ -80,7 +80,11 @@ def _check_range(vp: float, rho: float, dtype: np.dtype) -> None:
 
 def _check_positive(key: str, values: Array, grid: Grid, what: str) -> None:
     if not 0 < values.min() <= values.max() < np.inf:
-        _refuse(key, values, np.isfinite(values) & (values > 0), grid, f"{what} must be positive")
+        void = "; for a void, give it the density of air, and use grid.order = 2" * bool(
+            values.min() == 0 and grid.staggered
+        )
+        rule = f"{what} must be positive{void}"
+        _refuse(key, values, np.isfinite(values) & (values > 0), grid, rule)
 
 
 class _Painter:

@@ -122,6 +122,10 @@ class GridRun:
         self.warnings += points.warnings(self.scenario, self.placement, self.grid)
         self.accuracy = Accuracy.of(self.grid, self.material, self.sources, self.initial)
         self.warnings += self.accuracy.wavelet_warnings()
+        for group in self.sources:
+            if band := group.wavelet.band:
+                setting = self.grid, self.material, group.key, band, group.positions
+                self.warnings += doubts.rayleigh_warnings(*setting)
         if self.placement.shots > 1 and not any(group.varies_by_shot for group in self.sources):
             self.warnings.append("shots: all have the same sources; give [shots] a shift")
 

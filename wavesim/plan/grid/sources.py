@@ -27,6 +27,7 @@ from wavesim.steppers.grid.survey import Sources
 # Many points with delays of their own share signals at this many delays in the shortest period.
 # The cubic through four of those is good to 1e-4.
 _KNOTS, _MANY = 25, 1024
+_LEAST_PERIODS = 0.01  # in a run; with fewer, a unit is likely wrong
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,11 @@ class SourceGroup:
         first, wavelet = float(self.delays.min()), self.wavelet
         if first + wavelet.onset > duration:
             yield f"{self.key}.wavelet: its delay of {first:g} s puts it after the end of the run"
+        elif wavelet.spectrum and wavelet.spectrum.highest * duration < _LEAST_PERIODS:
+            yield (
+                f"{self.key}.wavelet has no period under {1 / wavelet.spectrum.highest:.2g} s, and "
+                f"the run lasts {duration:.2g} s; check that both are in seconds and hertz"
+            )
         elif isinstance(wavelet, Formula) and first + wavelet.onset < 0:
             yield (
                 f"{self.key}.wavelet is already under way at time zero, and is cut off there; "

@@ -1,5 +1,6 @@
 """Tables of points."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,6 +23,11 @@ def read_points(
     table = TextTable(existing(reference)) if is_text(reference) else None
     if table and (not reference.axes or table.has_headings(axes)):
         columns = table.named(axes, others)
+        for heading in table.passed_over:
+            if timing := re.match("delay|weight", heading.lower()):
+                warn(f"its column {heading} is not used; list the values under {timing[0]}s")
+            elif "shot" not in columns and re.match(r"shot|(tx|sp|ffid)\b", heading.lower()):
+                warn(f"its column {heading} is not used; name it shot if it numbers the shots")
     else:
         columns = _unnamed_columns(loader, reference, axes, warn)
     found = {}

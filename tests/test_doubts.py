@@ -1,0 +1,109 @@
+"""Scenarios that run, but not as their authors expect."""
+
+import warnings
+
+import numpy as np
+import pytest
+from support import misfit, refusal, rough, run, small, traces
+
+from wavesim.plan import make_plan
+from wavesim.scenario.validate import validate
+
+BURST = {"kind": "tone_burst", "frequency": 3e6, "cycles": 3}
+
+
+def doubts(scenario):
+    return " ".join(make_plan(validate(scenario), "cpu", None).warnings)
+
+
+def steel(spacing, depth=0.0, regions=(), wavelet=BURST):
+    """A tap on a block, heard 9 mm away."""
+    force = {"kind": "force", "direction": {"z": 1.0}, "wavelet": wavelet}
+    medium = {"equation": "elastic", "vp": 5900.0, "vs": 3230.0, "rho": 7850.0}
+    return {
+        "grid": {
+            "shape": {"x": round(0.014 / spacing), "z": round(0.007 / spacing)},
+            "spacing": spacing,
+        },
+        "medium": medium | {"regions": list(regions)},
+        "boundary": {"z_min": "free"},
+        "time": {"duration": 5e-6},
+        "sources": [force | {"at": {"x": 0.002, "z": depth}}],
+        "receivers": [{"at": {"x": 0.011, "z": 0.0}, "fields": ["vz"], "sample_rate": 1e8}],
+    }
+
+
+def test_a_grid_too_coarse_for_rayleigh_waves_is_warned_of():
+    assert "Rayleigh waves need 8, so they will disperse; a spacing of 8.7e-05" in doubts(
+        steel(125e-6)
+    )
+    assert not doubts(steel(125e-6, depth=0.003))
+    assert not doubts(steel(87e-6))
+
+
+@rough
+@pytest.mark.slow
+def test_the_spacing_advised_for_rayleigh_waves_is_better(record_property):
+    coarse, advised, fine = (traces(run(steel(h)), field="vz")[1] for h in (125e-6, 87e-6, 40e-6))
+    record_property("misfit at 5.6 points", float(misfit(coarse, fine)))
+    record_property("misfit at 8 points", float(misfit(advised, fine)))
+    assert misfit(advised, fine) < 0.07 < 0.15 < misfit(coarse, fine)
+
+
+@rough
+@pytest.mark.slow
+def test_the_echo_of_a_hole_needs_order_2(record_property):
+    """Only then does it not depend on the speed of a filling that weighs next to nothing."""
+
+    def heard(order, *speeds):
+        hole = {"kind": "ellipsoid", "center": {"x": 0.0065, "z": 0.004}, "radii": 0.001}
+        scenario = steel(40e-6, regions=[hole | {"vp": vp, "vs": 0.0, "rho": 1.2} for vp in speeds])
+        return traces(run(scenario, set={"grid.order": order}), field="vz")[1]
+
+    change = {}
+    for order in 2, 8:
+        plain = heard(order)
+        change[order] = misfit(heard(order, 3000.0) - plain, heard(order, 343.0) - plain)
+        record_property(f"change at order {order}", float(change[order]))
+    assert change[2] < 0.001 < 0.1 < change[8]
+    assert "echoes from a hole" in doubts(
+        steel(40e-6, regions=[{"kind": "layer", "top": 0.004, "vs": 0.0, "rho": 1.2}])
+    )
+
+
+def test_a_void_is_refused_with_the_way_to_model_one():
+    hole = {"kind": "box", "bounds": {"z": [0.003, 0.004]}, "rho": 1.0, "vs": 0.0}
+    scenario = steel(80e-6, regions=[hole | {"rho": {"value": 0.0}}])
+    assert "for a void, give it the density of air" in refusal(scenario)
+
+
+def test_hertz_for_megahertz():
+    assert "check that both are in seconds and hertz" in doubts(
+        steel(80e-6, wavelet=BURST | {"frequency": 3.0})
+    )
+
+
+@pytest.mark.parametrize(
+    ("headings", "words"),
+    [
+        ("Tx,x,z", "Tx is not used; name it shot"),
+        ("Shotpoint,x,z", "Shotpoint is not used; name it shot"),
+        ("Delay (us),x,z", "list the values under delays"),
+        ("Element,x,z", ""),
+        ("shot,x_m,Depth", ""),
+        ("x_mm,x,z", ""),
+    ],
+)
+def test_columns_that_look_meant_are_read_or_warned_of(headings, words, tmp_path):
+    (tmp_path / "p.csv").write_text(f"{headings}\n1,50,100\n2,60,110\n")
+    scenario = small(time={"steps": 5, "dt": 0.002})
+    scenario["sources"][0] = {
+        "points": {"file": str(tmp_path / "p.csv")},
+        "wavelet": BURST | {"frequency": 8.0},
+    }
+    with warnings.catch_warnings(record=True, action="always") as said:
+        result = run(scenario)
+    assert [words in str(each.message) for each in said] == [True] * bool(words)
+    np.testing.assert_array_equal(
+        [np.ravel(result.sources[axis]) for axis in "xz"], [[50, 60], [100, 110]]
+    )

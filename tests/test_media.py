@@ -177,6 +177,7 @@ def test_mistakes_in_a_material_are_named(changes, words):
     assert words in refusal(small(medium=medium))
 
 
+@pytest.mark.filterwarnings("ignore:.*Rayleigh waves need")
 def test_a_region_paints_only_what_it_names():
     water = SLAB | {"vs": 0.0, "qs": 0.0, "rho": {"value": 1.03, "unit": "g/cm3"}}
     stored = run(small(medium=ROCK | {"regions": [water]}, time={"steps": 100})).medium

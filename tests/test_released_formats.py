@@ -48,6 +48,7 @@ SCENARIOS = {
 
 
 @pytest.mark.parametrize(("name", "done"), [("grid", 90), ("elastic", 90), ("matrix", 95)])
+@pytest.mark.filterwarnings("ignore:.*Rayleigh waves need")
 def test_format_1_opens_and_resumes(name, done, tmp_path, capsys):
     folder = shutil.copytree(Path(__file__).parent / "format1" / name, tmp_path / name)
     assert set(wavesim.open(folder).steps_done) == {done}

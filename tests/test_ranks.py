@@ -197,10 +197,14 @@ def test_matrix_shots_are_shared_too(tmp_path, backend):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("target", ["launcher", "one rank"])
+@pytest.mark.parametrize("target", ["launcher", "one rank", "every rank"])
 def test_on_a_signal_all_ranks_checkpoint_and_leave(target, long_job):
+    if target == "launcher" and os.environ.get("OMPI_MCA_plm") == "isolated":  # noqa: SIM112
+        pytest.skip("with plm=isolated, Open MPI passes no signal on to any program")
     launcher, processes = long_job.under_way(2)
-    os.kill(launcher.pid if target == "launcher" else processes[1], signal.SIGUSR1)
+    targets = {"launcher": [launcher.pid], "one rank": processes[1:], "every rank": processes}
+    for process in targets[target]:
+        os.kill(process, signal.SIGUSR1)
     said = launcher.communicate(timeout=60)[1]
     assert (launcher.returncode, said.count("continue with:")) == (3, 1), said
     stops = re.findall(r"stopping at step (\d+) of shots? (\d).*received SIGUSR1", said)

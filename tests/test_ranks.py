@@ -51,6 +51,17 @@ def ranks(count, prelude=None):
     return {"program": (LAUNCHER, "-n", count, sys.executable, *python), **OPEN_MPI}
 
 
+def passes_signals_on():
+    sleeper = (
+        "import os, signal, time; signal.signal(signal.SIGUSR1, lambda *_: os.write(1, b'heard'));"
+        "print(flush=True); time.sleep(2)"
+    )
+    launcher = start(program=(LAUNCHER, "-n", 1, sys.executable, "-c", sleeper), **OPEN_MPI)
+    launcher.stdout.readline()
+    launcher.send_signal(signal.SIGUSR1)
+    return "heard" in launcher.communicate(timeout=60)[0]
+
+
 def survey(shots=7, **tables):
     scenario = small(
         shots={"count": shots, "shift": {"x": 7.0 / shots}}, maps=[{"kind": "peak"}], **tables
@@ -199,8 +210,8 @@ def test_matrix_shots_are_shared_too(tmp_path, backend):
 @pytest.mark.slow
 @pytest.mark.parametrize("target", ["launcher", "one rank", "every rank"])
 def test_on_a_signal_all_ranks_checkpoint_and_leave(target, long_job):
-    if target == "launcher" and os.environ.get("OMPI_MCA_plm") == "isolated":  # noqa: SIM112
-        pytest.skip("with plm=isolated, Open MPI passes no signal on to any program")
+    if target == "launcher" and not passes_signals_on():
+        pytest.skip("this launcher does not pass SIGUSR1 on, even to a program that only sleeps")
     launcher, processes = long_job.under_way(2)
     targets = {"launcher": [launcher.pid], "one rank": processes[1:], "every rank": processes}
     for process in targets[target]:

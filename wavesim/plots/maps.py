@@ -10,7 +10,7 @@ from wavesim.arrays import Array
 from wavesim.plots import colours, limits, lines, reading, style
 from wavesim.plots.page import Page
 from wavesim.plots.planes import Cut
-from wavesim.plots.series import Series
+from wavesim.plots.series import Series, counts_steps
 from wavesim.plots.survey import RECEIVERS
 from wavesim.quantities import quantity
 
@@ -33,7 +33,7 @@ def draw(series: Series) -> Figure:
 
 
 def _frequency(series: Series, value: float) -> str:
-    if series.result.dt == 1 and not series.result.medium:
+    if counts_steps(series.result):
         return f"{value:g} cycles per step"
     return quantity(value, "Hz", digits=6)
 

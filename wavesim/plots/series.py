@@ -101,8 +101,8 @@ class Series:
 
     @cached_property
     def clock(self) -> tuple[str, Scale]:
-        """The name and scale of time. A matrix run with no dt of its own counts steps."""
-        if self.result.dt == 1 and not self.result.medium:
+        """The name and scale of time."""
+        if counts_steps(self.result):
             return "step", Scale()
         return "t", Scale(*prefixed(float(self.coords["time"][-1]) or self.result.dt, "s"))
 
@@ -134,6 +134,11 @@ class Series:
         scale, times = self.clock[1], self.coords["time"]
         gap = np.diff(times).min() if len(times) > 1 else max(times[0] / 100, self.result.dt)
         return max(math.ceil(0.7 - math.log10(gap / scale.size)), 0) if scale.unit else 0
+
+
+def counts_steps(result: Result) -> bool:
+    """A matrix run with no dt of its own has no time in seconds."""
+    return result.dt == 1 and not result.medium
 
 
 def _in_order(result: Result, kind: str) -> list[tuple[str, str]]:

@@ -13,7 +13,7 @@ from PIL import Image
 
 from wavesim.plots.report import player
 from wavesim.plots.report.log import Log
-from wavesim.plots.series import Series
+from wavesim.plots.series import Series, counts_steps
 from wavesim.quantities import plural, quantity
 from wavesim.store import durable
 from wavesim.store.folder import RunFolder
@@ -76,7 +76,7 @@ def _summary(result: Result, folder: RunFolder) -> dict[str, str]:
             f"{state} after {done.clip(0).sum():,} of {plural(steps * len(done), 'step')}"
         )
     rows["time"] = plural(steps, "step")
-    if result.medium or result.dt != 1:
+    if not counts_steps(result):
         rows["time"] += f" of {quantity(result.dt, 's')}, to {quantity(steps * result.dt, 's')}"
     if len(done) > 1:
         rows["shots"] = f"{(done == steps).sum():,} of {len(done):,} finished"

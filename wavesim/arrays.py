@@ -65,3 +65,8 @@ def widened(dtype: np.dtype) -> np.dtype:
 
 def round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
+
+
+def spread(count: int, most: int) -> Array:
+    """Return at most so many evenly spaced indices, with the first and the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)

@@ -10,6 +10,7 @@ from wavesim.backends.base import Unavailable
 from wavesim.errors import ScenarioError
 from wavesim.grid.plan import GridPlan
 from wavesim.grid.planner import plan_grid
+from wavesim.grid.resampled import ResampledStepper
 from wavesim.grid.stepper import GridStepper
 from wavesim.inputs import Inputs
 from wavesim.scenario import document
@@ -51,7 +52,8 @@ def build(plan: Plan) -> Built:
     expected: tuple[type[Exception], ...] = Unavailable, *backend.failures
     try:
         if isinstance(plan, GridPlan):
-            return Built(GridStepper(plan, backend), plan.choices)
+            stepper = ResampledStepper if plan.recording.resamplings else GridStepper
+            return Built(stepper(plan, backend), plan.choices)
         from wavesim.matrix.plan import MatrixPlan
         from wavesim.matrix.stepper import build_matrix
 

@@ -26,6 +26,10 @@ def size(count: float) -> str:
     return quantity(float(f"{count:.3g}"), "B")
 
 
+def percent(share: float) -> str:
+    return f"{100 * share:.2g}%" if share < 0.995 else "100% or more"
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('ch') else 's'}"
 

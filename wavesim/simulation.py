@@ -61,7 +61,7 @@ class Simulation:
         set: Mapping[str, Any] | Iterable[str] | None = None,
     ) -> None:
         given = document.obtain(scenario, set or ())
-        plan = make_plan(given, backend, PlanOptions(interactive=True))
+        plan = make_plan(given, backend, PlanOptions(interactive=True, live=True))
         check_shot(plan, shot)
         built = build(plan)
         for warning in built.warnings:

@@ -55,6 +55,25 @@ class Program:
             if closed and not (isinstance(leaf, Derivative) and leaf.staggered):
                 raise ValueError(f"a solid's boundary has no SBP closure for {leaf}")
 
+    @cached_property
+    def numbers(self) -> tuple[float, ...]:
+        """The stencil weights and the terms' factors, which kernels take as arguments.
+
+        So fitted weights and unequal spacings need no new kernel. The count is even, for alignment.
+        """
+        stencil = self.layout.grid.stencil
+        weights = [w for d in self.scheme.derivatives for w in self.weights(d)]
+        weights += [] if stencil.staggered else stencil.centred_first  # for the PML
+        factors = [term.factor for update in self.scheme.updates for term in update.value.terms]
+        found = tuple(dict.fromkeys([*weights, *(f for f in factors if f not in (1, -1, 2))]))
+        return found + (0.0,) * (len(found) % 2)
+
+    def weights(self, derivative: Derivative) -> list[float]:
+        stencil = self.layout.grid.stencil
+        if derivative.order == 2:
+            return stencil.rounded_second(self.layout.dtype)
+        return stencil.centred_first if derivative.centred else stencil.staggered_first
+
     def axis_of(self, derivative: Derivative) -> int:
         return self.layout.grid.names.index(derivative.axis)
 

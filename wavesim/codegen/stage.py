@@ -29,7 +29,9 @@ def source(program: Program, device: str, constants: Mapping[str, object]) -> st
     """Return the whole source for "cpu" or "cuda". `constants` are those its template needs."""
     vector, loops = {"cpu": ("cpu.h", "cpu.c"), "cuda": ("cuda.h", "cuda.cu")}[device]
     headers = map(
-        template, [vector, "common.h", "boundaries.h", "points.h"] + ["cut.h"] * bool(program.cut)
+        template,
+        [vector, "common.h", "boundaries.h", "points.h", "resampling.h"]
+        + ["cut.h"] * bool(program.cut),
     )
     stages = (function(program, number) for number in range(len(program.scheme.stages)))
     all_constants = {**type_constants(program), **_grid_constants(program), **constants}
@@ -55,7 +57,11 @@ def function(program: Program, number: int) -> str:
             f"const offset at = model_at{' + shot * FIELD_SIZE' * (layout.shots > 1)};",
             *_prefetches(program, stage),
             *boundary.prefetches(),
-            *(f"if ({m.contains}) prefetch({m.address});" for m in maps),
+            *(
+                f"if ({m.contains}) prefetch({m.address});"
+                for m in maps
+                if m.accumulator.kind != "frames"
+            ),
         ],
         # These come before any branch, so that all their loads are in flight at once.
         "Coefficients, values and interior stencils": statements.inputs(stage),
@@ -92,6 +98,7 @@ def type_constants(program: Program) -> dict[str, object]:
         "LANES": program.layout.lanes,
         "MASK_VECTORS": MASK_VECTORS,
         "MAP_COLUMNS": program.shapes["map_weights"][1],
+        "NUMBERS": len(program.numbers),
         "ARRAYS": ", ".join(f"*{name}" for name in program.shapes),
     }
 

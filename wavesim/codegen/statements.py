@@ -57,12 +57,11 @@ class Statements:
 
         pairs = [(k, -k) for k in range(1, stencil.radius + 1)]
         if derivative.order == 2:
-            weights = stencil.rounded_second(self.program.layout.dtype)
             parts = [at(0), *(f"{at(after)} + {at(before)}" for after, before in pairs)]
         else:
-            weights = stencil.centred_first if derivative.centred else stencil.staggered_first
             pairs = pairs if derivative.centred else self._neighbours(field, axis)
             parts = [f"{at(after)} - {at(before)}" for after, before in pairs]
+        weights = map(self._number, self.program.weights(derivative))
         return _weighted_sum(name_of(derivative), list(zip(weights, parts, strict=True))[::-1])
 
     def result(self, update: Update) -> Iterator[str]:
@@ -72,7 +71,7 @@ class Statements:
             groups.setdefault(term.coefficient, []).append(term)
         parts: list[tuple[float | str, str]] = []
         for coefficient, group in groups.items():
-            scaled = [(term.factor, name_of(term.operand)) for term in group]
+            scaled = [(self._number(term.factor), name_of(term.operand)) for term in group]
             if coefficient is None:
                 parts += scaled
             else:
@@ -80,6 +79,11 @@ class Statements:
                 yield from _weighted_sum(name, scaled)
                 parts.append((name_of(coefficient), name))
         yield from _weighted_sum(f"{update.field.name}_next", parts)
+
+    def _number(self, value: float) -> float | str:
+        numbers = self.program.numbers
+        is_argument = value in numbers and value not in (1, -1)
+        return f"splat(a.numbers[{numbers.index(value)}])" if is_argument else value
 
     def _neighbours(self, field: Field, axis: str) -> list[tuple[int, int]]:
         """Return the shifts of the values ½, 1½, ... cells after and before the next position."""
@@ -134,6 +138,8 @@ class MapStatements:
 
     def includes_step(self, step: str) -> str:
         """Test the step's weight; in a spectrum, the first cosine and sine."""
+        if self.accumulator.kind == "frames":  # each plane has steps of its own
+            return "1"
         planes = range(min(self.accumulator.planes, 2))
         return " | ".join(f"({self._weight(step, plane)} != 0)" for plane in planes)
 
@@ -150,7 +156,9 @@ class MapStatements:
     def in_stage(self) -> str:
         address = f"{self.address} + plane * {self.stride}LL"
         value = self.accumulated("before", f"{self.accumulator.observable}_next", "step", "plane")
+        is_frames = self.accumulator.kind == "frames"
         lines = (
+            *[f"if ({self._weight('step', 'plane')} == 0) continue;"] * is_frames,
             f"const Vec before = load({address});",
             f"const Vec sum = {value};",
             self.store(address),

@@ -15,7 +15,10 @@ def _struct(names: str, **arrays: Any) -> np.dtype:
 
 PRODUCT = _struct("starts columns weights input output rows count input_stride output_stride")
 ENERGY = _struct("sums first_row stop_row band_rows bands columns")
-PROBE_KINDS = ("frame", "peak", "rms", "spectrum")
+PROBE_KINDS = ("frame", "peak", "rms", "spectrum", "frames")
+GROUP = 8
+RESAMPLING = _struct("starts weights history samples groups taps channels first stop")
+REDUCTION = _struct("samples weights sums kind count planes channels")
 GATHER = _struct("starts columns weights states")
 PROBE = _struct(
     "terms count nodes kind planes output before weights rows one_sided",
@@ -35,8 +38,9 @@ def arrays_dtype(program: Program) -> np.dtype:
     points = "any_points masks source_terms samples"
     counts = "source_vectors source_terms_per_step receiver_vectors samples_per_step"
     cut = "cut_masks coupling coupling_targets coupled_per_shot states_at first_row first_state"
-    names = " ".join([*program.shapes, points, counts, cut])
-    return _struct(names, coupling=GATHER, first_row="3u8", first_state="3u8")
+    names = " ".join([*program.shapes, "numbers", points, counts, cut])
+    numbers = program.layout.dtype, (len(program.numbers),)
+    return _struct(names, numbers=numbers, coupling=GATHER, first_row="3u8", first_state="3u8")
 
 
 def pack(dtype: np.dtype, **values: Any) -> Array:

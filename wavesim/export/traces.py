@@ -29,7 +29,7 @@ class Traces:
         self.time, self.dtype = coords["time"], self.array.dtype
         self.interval = float(self.time[1]) if len(self.time) > 1 else result.dt
         if (last_step := done[rows].min()) < result.steps:
-            self.time = self.time[np.rint(self.time / result.dt) <= last_step]
+            self.time = self.time[self.time / result.dt - 1e-6 <= last_step]
             end = f"{self.time[-1]:.6g} s, of {result.steps * result.dt:.6g} s"
             warnings.warn(f"the run is unfinished: the traces end at {end}", stacklevel=1)
 

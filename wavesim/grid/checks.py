@@ -1,22 +1,23 @@
 """Warnings about scenarios that will run, but may not give what their author expects."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator
 
 import numpy as np
 
-from wavesim.arrays import Array, largest_jump, take
-from wavesim.grid import acquisition
+from wavesim.arrays import Array, largest_jump, spread, take
+from wavesim.grid import accuracy, acquisition
 from wavesim.grid.cut import checks as cut_checks
+from wavesim.grid.discretisation import Discretisation
 from wavesim.grid.model import Model
-from wavesim.grid.plan import ReceiverGroup
 from wavesim.grid.regions import Phase
-from wavesim.physics import band, boundaries, dispersion, pml
+from wavesim.physics import band, boundaries
 from wavesim.physics.grid import Boundary
+from wavesim.physics.resampling import PASS_BAND
 from wavesim.physics.sources import SourceGroup
 from wavesim.physics.wavelets import Sampled
-from wavesim.quantities import quantity, round_down
+from wavesim.quantities import percent, quantity, round_down
 from wavesim.scenario.survey import Receiver, Source
-from wavesim.scenario.tables import GridScenario
 
 _DENSITY_JUMP = 30  # between neighbours; beyond it, a wide stencil lets waves leak across
 # Points per S wavelength on a boundary and on a cut surface, whose stencils are of lower order.
@@ -24,6 +25,7 @@ _RAYLEIGH_POINTS, _CUT_RAYLEIGH_POINTS = 8, 10
 _AIRY = 0.01  # a fluid with this share of a solid's density, or less, leaves its surface free
 _NOTICEABLE = 0.01  # of the direct wave: a reflection from the PML, or the mean of a wavelet
 _FEWEST_PERIODS = 0.01  # in a run; with fewer, a unit is likely wrong
+_SHARE = 0.7  # of the tolerance, at which a remedy aims
 _SAMPLED = 16  # the shots and sources that stand for all in the search for grazing paths
 # A component is named by its axes: "" for pressure, "z" for a velocity, and "xz" for a strain.
 # Other fields, such as the stress sxz, keep their names.
@@ -36,14 +38,9 @@ _QUANTITIES = (
 )
 
 
-def warnings(
-    scenario: GridScenario,
-    model: Model,
-    survey: acquisition.Survey,
-    receivers: Sequence[ReceiverGroup],
-    dt: float,
-    steps: int,
-) -> Iterator[str]:
+def warnings(chosen: Discretisation, survey: acquisition.Survey) -> Iterator[str]:
+    model, sampling = chosen.model, chosen.sampling
+    scenario, dt, steps = sampling.scenario, sampling.dt, sampling.steps
     yield from _medium(model)
     yield from cut_checks.thin_bodies(model.cut)
     yield from model.equation.warnings(model.grid, model.material)
@@ -54,7 +51,8 @@ def warnings(
         yield from cut_checks.points_on_surfaces(key, table, positions, model.cut)
         if isinstance(table, Receiver) and table.moves and not is_shifted:
             yield f"{key}.moves does nothing without a shift in [shots]"
-    yield from _resolution(model)
+    yield from _dispersion(chosen)
+    yield from _means(model)
     for source in model.sources:
         yield from _rayleigh_waves(model, source)
         yield from _timing(model, source, steps * dt)
@@ -67,9 +65,10 @@ def warnings(
             f"over {steps:,} steps in 1D, {scenario.run.precision} may let the field drift by "
             f'{drift:.1%} of its peak; set run.precision = "float64"'
         )
-    for number, group in enumerate(receivers):
-        yield from _aliasing(model, f"receivers.{number}", group.every_steps * dt)
-        yield from _grazing_incidence(model, f"receivers.{number}", group.positions, steps * dt)
+    for number, series in enumerate(sampling.traces):
+        key = f"receivers.{number}"
+        yield from _aliasing(model, key, series.interval * dt, series.resampling.filtered_for > 0)
+        yield from _grazing_incidence(model, key, series.group.positions, steps * dt)
 
 
 def _medium(model: Model) -> Iterator[str]:
@@ -169,17 +168,35 @@ def _is_zero_on(boundary: Boundary, normal: str, component: str) -> tuple[bool, 
     return in_fluid, is_clamped or (is_free and is_strain and normals == 1)
 
 
-def _resolution(model: Model) -> Iterator[str]:
-    grid, needed = model.grid, dispersion.points_needed(model.grid.stencil)
+def _dispersion(chosen: Discretisation) -> Iterator[str]:
+    """Warn if the predicted misfit exceeds the tolerance, and name the larger cause."""
+    model, tolerance = chosen.model, chosen.sampling.scenario.accuracy.tolerance
+    dt = 0 if chosen.sampling.transform else chosen.step.dt
+    for wave in chosen.waves:
+        if (misfit := wave.misfit(model.grid, dt)) <= tolerance:
+            continue
+        if wave.misfit(model.grid, 0) > wave.step_misfit(dt):
+            spacing = accuracy.spacing_for(
+                model,
+                [wave],
+                model.grid.stencil,
+                _SHARE * tolerance,
+                chosen.sampling.scenario.grid.stencil != "taylor",
+            )
+            remedy = f"a grid.spacing of {round_down(spacing, 2):g} m would do"
+        else:
+            longest = dt * math.sqrt(_SHARE * tolerance / wave.step_misfit(dt))
+            remedy = f"a time.dt of {round_down(longest, 2):g} s would do"
+        yield (
+            f"the waves of {wave.key} will disperse, with a misfit of about {percent(misfit)} over "
+            f"the run, and accuracy.tolerance is {percent(tolerance)}; {remedy}"
+        )
+
+
+def _means(model: Model) -> Iterator[str]:
+    grid = model.grid
     kinds = {b.condition for axis in grid.axes for b in axis.boundaries}
     for key, spectrum in model.spectra.items():
-        if (wavelength := model.slowest / spectrum.highest) < needed * grid.coarsest:
-            yield (
-                f"grid.spacing gives {wavelength / grid.coarsest:.2g} points per wavelength at "
-                f"{quantity(spectrum.highest, 'Hz', 3)} of {key}, and order {grid.stencil.order} "
-                f"needs {needed:.2g}, so the waves will disperse; a spacing of "
-                f"{round_down(wavelength / needed, 2):g} m would do"
-            )
         if spectrum.mean > _NOTICEABLE and (
             len(grid.axes) == 1 or kinds <= {"rigid", "periodic", "empty"}
         ):
@@ -223,7 +240,8 @@ def _free_surfaces(model: Model, points: Array) -> Iterator[tuple[str, float, fl
         axes = zip(model.grid.axes, lattice.node[:, is_exposed], strict=True)
         surface = np.transpose([axis.coordinates[node] for axis, node in axes])
         offsets = (
-            (surface - point) * (lattice.nodes > 1) for point in points[_spread(len(points))]
+            (surface - point) * (lattice.nodes > 1)
+            for point in points[spread(len(points), _SAMPLED)]
         )
         depth = np.fmin.reduce([np.linalg.norm(offset, axis=1).min() for offset in offsets])
         yield "a free surface", vs[is_exposed].min(), depth, _CUT_RAYLEIGH_POINTS
@@ -259,40 +277,22 @@ def _varies_by_shot(source: SourceGroup) -> bool:
     return source.wavelet.varies_by_shot or source.positions.strides[0] != 0
 
 
-def _aliasing(model: Model, key: str, interval: float) -> Iterator[str]:
-    highest = max((spectrum.highest for spectrum in model.spectra.values()), default=0)
-    if 2 * highest * interval > 1:
+def _aliasing(model: Model, key: str, interval: float, is_filtered: bool) -> Iterator[str]:
+    if 2 * (highest := model.highest_frequency) * interval > 1:
+        passed = quantity(PASS_BAND / (2 * interval), "Hz", 3)
+        outcome = f"keep only up to {passed} of" if is_filtered else "will alias"
         yield (
-            f"{key}: samples {interval:g} s apart will alias the waves, which reach "
+            f"{key}: samples {interval:g} s apart {outcome} the waves, which reach "
             f"{quantity(highest, 'Hz', 3)}; use every = {round_down(0.5 / highest, 2):g} or less"
         )
 
 
 def _grazing_incidence(model: Model, key: str, receivers: Array, duration: float) -> Iterator[str]:
     """Warn of paths that meet the PML at so flat an angle that it reflects noticeably."""
-    if not model.sources:
-        return
-    shots = _spread(len(receivers))
-    points = [s.positions[shots][:, _spread(s.positions.shape[1])] for s in model.sources]
-    start = np.concatenate(points, axis=1)
-    start = start[:, _spread(start.shape[1]), None]
-    end = receivers[shots][:, None, _spread(receivers.shape[1], 256)]
-    for number, axis in enumerate(model.grid.axes):
-        along = np.linalg.norm(np.delete(end - start, number, axis=-1), axis=-1)
-        for name, boundary, node in axis.sides():
-            if boundary.condition != "absorbing" or boundary.layer != "pml":
-                continue
-            edge, cells = axis.coordinates[node], boundary.absorbing_cells
-            across = abs(start[..., number] - edge) + abs(end[..., number] - edge)
-            path = np.hypot(along, across := across + 2 * cells * axis.spacing)
-            echo = pml.design_reflection(cells) ** (across / path) * (along > across)
-            if (worst := echo.max(initial=0, where=path < model.fastest * duration)) > _NOTICEABLE:
-                yield (
-                    f"{key} lie far along the absorbing boundary {name}, where the PML may reflect "
-                    f"{worst:.0%} of the direct wave at grazing incidence; raise "
-                    "boundary.absorbing_cells or move the boundary further off"
-                )
-
-
-def _spread(count: int, most: int = _SAMPLED) -> Array:
-    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+    for name, echo in accuracy.grazing_echoes(model, model.grid, receivers, duration).items():
+        if echo > _NOTICEABLE:
+            yield (
+                f"{key} lie far along the absorbing boundary {name}, where the PML may reflect "
+                f"{echo:.0%} of the direct wave at grazing incidence; raise "
+                "boundary.absorbing_cells or move the boundary further off"
+            )

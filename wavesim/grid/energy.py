@@ -38,7 +38,7 @@ class Drive(NamedTuple):
     @classmethod
     def of(cls, plan: GridPlan, signals: Sequence[tuple[SourceGroup, Array]]) -> "Drive":
         """Each array of `signals` is (step, signal)."""
-        drive = np.zeros((3, plan.steps + 1))
+        drive = np.zeros((3, plan.recording.steps + 1))
         for source, values in signals:
             level, rate = (
                 (part / np.maximum(part.max(axis=0), np.finfo(float).tiny)).max(axis=1)
@@ -84,11 +84,11 @@ class EnergyMonitor:
     def next_step(self, step: int) -> int:
         """Return the next step at which `measure` is due. The gaps widen as the run goes on."""
         if not self._is_on:
-            return self._plan.steps + 1
+            return self._plan.recording.steps + 1
         if step < self._ended:
             return self._loudest if step < self._loudest else self._ended
         gap = max(_FEWEST_STEPS, 1 << max(step.bit_length() - 3, 0))
-        return min(round_up(step + 1, gap), max(self._plan.steps, step + 1))
+        return min(round_up(step + 1, gap), max(self._plan.recording.steps, step + 1))
 
     def reset(self) -> None:
         self._disturbed_until = 0

@@ -58,7 +58,7 @@ class Fields:
             arrays = self._swapped(arrays) if parity != self._parity else arrays
             addresses = {name: self._backend.address(array) for name, array in arrays.items()}
             self._structs[buffer, parity] = structs.pack(
-                self._structs.dtype, **addresses, **members
+                self._structs.dtype, numbers=self._program.numbers, **addresses, **members
             )[0]
 
     @property

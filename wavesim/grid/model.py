@@ -58,6 +58,10 @@ class Model:
         return self.grid.coarsest / self.slowest
 
     @property
+    def highest_frequency(self) -> float:
+        return max((spectrum.highest for spectrum in self.spectra.values()), default=0)
+
+    @property
     def top_frequency(self) -> float:
         """A bound on the band. That of an initial field rises with the speed where it lies."""
         tops = (

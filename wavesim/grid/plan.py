@@ -6,18 +6,10 @@ from dataclasses import dataclass
 from wavesim.arrays import Array
 from wavesim.codegen.program import Program
 from wavesim.grid.cut.tables import CutTables
+from wavesim.grid.recording import Recording
 from wavesim.physics.sources import SourceGroup
+from wavesim.physics.time_dispersion import Transform
 from wavesim.solver.plan import Plan
-
-
-@dataclass(frozen=True)
-class ReceiverGroup:
-    """The points of one [[receivers]] table."""
-
-    name: str
-    positions: Array  # (shot, point, axis)
-    fields: Sequence[str]
-    every_steps: int
 
 
 @dataclass(frozen=True)
@@ -31,5 +23,7 @@ class GridPlan(Plan):
     has_gain: bool  # whether the medium itself can amplify waves
     initial: Mapping[str, Array]  # fields on the nodes at time zero
     sources: Sequence[SourceGroup]
-    receivers: Sequence[ReceiverGroup]
+    recording: Recording
+    transform: Transform | None  # if time dispersion is removed
+    misfit: float  # that dispersion is predicted to cause
     cut: CutTables | None

@@ -1,10 +1,8 @@
 """Plans a grid run: reads and checks the scenario, and makes every choice."""
 
-import functools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -13,79 +11,73 @@ from wavesim.backends import host
 from wavesim.backends.base import Backend
 from wavesim.codegen.layout import Layout
 from wavesim.codegen.program import Accumulator, Program
-from wavesim.errors import ScenarioError, collect
-from wavesim.grid import acquisition, batching, checks, energy, points, space, timestep
+from wavesim.errors import collect
+from wavesim.grid import (
+    acquisition,
+    batching,
+    checks,
+    discretisation,
+    energy,
+    points,
+    space,
+    timestep,
+)
 from wavesim.grid.cut import tables
 from wavesim.grid.cut.sampling import fields_read
 from wavesim.grid.cut.tables import CutTables
 from wavesim.grid.cut.walls import find_walls
-from wavesim.grid.model import Model, describe_band, equation_of, read_model
-from wavesim.grid.plan import GridPlan, ReceiverGroup
-from wavesim.grid.regions import Phase, read_regions
+from wavesim.grid.discretisation import Discretisation
+from wavesim.grid.history import history_steps
+from wavesim.grid.model import Model, describe_band
+from wavesim.grid.plan import GridPlan
+from wavesim.grid.reading import read_scenario
+from wavesim.grid.recording import ReceiverGroup
+from wavesim.grid.regions import Phase
+from wavesim.grid.sampling import Sampling
 from wavesim.inputs import Inputs
-from wavesim.physics import dispersion, stability
+from wavesim.physics import stability
 from wavesim.physics.grid import Grid
-from wavesim.physics.terms import Expression, Field, Scheme
-from wavesim.quantities import plural, quantity
+from wavesim.physics.terms import Expression, Field
+from wavesim.quantities import percent, plural, quantity
 from wavesim.scenario.tables import GridScenario
 from wavesim.solver import schedules
 from wavesim.solver.contents import ContentsBuilder
 from wavesim.solver.plan import Memory, PlanOptions, check_device_memory, transfer_size
-from wavesim.solver.stepper import Area, Map, Snapshots
+from wavesim.solver.stepper import Area, Map
 from wavesim.store.contents import Contents
 
 
 def plan_grid(
     scenario: GridScenario, backend: Backend, reason: str, options: PlanOptions, inputs: Inputs
 ) -> GridPlan:
-    equation, dtype = equation_of(scenario), np.dtype(scenario.run.precision)
-    grid = space.make_grid(scenario.grid, scenario.boundary, equation.staggered)
-    grid = grid.refined() if options.is_refined else grid
-    lanes, lossless = backend.vector_bytes // dtype.itemsize, equation.scheme(grid, 0)
-    _check_size(scenario, lossless, Layout(grid, dtype, lanes), backend)
-    choices, warnings = options.first_choices(), list[str]()
-    sampling = scenario.medium.sampling or ("average" if choices["numerics"] > 1 else "nodes")
-    averages = sampling == "average" and equation.averages
-    regions = functools.cache(
-        lambda: read_regions(scenario.medium, grid, inputs, averages, warnings)
+    reading = read_scenario(scenario, backend, options, inputs)
+    grid, equation, choices, warnings = (
+        reading.grid,
+        reading.equation,
+        reading.choices,
+        reading.warnings,
     )
-    survey = functools.cache(lambda: acquisition.place(scenario, grid.given, inputs, regions))
-
-    def model_and_times() -> tuple[Any, ...]:
-        """These depend on each other. `collect` reports their errors with those of other checks."""
-        if not (scenario.sources or scenario.initial or options.interactive):
-            raise ScenarioError("nothing would move: add a [[sources]] table or an [initial] field")
-        model = read_model(scenario, grid, regions, survey, inputs, choices, warnings)
-        dt, speed, about_dt = timestep.choose(
-            model, scenario.time.dt, scenario.receivers, options.find_limit
-        )
-        choices.setdefault("pml_speed", speed)
-        steps = schedules.count_steps(scenario.time, dt)
-        with_defaults = schedules.with_defaults(scenario, list(lossless.observables), steps, dt)
-        requests = schedules.Schedules(
-            grid.axes, survey().shots, steps, dt, choices["numerics"], warnings
-        ).requests(with_defaults)
-        return model, dt, about_dt, steps, with_defaults, *requests
-
-    (model, dt, about_dt, steps, scenario, intervals, snapshots, maps), *_ = collect(
-        model_and_times,
-        lambda: acquisition.check_inside(scenario, survey(), grid),
-        lambda: schedules.check_outputs(scenario, list(lossless.observables), grid.axes),
+    settled, dtype = reading.scenario, reading.layout.dtype
+    chosen, *_ = collect(
+        lambda: discretisation.choose(settled, reading.model, reading.survey, choices, options),
+        lambda: acquisition.check_inside(settled, reading.survey, grid),
+        lambda: schedules.check_outputs(settled, list(reading.lossless.observables), grid.axes),
     )
-    receivers = [
-        ReceiverGroup(table.name, positions, table.fields or (), every)
-        for table, positions, every in zip(
-            scenario.receivers, survey().receivers, intervals, strict=True
-        )
-    ]
-    acquisition.check_in_material(scenario, survey(), model.medium)
-    warnings += checks.warnings(scenario, model, survey(), receivers, dt, steps)
-    layout = Layout(model.grid, dtype, lanes)
+    model, sampling, record = chosen.model, chosen.sampling, chosen.sampling.recording
+    dt, steps, survey = sampling.dt, sampling.steps, reading.survey
+    scenario = sampling.scenario.model_copy(
+        update={"grid": scenario.grid, "boundary": scenario.boundary}
+    )
+    choices.setdefault("pml_speed", chosen.step.speed)
+    acquisition.check_in_material(scenario, survey, model.medium)
+    warnings += [*sampling.warnings, *checks.warnings(chosen, survey)]
+    layout = replace(reading.layout, grid=model.grid)
     coefficients, cut = _discretise(scenario, model, layout, dt, choices["pml_speed"], warnings)
-    program = _program(model, layout, coefficients, cut, receivers, maps)
-    extra_bytes = dtype.itemsize * _extra_values(model, program.scheme, [*snapshots, *maps], steps)
-    program = batching.arrange(program, survey().shots, extra_bytes, backend, options)
+    program = _program(model, layout, coefficients, cut, record.receivers, record.maps)
+    extra_bytes = dtype.itemsize * _extra_values(model, program, sampling)
+    program = batching.arrange(program, survey.shots, extra_bytes, backend, options)
     method = f"{scenario.medium.equation} wave equation in {dtype}"
+    weights = ", with optimized weights" * bool(model.grid.stencil.band)
     return GridPlan(
         scenario=scenario,
         choices=choices,
@@ -95,22 +87,20 @@ def plan_grid(
         backend_reason=reason,
         dt=dt,
         steps=steps,
-        shots=survey().shots,
+        shots=survey.shots,
         batch_size=program.layout.shots,
         cells=model.grid.cells,
-        snapshots=snapshots,
-        maps=maps,
-        contents=_contents(model, program, survey(), receivers, snapshots, maps, dt, steps),
-        memory=_memory(
-            program, cut.bytes if cut else 0, extra_bytes, receivers, snapshots, backend
-        ),
+        snapshots=sampling.snapshots,
+        maps=sampling.maps,
+        contents=_contents(model, program, survey, sampling),
+        memory=_memory(program, cut.bytes if cut else 0, extra_bytes, sampling, backend),
         summary={
-            "method": f"{method}, order {grid.stencil.order} in space",
+            "method": f"{method}, order {grid.stencil.order} in space{weights}",
             **_medium_summary(model),
-            "dt": about_dt,
+            "dt": str(chosen.step),
             "time": f"{plural(steps, 'step')}, to {quantity(steps * dt, 's')}",
-            **_accuracy_summary(model, dt),
-            "survey": str(survey()),
+            **_accuracy_summary(chosen),
+            "survey": str(survey),
             **batching.summary(program),
         },
         warnings=warnings,
@@ -123,21 +113,11 @@ def plan_grid(
         has_gain=equation.has_gain(model.grid, model.material),
         initial=model.initial,
         sources=model.sources,
-        receivers=receivers,
+        recording=record,
+        transform=sampling.transform,
+        misfit=chosen.misfit,
         cut=cut,
     )
-
-
-def _check_size(scenario: GridScenario, scheme: Scheme, layout: Layout, backend: Backend) -> None:
-    """Check a lower bound on the memory, so that a huge grid fails before any array is made."""
-    medium = scenario.medium
-    given = (getattr(medium, name) for name in medium.named)
-    varies = bool(medium.regions) or any(  # a property is a number, a gradient or an array
-        not isinstance(value, float) and getattr(value, "gradient", True) for value in given
-    )
-    uniform = scheme.coefficients[1:] if varies else scheme.coefficients  # one must be whole
-    least = Program(equation_of(scenario), scheme, layout, frozenset(uniform))
-    check_device_memory("grid.shape", least.bytes, backend)
 
 
 def _discretise(
@@ -206,25 +186,34 @@ def _accumulators(grid: Grid, maps: Sequence[Map]) -> tuple[Accumulator, ...]:
     return tuple(found)
 
 
-def _extra_values(model: Model, scheme: Scheme, areas: Sequence[Area], steps: int) -> int:
-    """Count a shot's values on the device beyond the program's: signals, sums and probes."""
-    signals = sum(source.most_signals for source in model.sources) * steps
+def _extra_values(model: Model, program: Program, sampling: Sampling) -> int:
+    """Count a shot's values on the device beyond the program's, such as signals and histories."""
+    record, scheme = sampling.recording, program.scheme
+    signals = sum(source.most_signals for source in model.sources) * record.steps
     host.check_memory("sources: preparing the run", 3 * 8 * signals)  # three copies in float64
+    areas: list[Area] = [*record.snapshots, *record.maps]
+    buffered = points.buffered_steps(record.receivers, program.layout)
+    histories = (
+        len(series.group.fields)
+        * series.group.positions.shape[1]
+        * (
+            history_steps(series, sampling.steps, record.steps, buffered)
+            + math.ceil(buffered / series.interval)
+        )
+        for series in record.series
+    )
     return (
         signals
         + energy.sums_size(model.grid)
         + sum(math.prod(a.shape) for a in areas for f in a.fields if not scheme.is_nodal(f))
+        + sum(histories)
     )
 
 
 def _memory(
-    program: Program,
-    shared_bytes: int,
-    extra_bytes: int,
-    receivers: Sequence[ReceiverGroup],
-    snapshots: Sequence[Snapshots],
-    backend: Backend,
+    program: Program, shared_bytes: int, extra_bytes: int, sampling: Sampling, backend: Backend
 ) -> Memory:
+    receivers, snapshots = sampling.recording.receivers, sampling.snapshots
     shots, itemsize = program.layout.shots, program.layout.dtype.itemsize
     upload = min(math.prod(program.layout.grid.shape) * itemsize, PIECE_BYTES)
     buffered_steps, step_bytes = points.trace_buffer(receivers, itemsize, shots)
@@ -247,18 +236,11 @@ def _stored_medium(model: Model) -> list[tuple[str, Array, str]]:
 
 
 def _contents(
-    model: Model,
-    program: Program,
-    survey: acquisition.Survey,
-    receivers: Sequence[ReceiverGroup],
-    snapshots: Sequence[Snapshots],
-    maps: Sequence[Map],
-    dt: float,
-    steps: int,
+    model: Model, program: Program, survey: acquisition.Survey, sampling: Sampling
 ) -> Contents:
     units = {name: observable.unit for name, observable in program.scheme.observables.items()}
     builder = ContentsBuilder(
-        Contents(survey.shots), model.grid.axes, "m", dt, program.layout.dtype, units
+        Contents(survey.shots), model.grid.axes, "m", program.layout.dtype, units
     )
     regions, is_empty = model.medium.regions, model.medium.shown_phase >= Phase.VOID
     for name, values, unit in _stored_medium(model):
@@ -269,11 +251,11 @@ def _contents(
         builder.add_medium(Phase(phase).name.lower(), regions.share(Phase(phase)), "1")
     if survey.sources:
         builder.add_positions("sources", "source", np.concatenate(survey.sources, axis=1))
-    for group in receivers:
+    for number, group in enumerate(series.group for series in sampling.traces):
         builder.add_positions(f"traces/{group.name}", "receiver", group.positions)
         labels = np.arange(group.positions.shape[1])
-        builder.add_traces(group.name, group.fields, range(0, steps + 1, group.every_steps), labels)
-    builder.add_areas(snapshots, maps)
+        builder.add_traces(group.name, group.fields, sampling.trace_times(number), labels)
+    builder.add_areas(sampling.snapshots, sampling.maps)
     return builder.contents
 
 
@@ -293,15 +275,13 @@ def _medium_summary(model: Model) -> dict[str, str]:
     return rows
 
 
-def _accuracy_summary(model: Model, dt: float) -> dict[str, str]:
-    if not model.spectra:
+def _accuracy_summary(chosen: Discretisation) -> dict[str, str]:
+    if not (highest := (model := chosen.model).highest_frequency):
         return {}
-    top, stencil = max(model.spectra.values(), key=lambda s: s.highest), model.grid.stencil
     return {
-        "sampling": f"{1 / (top.highest * model.cell_time):.3g} points per wavelength at "
-        f"{quantity(top.highest, 'Hz', 3)}, the top of the band; order {stencil.order} "
-        f"needs {dispersion.points_needed(stencil):.2g}",
-        "phase error": f"{dispersion.grid_error(top, stencil, model.cell_time):.1e} rad per period "
-        f"from the grid at the slowest speed, {dispersion.step_error(top, dt):.1e} from the "
-        "time step",
+        "sampling": f"{1 / (highest * model.cell_time):.3g} points per wavelength at "
+        f"{quantity(highest, 'Hz', 3)}, the top of the band",
+        "time dispersion": chosen.about_correction,
+        "misfit": f"about {percent(chosen.misfit)} from dispersion over the run; the tolerance is "
+        f"{percent(chosen.sampling.scenario.accuracy.tolerance)}",
     }

@@ -1,7 +1,7 @@
 """The interpolation weights of the sources and receivers of a batch of shots."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +10,11 @@ import scipy.sparse
 from wavesim.arrays import Array
 from wavesim.codegen.program import STATES
 from wavesim.grid.cut.sampling import Sampler
-from wavesim.grid.plan import GridPlan, ReceiverGroup
+from wavesim.grid.plan import GridPlan
+from wavesim.grid.recording import ReceiverGroup
 from wavesim.physics.interpolation import Interpolator
 from wavesim.physics.sources import SourceGroup
-from wavesim.physics.terms import Expression
+from wavesim.physics.terms import Expression, Field
 
 _POINTS_AT_ONCE = 2048  # in 3D, each may have a thousand weights
 
@@ -49,7 +50,7 @@ class PointWeights:
         return weights, signals
 
     def of_receivers(self, shots: range) -> Iterator[tuple[ReceiverGroup, str, list[Weights]]]:
-        for group in self._plan.receivers:
+        for group in self._plan.recording.receivers:
             for field in group.fields:
                 weights, count = list[Weights](), group.positions.shape[1]
                 for slot, shot in enumerate(shots):
@@ -63,7 +64,9 @@ class PointWeights:
     def _signals_of(self, source: SourceGroup, shot: int) -> Array:
         if not (source.shares_signals and source.key in self._signals):
             plan, staggered = self._plan, self._layout.grid.stencil.staggered
-            self._signals[source.key] = source.signals(shot, plan.steps, plan.dt, staggered)
+            self._signals[source.key] = source.signals(
+                shot, plan.recording.steps, plan.dt, staggered, plan.transform
+            )
         return self._signals[source.key]
 
     def _of_source(self, source: SourceGroup, shot: int) -> list[Weights]:
@@ -86,9 +89,30 @@ class PointWeights:
     def _of_group(self, group: ReceiverGroup, field: str, shot: int) -> list[Weights]:
         if group.positions.strides[0] or (group.name, field) not in self._weights:
             value = self._plan.program.scheme.observables[field].value
-            found = self._in_pieces(value, field == "p", group.positions[shot], inject=False)
+            found = (
+                self._on_nodes(field, group.positions[shot])
+                if group.on_nodes
+                else self._in_pieces(value, field == "p", group.positions[shot], inject=False)
+            )
             self._weights[group.name, field] = list(found)
         return self._weights[group.name, field]
+
+    def _on_nodes(self, name: str, positions: Array) -> Iterator[Weights]:
+        """Return the weights that a probe has."""
+        layout, scheme, sampler = self._layout, self._plan.program.scheme, self._sampler
+        nodes, value = layout.grid.nearest_nodes(positions), scheme.observables[name].value
+        if scheme.is_nodal(name):
+            cells = nodes + np.array([axis.absorbing[:1] for axis in layout.grid.axes])
+            yield Weights(
+                name, np.arange(len(positions)), layout.offsets(cells), np.ones(len(positions))
+            )
+            return
+        if sampler and layout.grid.surfaces == "sharp":
+            is_near = sampler.is_near(nodes)
+            if len(near := np.flatnonzero(is_near)):
+                yield from self._located(sampler.at_nodes(value, nodes[:, near]), near)
+            positions = np.where(is_near[:, None], np.nan, positions)
+        yield from self._interpolated(value, positions, inject=False)
 
     def _placed(self, weights: list[Weights], slot: int, first: int) -> Iterator[Weights]:
         """Move one shot's weights to its slot in the batch, and number their rows from `first`."""
@@ -117,10 +141,19 @@ class PointWeights:
             is_near &= ~np.isnan(positions[:, 0])
             if len(near := np.flatnonzero(is_near)):
                 found = sampler.at_points(value, positions[near], is_pressure, inject)
-                for field, point, place, weight in found:
-                    name, offset = (field.name, layout.offsets(place)) if field else (STATES, place)
-                    yield Weights(name, near[point], offset, weight)
+                yield from self._located(found, near)
                 positions = np.where(is_near[:, None], np.nan, positions)
+        yield from self._interpolated(value, positions, inject)
+
+    def _located(
+        self, found: Iterable[tuple[Field | None, Array, Array, Array]], rows: Array
+    ) -> Iterator[Weights]:
+        for field, point, place, weight in found:
+            name, offset = (field.name, self._layout.offsets(place)) if field else (STATES, place)
+            yield Weights(name, rows[point], offset, weight)
+
+    def _interpolated(self, value: Expression, positions: Array, inject: bool) -> Iterator[Weights]:
+        layout = self._layout
         for term in value.terms:
             leaf = term.leaves[0]
             point, cell, weight = Interpolator(layout.grid, leaf, inject).weights(positions)

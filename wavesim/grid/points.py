@@ -16,11 +16,12 @@ import scipy.sparse
 from wavesim.arrays import Array, DeviceArray, Matrix
 from wavesim.backends.base import Backend, Kernels
 from wavesim.codegen import structs
-from wavesim.codegen.layout import vector_mask
+from wavesim.codegen.layout import Layout, vector_mask
 from wavesim.codegen.program import MOST_STEPS, STATES
 from wavesim.grid.energy import Drive
-from wavesim.grid.plan import GridPlan, ReceiverGroup
+from wavesim.grid.plan import GridPlan
 from wavesim.grid.point_weights import PointWeights, Weights
+from wavesim.grid.recording import ReceiverGroup
 from wavesim.solver.stepper import TraceSamples
 
 _CHUNK_BYTES = 32 << 20
@@ -39,6 +40,12 @@ def trace_buffer(
     )
     budget = min(max(_TRACE_BYTES // shots, _FEWEST_TRACE_BYTES), _MOST_TRACE_BYTES)
     return _steps_within(budget, per_step, 1 << 16), per_step
+
+
+def buffered_steps(receivers: Sequence[ReceiverGroup], layout: Layout) -> int:
+    """Return a bound on the steps between two flushes of the traces. A chunk is never split."""
+    steps, step_bytes = trace_buffer(receivers, layout.dtype.itemsize, layout.shots)
+    return max(steps, _steps_within(_CHUNK_BYTES, step_bytes * layout.shots, MOST_STEPS))
 
 
 class Points:
@@ -93,8 +100,11 @@ class Points:
             self._signals = xp.asarray(np.hstack([values for _, values in signals], dtype=dtype))
             matrix = sources.matrix(injected, self._signals.shape[1]).T
             self._injection = _SparseMatrix(backend, kernels, matrix, dtype)
-        buffered = trace_buffer(plan.receivers, dtype.itemsize, layout.shots)[0]
+        buffered = trace_buffer(plan.recording.receivers, dtype.itemsize, layout.shots)[0]
         self.buffered_steps, self._recorders = max(buffered, self.chunk_steps), []
+        if plan.recording.series:
+            self.buffered_steps = buffered_steps(plan.recording.receivers, layout)
+            self.chunk_steps = min(self.chunk_steps, self.buffered_steps)
         for group, field, weights in recorded:
             shape = (
                 self.buffered_steps // group.every_steps + 1,

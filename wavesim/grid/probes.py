@@ -100,10 +100,11 @@ class Maps:
     def __init__(self, plan: GridPlan, backend: Backend, kernels: Kernels, fields: Fields) -> None:
         self._backend, self._program, self._fields = backend, plan.program, fields
         self._weights = fields.arrays["map_weights"]
-        self._fourier = {request.name: request.fourier_weights(backend.xp) for request in plan.maps}
+        maps = plan.recording.maps
+        self._weights_of = {request.name: request.weights(backend.xp) for request in maps}
         self._entries, self._active = [], list[_Entry]()
         self.probes: list[Array] = []  # to run after each step
-        requests = (request for request in plan.maps for _ in request.fields)
+        requests = (request for request in maps for _ in request.fields)
         for request, accumulator in zip(requests, plan.program.accumulators, strict=True):
             name = accumulator.observable
             nodal = plan.program.scheme.is_nodal(name)
@@ -145,7 +146,7 @@ class Maps:
             if stop - first < count:
                 columns[...] = 0
             if first < stop:
-                values = self._fourier[request.name](first, stop) if request.frequencies else 1
+                values = self._weights_of[request.name](first, stop)
                 columns[first - step - 1 : stop - step - 1] = values
 
     def sums(self, request: Map, field: str) -> DeviceArray:

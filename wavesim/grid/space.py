@@ -1,7 +1,9 @@
 """Makes the grid and its boundaries from a scenario, and describes them."""
 
-from collections.abc import Mapping
+import math
 from typing import Any
+
+import numpy as np
 
 from wavesim.errors import ScenarioError, collect, collect_each
 from wavesim.geometry.positions import check_axes, vector
@@ -10,23 +12,37 @@ from wavesim.physics.stencils import Stencil
 from wavesim.scenario import medium as tables
 from wavesim.scenario.properties import Wall
 
+_MOST_NODES = 2**31 - 1024
+
 
 def make_grid(table: tables.GridTable, boundary: tables.Boundary, staggered: bool) -> Grid:
-    shape: Mapping[Any, int] = table.shape
+    """The table's spacing and order must be numbers; see resolution.py."""
+    assert table.spacing != "auto" and table.order != "auto"
+    given_spacing = table.spacing
+    shape: dict[Any, Any] = dict(table.shape or table.extent or {})
     names = tuple(name for name in "zyx" if name in shape)
     given = boundary.given(*(f"{name}_{side}" for name in "xyz" for side in ("min", "max")))
     spacings, origins, boundaries, _ = collect(
-        lambda: vector("grid.spacing", table.spacing, names).tolist(),
+        lambda: vector("grid.spacing", given_spacing, names).tolist(),
         lambda: vector("grid.origin", table.origin, names, default=0).tolist(),
         lambda: collect_each(_boundaries, ((boundary, name) for name in names)),
         lambda: collect_each(check_axes, ((f"boundary.{key}", key[0], names) for key in given)),
     )
+    for number, name in enumerate(names if table.extent else ()):
+        origins[number], end = shape[name]
+        length, is_periodic = end - origins[number], boundaries[number][0].kind == "periodic"
+        if (cells := math.ceil(Axis.snap(np.array(length / spacings[number])))) > _MOST_NODES:
+            raise ScenarioError(f"grid.extent.{name}: takes {cells:.3g} nodes; check the units")
+        shape[name] = max(cells, 1) + (not is_periodic)
+        if not math.isclose(cells * spacings[number], length, rel_tol=1e-9):
+            spacings[number] = length / max(cells, 1)
     axes = map(Axis, names, map(shape.__getitem__, names), spacings, origins, boundaries)
     grid = Grid(tuple(axes), Stencil(table.order, staggered))
+    key = "shape" if table.shape else "extent"
     for axis in grid.axes:
         if axis.cells < (needed := grid.stencil.radius + (not axis.periodic)):
             raise ScenarioError(
-                f"grid.shape.{axis.name}: order {table.order} needs at least {needed} nodes "
+                f"grid.{key}.{axis.name}: order {table.order} needs at least {needed} nodes "
                 f"between these boundaries, not {axis.nodes}; add nodes or lower grid.order"
             )
     return grid

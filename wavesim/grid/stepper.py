@@ -27,12 +27,12 @@ class GridStepper(Stepper):
     def __init__(self, plan: GridPlan, backend: Backend) -> None:
         program, scheme, grid = plan.program, plan.program.scheme, plan.program.layout.grid
         self.backend, self._plan, self._scheme, self.shots = backend, plan, scheme, range(0)
-        self._fields, self._kernels = Fields(plan, backend), backend.compile(program)
+        self._fields, self.kernels = Fields(plan, backend), backend.compile(program)
         self._weigher = PointWeights(plan, cut.sampler if (cut := self._fields.cut) else None)
-        self._maps = Maps(plan, backend, self._kernels, self._fields)
+        self._maps = Maps(plan, backend, self.kernels, self._fields)
         self._probes = {
             (request.name, name): (request, self._probe(request, name))
-            for request in plan.snapshots
+            for request in plan.recording.snapshots
             for name in request.fields
             if not scheme.is_nodal(name)
         }
@@ -66,19 +66,22 @@ class GridStepper(Stepper):
         for probe in due:
             probe.read(self._fields.arrays, len(self.shots), mean=probe.half_step)
 
-    def state(self) -> dict[str, DeviceArray]:
-        parts = self._fields.state() | self._maps.state() | {_ENERGY: self._energy.record}
+    def state(self, with_maps: bool = True) -> dict[str, DeviceArray]:
+        maps = self._maps.state() if with_maps else {}
+        parts = self._fields.state() | maps | {_ENERGY: self._energy.record}
         return {name: part[: len(self.shots)] for name, part in parts.items()}
 
     def state_signature(self) -> object:
         shapes = {name: part.shape for name, part in self.state().items()}
         return self._plan.program.layout.grid, self._plan.dt, self.dtype, shapes
 
-    def restore(self, shots: range, step: int, state: Mapping[str, DeviceArray]) -> None:
+    def restore(
+        self, shots: range, step: int, state: Mapping[str, DeviceArray], with_maps: bool = True
+    ) -> None:
         self._reset(shots, step)
         # An older checkpoint has no record to compare with, so no energy counts as too high.
         state = {_ENERGY: np.full((len(shots), 2), np.inf), **state}
-        for name, part in self.state().items():
+        for name, part in self.state(with_maps).items():
             upload(self.backend, part, state[name])
         for field in self._scheme.fields.values():
             self._fields.fill_halo(field)
@@ -86,14 +89,14 @@ class GridStepper(Stepper):
 
     def field(self, name: str) -> DeviceArray:
         if self._scheme.is_nodal(name):
-            return self._blanked(self._fields.nodes(name)[0]).copy()
+            return self.blanked(self._fields.nodes(name)[0]).copy()
         if name not in self._whole_grid_probes:
             area = Area(name, [name], self.shots, tuple(slice(0, n, 1) for n in self.field_shape))
             self._whole_grid_probes[name] = self._probe(area, name)
         probe = self._whole_grid_probes[name]
         with self._at_whole_step() if probe.half_step else nullcontext():
             probe.read(self._fields.arrays, 1)
-        return self._blanked(probe.values[0]).copy()
+        return self.blanked(probe.values[0]).copy()
 
     def set_field(self, name: str, values: DeviceArray) -> None:
         """Add the state that a run would start from if the change were its only initial field.
@@ -130,10 +133,17 @@ class GridStepper(Stepper):
             values = self._fields.nodes(field)[:, *request.window]
         else:
             values = self._probes[request.name, field][1].values
-        return self._blanked(values[: len(self.shots), None], request.window)
+        return self.blanked(values[: len(self.shots), None], request.window)
 
     def map_sums(self, request: Map, field: str) -> DeviceArray:
-        return self._blanked(self._maps.sums(request, field)[: len(self.shots)], request.window)
+        return self.blanked(self.sums(request, field), request.window)
+
+    def sums(self, request: Map, field: str) -> DeviceArray:
+        """View the sums themselves, with the ghost values in voids."""
+        return self._maps.sums(request, field)[: len(self.shots)]
+
+    def blanked(self, values: DeviceArray, window: Sequence[slice] = ()) -> DeviceArray:
+        return self._fields.cut.blanked(values, window) if self._fields.cut else values
 
     def take_traces(self) -> list[TraceSamples]:
         self._end_chunk()
@@ -146,19 +156,16 @@ class GridStepper(Stepper):
             return all(math.isfinite(arrays[name].sum()) for name in self._plan.program.state)
 
     def _probe(self, area: Area, name: str) -> Probe:
-        return Probe(self.backend, self._kernels, self._plan.program, self._fields.cut, area, name)
-
-    def _blanked(self, values: DeviceArray, window: Sequence[slice] = ()) -> DeviceArray:
-        return self._fields.cut.blanked(values, window) if self._fields.cut else values
+        return Probe(self.backend, self.kernels, self._plan.program, self._fields.cut, area, name)
 
     def _reset(self, shots: range, step: int) -> None:
         if shots != self.shots:
-            self._points = Points(self._plan, shots, self.backend, self._kernels, self._weigher)
+            self._points = Points(self._plan, shots, self.backend, self.kernels, self._weigher)
             if shots.stop == self._plan.shots:  # no later batch needs them
                 self._weigher.forget()
             self._fields.set_struct_members(self._points.struct_members)
             self._energy = EnergyMonitor(
-                self._plan, self.backend, self._kernels, self._fields.cut, shots, self._points.drive
+                self._plan, self.backend, self.kernels, self._fields.cut, shots, self._points.drive
             )
         self._energy.reset()
         self.shots, self.step, self._chunk, self._single_steps = shots, step, range(step, step), 0
@@ -175,13 +182,15 @@ class GridStepper(Stepper):
             if count > 1 or self.step not in self._chunk:
                 self._end_chunk()
                 ahead = min(
-                    self._single_steps, self._points.chunk_steps, self._plan.steps - self.step
+                    self._single_steps,
+                    self._points.chunk_steps,
+                    self._plan.recording.steps - self.step,
                 )
                 self._chunk = range(self.step, self.step + max(count, ahead))
                 self._points.prepare(self.step, len(self._chunk))
                 self._maps.prepare(self.step, len(self._chunk))
             row = self.step - self._chunk.start
-            self._kernels.run_steps(
+            self.kernels.run_steps(
                 self._fields.structs, self._maps.probes, len(self.shots), range(row, row + count)
             )
             self._fields.swap_time_levels(count)
@@ -254,6 +263,6 @@ class GridStepper(Stepper):
             self._points.prepare(self.step - 1, 1)
         else:
             self._points.silence()
-        self._kernels.run_steps(
+        self.kernels.run_steps(
             self._fields.structs, [], len(self.shots), range(1), self._scheme.velocity_stage
         )

@@ -5,13 +5,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
 from wavesim.errors import ScenarioError
 from wavesim.grid.model import Model
 from wavesim.grid.regions import Phase
-from wavesim.physics import dispersion, stability
+from wavesim.physics import stability
 from wavesim.physics.equations.base import Material
 from wavesim.quantities import quantity, round_down
 from wavesim.scenario.outputs import Traces
@@ -20,58 +21,95 @@ _SAFETY = 0.95  # the largest share of the CFL limit that an automatic step take
 # The same for the limit of the fastest material in cut cells. An averaged interface is a little
 # faster than that, and small cells beside a sharp surface need less lifting at a shorter step.
 CUT_SAFETY = {"none": 1.0, "welded": 0.85, "sharp": 0.78}
+_MARGIN = 0.99  # likewise for a given step, if the weights are to be optimized
 _WEAKER = 0.7, 0.5, 0.25, 0.1, 0.03  # shares of a supergrid layer's usual dissipation
 _LIMP = 0.01  # a factor of the speeds that takes a node out of the stability bound
 _ROUNDING = 1e-5  # of a bound that is computed in the run's precision
 
 
+class TimeStep(NamedTuple):
+    dt: float
+    speed: float  # for which the absorbing layers are tuned
+    reason: str  # "stability" or "accuracy", or "" if it is given
+    remark: str
+    about_limit: str
+
+    def __str__(self) -> str:
+        chosen = f"chosen for {self.reason}" if self.reason else "as given"
+        return f"{quantity(self.dt, 's')}, {chosen}{self.remark}; {self.about_limit}"
+
+
 def choose(
-    model: Model, given: float | None, receivers: Sequence[Traces], find_limit: bool
-) -> tuple[float, float, str]:
-    """Return dt, the speed that the absorbing layers are tuned for, and a line that explains dt.
+    model: Model,
+    given: float | None,
+    accurate: float,
+    receivers: Sequence[Traces],
+    find_limit: bool,
+    may_resample: bool = False,
+    digits: int = 2,
+) -> TimeStep:
+    """Check a given dt, or choose one that is stable and at most `accurate`.
 
     Unless `find_limit` is set, the bound on the CFL limit is refined only until it allows that dt.
     """
-    grid, equation, material = model.grid, model.equation, model.material.unrelaxed()
-    steps = (
-        dispersion.accurate_dt(s, grid.stencil, model.cell_time) for s in model.carried_spectra
-    )
-    accurate = min(steps, default=math.inf)
-    top_speed = float(equation.speeds(material).fastest_p.max())
-    limit = uniform = stability.cfl_limit(grid, top_speed)
-    in_cut_cells = CUT_SAFETY[grid.surfaces] * cut_limit(model)
+    in_cut_cells = CUT_SAFETY[model.grid.surfaces] * cut_limit(model)
     wanted = math.inf if find_limit else given or min(accurate, in_cut_cells) / _SAFETY
-    speed = model.fastest
-    if equation.staggered:  # where density jumps, the limit is lower
-        enough = min(wanted, uniform * (1 - _ROUNDING)) / uniform
-        scheme = equation.scheme(grid, 0)
-        coefficients = equation.coefficients(grid, _without_cut_cells(model, material), uniform)
-
-        def limit_at(speed: float) -> float:
-            bound = stability.bounded_limit(grid, scheme, coefficients, speed * uniform, enough)
-            return uniform * (1 if math.isclose(min(bound, 1), 1, rel_tol=_ROUNDING) else bound)
-
-        limit = limit_at(speed)
-        # If the medium itself allows a given dt, the dissipation of supergrid layers gives way.
-        if (
-            grid.has_supergrid
-            and given
-            and limit < given <= uniform
-            and given <= limit_at(_WEAKER[-1] * speed)
-        ):
-            speed *= next(share for share in _WEAKER if given <= limit_at(share * speed))
-            reason = "as given; so near the CFL stability limit that the supergrid layers damp less"
-            return given, speed, f"{quantity(given, 's')}, {reason}"
+    limits, speed = _Limits(model, wanted), model.fastest
+    limit = limits.at(speed)
+    # If the medium itself allows a given dt, the dissipation of supergrid layers gives way.
+    if (
+        model.grid.has_supergrid
+        and given
+        and limit < given <= limits.uniform
+        and given <= limits.at(_WEAKER[-1] * speed)
+    ):
+        speed *= next(share for share in _WEAKER if given <= limits.at(share * speed))
+        weaker = "so near the CFL stability limit that the supergrid layers damp less"
+        return TimeStep(given, speed, "", "", weaker)
     if given:
-        check_stable(given, limit, top_speed)
-    longest = min(_SAFETY * limit, in_cut_cells)
-    dt, reason = (given, "as given") if given else _automatic(longest, accurate, receivers)
-    if wanted <= limit < uniform:  # the bound may still be far below the limit
-        about_limit = "`wavesim check` gives the CFL stability limit"
-    else:
-        stated = ("" if limit == uniform else "at least ") + quantity(limit, "s")
-        about_limit = f"the CFL stability limit is {stated}"
-    return dt, speed, f"{quantity(dt, 's')}, {reason}; {about_limit}"
+        check_stable(given, limit, limits.top_speed)
+        return TimeStep(given, speed, "", "", limits.describe(limit))
+    longest, reason = min((min(_SAFETY * limit, in_cut_cells), "stability"), (accurate, "accuracy"))
+    if dt := _divisor(longest, receivers, may_resample):
+        return TimeStep(
+            dt, speed, reason, " and to divide the trace interval", limits.describe(limit)
+        )
+    return TimeStep(round_down(longest, digits), speed, reason, "", limits.describe(limit))
+
+
+def if_stable(model: Model, step: TimeStep, find_limit: bool) -> TimeStep | None:
+    """Return a step with the limit of this model, or None unless it is safely below that."""
+    limits = _Limits(model, math.inf if find_limit else step.dt / _MARGIN)
+    is_stable = step.dt <= _MARGIN * limits.uniform and step.dt <= _MARGIN * (
+        limit := limits.at(model.fastest)
+    )
+    return step._replace(about_limit=limits.describe(limit)) if is_stable else None
+
+
+class _Limits:
+    """Bounds the CFL limit, but only until the bound allows the `wanted` step."""
+
+    def __init__(self, model: Model, wanted: float) -> None:
+        self._model, self._wanted, self._material = model, wanted, model.material.unrelaxed()
+        self.top_speed = float(model.equation.speeds(self._material).fastest_p.max())
+        self.uniform = stability.cfl_limit(model.grid, self.top_speed)
+
+    def at(self, speed: float) -> float:
+        """Return the limit with absorbing layers that are tuned for a speed."""
+        grid, equation, uniform = self._model.grid, self._model.equation, self.uniform
+        if not equation.staggered:  # only a jump in density lowers it
+            return uniform
+        enough = min(self._wanted, uniform * (1 - _ROUNDING)) / uniform
+        material = _without_cut_cells(self._model, self._material)
+        setting = equation.scheme(grid, 0), equation.coefficients(grid, material, uniform)
+        bound = stability.bounded_limit(grid, *setting, speed * uniform, enough)
+        return uniform * (1 if math.isclose(min(bound, 1), 1, rel_tol=_ROUNDING) else bound)
+
+    def describe(self, limit: float) -> str:
+        if self._wanted <= limit < self.uniform:  # the bound may still be far below the limit
+            return "`wavesim check` gives the CFL stability limit"
+        bound = "at least " * (limit != self.uniform)
+        return f"the CFL stability limit is {bound}{quantity(limit, 's')}"
 
 
 def cut_limit(model: Model) -> float:
@@ -111,19 +149,15 @@ def check_stable(dt: float, limit: float, top_speed: float) -> None:
         )
 
 
-def _automatic(longest: float, accurate: float, receivers: Sequence[Traces]) -> tuple[float, str]:
-    wanted, reason = min((longest, "stability"), (accurate, "accuracy"))
+def _divisor(wanted: float, receivers: Sequence[Traces], may_resample: bool) -> float | None:
+    """Return the longest step that divides the trace intervals, unless resampling is cheaper."""
     intervals = [_fraction(table.interval) for table in receivers if table.interval]
     if not intervals:
-        return round_down(wanted, 2), f"chosen for {reason}"
+        return None
     common = functools.reduce(_common_divisor, intervals)
-    if common < min(wanted, float(min(intervals))) / 10:
-        raise ScenarioError(
-            f"receivers: their sample intervals share only the tiny step {float(common):.3g} s; "
-            "make them multiples of one another, or use every_steps"
-        )
-    dt = float(common / math.ceil(common / Fraction(wanted)))
-    return dt, f"chosen for {reason} and to divide the trace interval"
+    if common < (wanted / 1.25 if may_resample else min(wanted, float(min(intervals))) / 10):
+        return None
+    return float(common / math.ceil(common / Fraction(wanted)))
 
 
 def _fraction(value: float) -> Fraction:

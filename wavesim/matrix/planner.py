@@ -237,14 +237,14 @@ def _trace_selections(system: System, outputs: _Outputs, block: BlockPlan) -> li
 
 def _contents(system: System, outputs: _Outputs, steps: int, dt: float) -> Contents:
     contents, units = Contents(system.shots), dict.fromkeys([*system.fields, "output"], "")
-    builder = ContentsBuilder(contents, outputs.axes, "", dt, system.dtype, units)
+    builder = ContentsBuilder(contents, outputs.axes, "", system.dtype, units)
     for table, every in outputs.receivers:
-        samples = range(0, steps + 1, every)
-        builder.add_traces(table.name, table.fields or (), samples, np.array(table.rows))
+        times = np.arange(0, steps + 1, every) * dt
+        builder.add_traces(table.name, table.fields or (), times, np.array(table.rows))
     if "C" in system.matrices:
         dim = "channel" if "traces/main/receiver" in contents else "receiver"
         labels = np.arange(linalg.shape_of(system.matrices["C"])[0])
-        builder.add_traces("main", ["output"], range(steps + 1), labels, dim)
+        builder.add_traces("main", ["output"], np.arange(steps + 1) * dt, labels, dim)
     builder.add_areas(outputs.snapshots, outputs.maps)
     return contents
 

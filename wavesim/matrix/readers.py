@@ -65,7 +65,7 @@ class MapAccumulator:
         dtypes = {"peak": real, "rms": widened(real), "spectrum": widened(device.dtype)}
         shape = device.shots, request.planes, len(columns)
         self.sums = device.xp.zeros(shape, dtypes[request.kind])
-        self._total, self._weights = self.sums.copy(), request.fourier_weights(device.xp)
+        self._total, self._weights = self.sums.copy(), request.weights(device.xp)
 
     def add(self, since: int, step: int, sums: DeviceArray) -> None:
         """Add the present block's samples after `since` and up to `step` to `sums`."""

@@ -161,7 +161,8 @@ def _closure(stencil: Stencil) -> _Closure:
         return np.vstack([np.column_stack(forward), np.column_stack(back)])
 
     x = np.c_[node, node + 0.5].ravel()
-    degree = 3 if stencil.order in (6, 8) else 2  # at other orders, 3 would lower the CFL limit
+    # At other orders, 3 would lower the CFL limit. Optimized weights are not exact for cubics.
+    degree = 3 if stencil.order in (6, 8) and not stencil.band else 2
     exact = np.vstack([conditions(x**n, n * x ** max(n - 1, 0)) for n in range(degree + 1)])
     waves = np.vstack(
         [

@@ -1,20 +1,37 @@
 """Numerical dispersion: the phase errors of the stencil and of leapfrog time stepping.
 
-An error is given in radians per period of travel at the spectrum's centre frequency, as a root
-mean square over the spectrum. While it is small, it is also the relative L2 misfit of a trace.
-`cell_time` is the time in which the slowest wave crosses the widest cell.
+An error *per period* is in radians for each period of travel at the spectrum's centre frequency,
+as a root mean square over the spectrum. While a phase error is small, it is also the relative L2
+misfit of a trace. `cell_time` is the time in which a wave crosses the widest cell.
 """
 
+import functools
 import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from wavesim.arrays import Array
-from wavesim.physics.stencils import Stencil
+from wavesim.physics.grid import Grid
+from wavesim.physics.interpolation import KAISER_BETA, RADIUS, windowed_sinc
+from wavesim.physics.stencils import BANDS, Stencil
 from wavesim.physics.wavelets import Spectrum
 
-_STEP_ERROR = 1e-3  # the phase error that an automatic time step may add
-_SPEED_ERROR = 0.01  # at the highest frequency; a grid with more is too coarse
+_STEP_ERROR = 1e-3  # per period, that an uncorrected time step may add
+_NEGLIGIBLE = 3e-6  # per period; below it the Taylor weights are kept
+_BINS = 96  # of a spectrum
+_WAVENUMBERS = np.linspace(0, np.pi, 257)  # in radians per cell
+
+
+class Paths(NamedTuple):
+    """Straight paths that stand for those of an output's waves."""
+
+    speed: float
+    times: Array  # of travel
+    directions: Array  # unit vectors, as (path, direction, axis); a path's errors are averaged
+    inverse_q: float = 0.0
 
 
 def grid_error(spectrum: Spectrum, stencil: Stencil, cell_time: float) -> float:
@@ -28,7 +45,7 @@ def step_error(spectrum: Spectrum, dt: float) -> float:
 
 
 def accurate_dt(spectrum: Spectrum, stencil: Stencil, cell_time: float) -> float:
-    """Return the longest step whose error is negligible, or no larger than the grid's own.
+    """Return the longest step whose error per period is small, or no larger than the grid's own.
 
     The faint tail above the band is left out, since the grid's error there can be any size.
     """
@@ -37,10 +54,62 @@ def accurate_dt(spectrum: Spectrum, stencil: Stencil, cell_time: float) -> float
     return math.sqrt(allowed / step_error(spectrum, 1.0))
 
 
-def points_needed(stencil: Stencil) -> float:
-    """Return the fewest points per wavelength at which the phase speed is within 1%."""
-    wavenumber = np.linspace(0.01, np.pi, 1000)
-    return float(2 * np.pi / wavenumber[_speed_error(stencil, wavenumber) < _SPEED_ERROR][-1])
+def optimized(stencil: Stencil, spectra: Sequence[Spectrum], cell_times: Array) -> Stencil:
+    """Return the weights with the least error for these waves, in every direction."""
+    power = np.zeros(len(_WAVENUMBERS))  # of the phase error per period, for a unit error of speed
+    for spectrum in map(binned, spectra):
+        cosines = np.cos(np.linspace(0, 1.2, 7))[:, None, None]
+        wavenumber = 2 * np.pi * spectrum.frequency * cell_times[:, None] * cosines
+        weight = (
+            spectrum.power * (2 * np.pi * spectrum.frequency / spectrum.centre * cosines**2) ** 2
+        )
+        index = np.rint(wavenumber / _WAVENUMBERS[1]).astype(int)
+        weight = np.broadcast_to(weight / index[..., 0].size, index.shape)
+        is_carried = index < 0.85 * len(power)  # no weights help beyond that
+        power += np.bincount(index[is_carried], weight[is_carried], len(power))
+    options = [replace(stencil, band=band) for band in (0.0, *BANDS[stencil.order])]
+    errors = [math.sqrt(power @ _speed_errors(option) ** 2) for option in options]
+    return options[int(np.argmin(errors))] if errors[0] > _NEGLIGIBLE else options[0]
+
+
+def misfit(spectrum: Spectrum, grid: Grid, paths: Paths, dt: float) -> float:
+    """Predict that of the worst path. `dt` is zero if the time step causes none."""
+    omega = 2 * np.pi * spectrum.frequency
+    spacings = np.array([axis.spacing for axis in grid.axes])
+    along = np.abs(paths.directions[..., None, :])
+    wavenumber = omega[:, None] / paths.speed * along * spacings
+    errors = np.interp(wavenumber, _WAVENUMBERS, _speed_errors(grid.stencil))
+    slowness = (errors * along**2).sum(axis=-1) - (omega * dt) ** 2 / 24
+    phase = omega * paths.times[:, None, None]
+    power = spectrum.power * np.exp(-np.minimum(phase * paths.inverse_q, 50))
+    lost = np.where(wavenumber.max(axis=-1) < np.pi, np.minimum((phase * slowness) ** 2, 2), 1)
+    return math.sqrt(((power * lost).mean(axis=1).sum(axis=-1) / power[:, 0].sum(axis=-1)).max())
+
+
+def interpolation_error(spectrum: Spectrum, cell_time: float) -> float:
+    """Return the misfit of a point between the nodes, as a mean over its places in a cell."""
+    errors = np.interp(2 * np.pi * spectrum.frequency * cell_time, _WAVENUMBERS, _sinc_errors())
+    return math.sqrt(spectrum.power @ errors**2)
+
+
+def binned(spectrum: Spectrum) -> Spectrum:
+    """Return a spectrum with few frequencies, each at the centre of its bin's power."""
+    index = np.minimum(spectrum.frequency / (spectrum.top(1e-9) or 1) * _BINS, _BINS).astype(int)
+    power, moment = (np.bincount(index, spectrum.power * w) for w in (1, spectrum.frequency))
+    return replace(spectrum, frequency=moment[power > 0] / power[power > 0], power=power[power > 0])
+
+
+@functools.cache
+def _speed_errors(stencil: Stencil) -> Array:
+    return _speed_error(stencil, np.maximum(_WAVENUMBERS, 1e-3))
+
+
+@functools.cache
+def _sinc_errors() -> Array:
+    distance = np.arange(1 - RADIUS, RADIUS + 1) - np.arange(0.5, 8)[:, None] / 8
+    waves = np.exp(1j * _WAVENUMBERS[:, None, None] * distance)
+    response = (waves * windowed_sinc(distance, RADIUS, KAISER_BETA)).sum(axis=-1)
+    return np.asarray(np.sqrt(np.mean(np.abs(response - 1) ** 2, axis=1)))
 
 
 def _speed_error(stencil: Stencil, wavenumber: Array) -> Array:

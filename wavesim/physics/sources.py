@@ -14,6 +14,7 @@ from wavesim.arrays import Array, Matrix
 from wavesim.physics.grid import Grid
 from wavesim.physics.interpolation import lagrange
 from wavesim.physics.terms import Expression
+from wavesim.physics.time_dispersion import Transform
 from wavesim.physics.wavelets import Wavelet
 
 # More distinct delays than this are interpolated from a table with so many entries in the
@@ -75,25 +76,31 @@ class SourceGroup:
         weights = self.weights[shot % len(self.weights)]
         return scipy.sparse.diags_array(weights) @ self._distinct(shot)[1]
 
-    def signals(self, shot: int, steps: int, dt: float, staggered: bool) -> Array:
+    def signals(
+        self, shot: int, steps: int, dt: float, staggered: bool, transform: Transform | None = None
+    ) -> Array:
         """Return the distinct signals, as (step, signal).
 
         Row n serves the step that ends at sample n. Row zero serves the initial half step.
         """
-        distinct = self._distinct(shot)[0]
+        columns, delays = self._distinct(shot)[0].T
 
-        def sample(times: Array) -> Array:
-            signals = (self.wavelet.at(times - delay, dt, shot, int(k)) for k, delay in distinct)
-            return np.stack(list(signals), axis=1)
+        def true(times: Array) -> Array:
+            return self.wavelet.delayed(times * dt, dt, shot, columns.astype(int), delays)
+
+        def sample(count: int, halves: bool = False) -> Array:
+            if transform:
+                return transform.forward(true, count, halves)
+            return true(np.arange(count) + 0.5 * halves)
 
         if self.kind != "pressure":
-            values = sample(np.arange(steps + 1) * dt)
+            values = sample(steps + 1)
             values[0] *= 2  # the initial half step halves it, and it must count in full
             return values
         if self.is_surface:
-            values = np.diff(sample((np.arange(steps) + 0.5) * dt), axis=0, prepend=0) / dt
+            values = np.diff(sample(steps, halves=True), axis=0, prepend=0) / dt
         else:
-            values = sample(np.arange(steps) * dt)
+            values = sample(steps)
         values = np.cumsum(values, axis=0) * dt if staggered else values
         return np.pad(values, [(1, 0), (0, 0)])
 

@@ -1,21 +1,42 @@
 """Finite-difference weights on unit spacing."""
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from wavesim.arrays import Array
 
+# The bands for which each order has optimized weights, in radians per cell. Below them the Taylor
+# weights are as good. Above them the long waves would pay too much for the short ones.
+_BAND_RANGES = {
+    4: (2, 8),
+    6: (3, 12),
+    8: (4, 15),
+    10: (6, 17),
+    12: (7, 18),
+    14: (8, 19),
+    16: (9, 20),
+}
+BANDS: dict[int, list[float]] = {2: []} | {
+    order: [k / 10 for k in range(low, high + 1)] for order, (low, high) in _BAND_RANGES.items()
+}
+
 
 @dataclass(frozen=True)
 class Stencil:
-    """The Taylor weights of one order of accuracy. Each list holds w[1] to w[radius]."""
+    """The weights of one width. Each list holds w[1] to w[radius].
+
+    Taylor weights are the most accurate for very long waves. *Optimized* weights are still exact in
+    that limit, but have the least squared error over wavenumbers k, weighted by exp(-(k / band)⁴).
+    """
 
     order: int
     staggered: bool = False  # whether the equation is a first-order system on a staggered grid
+    band: float = 0.0  # zero for the Taylor weights
 
     @property
     def radius(self) -> int:
@@ -24,6 +45,8 @@ class Stencil:
     @property
     def centred_first(self) -> list[float]:
         """f' ≈ Σ w[k] (f(k) - f(-k))"""
+        if self.band:
+            return [k * weight / 2 for k, weight in enumerate(self.second, 1)]
         radius, middle = self.radius, math.comb(self.order, self.radius)
         return [
             (-1) ** (k + 1) * math.comb(self.order, radius + k) / (k * middle)
@@ -33,17 +56,22 @@ class Stencil:
     @property
     def staggered_first(self) -> list[float]:
         """f' ≈ Σ w[k] (f(k - ½) - f(½ - k))"""
+        if self.band:
+            return list(_optimized(self.radius, self.band, True))
         odd = range(1, self.order, 2)
         return [math.prod(j * j / (j * j - k * k) for j in odd if j != k) / k for k in odd]
 
     @property
     def midpoint(self) -> list[float]:
         """f ≈ Σ w[k] (f(k - ½) + f(½ - k))"""
-        return [(k - 0.5) * weight for k, weight in enumerate(self.staggered_first, 1)]
+        taylor = replace(self, band=0.0).staggered_first
+        return [(k - 0.5) * weight for k, weight in enumerate(taylor, 1)]
 
     @property
     def second(self) -> list[float]:
         """f'' ≈ Σ w[k] (f(k) + f(-k) - 2 f(0))"""
+        if self.band:
+            return list(_optimized(self.radius, self.band, False))
         return [2 * weight / k for k, weight in enumerate(self.centred_first, 1)]
 
     def masked_first(self, links: Sequence[bool], symmetric: Sequence[bool]) -> Array:
@@ -61,8 +89,17 @@ class Stencil:
             difference, is_whole = np.diff(difference, axis=0), is_whole[1:] & is_whole[:-1]
             term = difference.T @ (is_whole[:, None] * difference)
             term *= ((term.diagonal() == 2) | symmetric)[:, None] if k == 1 else 1
-            matrix = matrix + math.comb(2 * k, k) / (16**k * (2 * k + 1)) * term  # as in arcsin
+            matrix = matrix + self._correction(k) * term
         return np.asarray(matrix @ np.diff(np.eye(len(links) + 1), axis=0))
+
+    def _correction(self, k: int) -> float:
+        """Return c[k] of `masked_first`. For Taylor weights these are the series of the arcsine."""
+        if not self.band:
+            return math.comb(2 * k, k) / (16.0**k * (2 * k + 1))
+        weights = enumerate(self.staggered_first)
+        return (-1.0) ** k * math.fsum(
+            w * (2 * j + 1) / (2 * k + 1) * math.comb(j + k, 2 * k) for j, w in weights
+        )
 
     def rounded_second(self, dtype: np.dtype) -> list[float]:
         """Return w[0] to w[radius] of f'' ≈ w[0] f(0) + Σ w[k] (f(k) + f(-k)), exact in `dtype`.
@@ -85,3 +122,19 @@ class Stencil:
             return np.asarray(2 * sines @ self.staggered_first)
         sines = np.sin(np.multiply.outer(wavenumber, reach) / 2)
         return np.asarray(2 * np.sqrt(sines**2 @ self.second))
+
+
+@functools.cache
+def _optimized(radius: int, band: float, staggered: bool) -> tuple[float, ...]:
+    """Fit the weights. They are rounded, so that no linear algebra library affects their bits."""
+    k, reach = np.linspace(0, np.pi, 257)[1:, None], np.arange(1, radius + 1)
+    if staggered:
+        errors, moments = 2 * np.sin(k * (reach - 0.5)), 2 * reach - 1
+    else:  # the square of the wavenumber, linearised
+        errors, moments = 2 * np.sin(k * reach / 2) ** 2 / k, reach**2
+    # The first weight follows from the others, since Σ moment × weight = 1.
+    weight, target = np.exp(-((k / band) ** 4)), k if staggered else k / 2
+    matrix = weight * (errors[:, 1:] - errors[:, :1] * moments[1:])
+    rest = np.linalg.lstsq(matrix, weight * (target - errors[:, :1]))[0][:, 0]
+    rest = np.round(rest * 2**30) / 2**30
+    return float(1 - rest @ moments[1:]), *rest.tolist()

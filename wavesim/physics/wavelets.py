@@ -13,6 +13,7 @@ from wavesim.physics.interpolation import windowed_sinc
 CHIRP_TAPER = 0.05  # of the duration, at each end
 _MOST_CYCLES = 1000  # a longer signal has much the same band as one of this length
 _SPECTRUM_COLUMNS = 16
+_NEGLIGIBLE = 1e-7  # of the energy
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,11 @@ class Spectrum:
     @property
     def highest(self) -> float:
         """The frequency below which 99.9% of the energy lies."""
-        return float(self.frequency[np.searchsorted(np.cumsum(self.power), 0.999)])
+        return self.top(0.001)
+
+    def top(self, share: float) -> float:
+        """Return the frequency above which a share of the energy lies."""
+        return float(self.frequency[np.searchsorted(np.cumsum(self.power), 1 - share)])
 
 
 class Wavelet(ABC):
@@ -60,9 +65,18 @@ class Wavelet(ABC):
     def at(self, times: Array, dt: float = 0.0, shot: int = 0, column: int = 0) -> Array:
         """Return its values at `times`, which are `dt` apart."""
 
+    def delayed(self, times: Array, dt: float, shot: int, columns: Array, delays: Array) -> Array:
+        """Return the values of these columns with these delays, as (time, column)."""
+        return self.at(times[:, None] - delays)
+
     @property
     @abstractmethod
     def spectrum(self) -> Spectrum | None: ...
+
+    @property
+    def bandwidth(self) -> float:
+        """The frequency above which what is emitted, noise and all, is negligible."""
+        return self.spectrum.top(_NEGLIGIBLE) if self.spectrum else 0.0
 
     @property
     def onset(self) -> float:
@@ -147,6 +161,11 @@ class Sine(Wavelet):
     def spectrum(self) -> Spectrum:
         return Spectrum(np.array([self.frequency]), np.ones(1), 0.0)
 
+    @property
+    def bandwidth(self) -> float:
+        """That of its onset."""
+        return ToneBurst(self.frequency, max(2 * self.ramp_cycles, 1e-3)).bandwidth
+
 
 @dataclass(frozen=True)
 class Chirp(Wavelet):
@@ -176,6 +195,10 @@ class Sampled(Wavelet):
     def at(self, times: Array, dt: float = 0.0, shot: int = 0, column: int = 0) -> Array:
         samples = self.samples[:, shot % self.samples.shape[1], column]
         return _resample(samples, self.interval, times, dt)
+
+    def delayed(self, times: Array, dt: float, shot: int, columns: Array, delays: Array) -> Array:
+        pairs = zip(columns, delays, strict=True)
+        return np.stack([self.at(times - delay, dt, shot, k) for k, delay in pairs], axis=1)
 
     @cached_property
     def spectrum(self) -> Spectrum | None:

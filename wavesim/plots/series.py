@@ -41,7 +41,7 @@ class Series:
 
         # A map has no time axis, and is written at the last step.
         times = np.array([result.steps * result.dt]) if self.kind == "maps" else coords["time"]
-        steps = np.rint(times / result.dt)
+        steps = np.ceil(times / result.dt - 1e-6)
         self.times: Array = times[steps <= self.steps_done[shot]]
         is_written = self.steps_done[coords["shot"]] >= steps.min(initial=np.inf)
         self.written_shots: list[int] = coords["shot"][is_written].tolist()

@@ -59,7 +59,13 @@ def estimate_errors(
     order = 1 if scenario.medium.regions and scenario.medium.sampling == "nodes" else 2
     factor = 1 / (1 - 2**-order)
     return {
-        path: _compare(coarse.read(path)[row], fine.read(path)[row], part, counts, factor)
+        path: _compare(
+            coarse.read(path)[row],
+            fine.read(path)[row],
+            part,
+            counts,
+            factor,
+        )
         for path, row, part, counts in _outputs(plan, shot)
     }
 
@@ -79,6 +85,8 @@ class _Shot(Simulation):
 def _finer_plan(given: Document, plan: GridPlan) -> GridPlan:
     """Keep the fit of Q, so that the medium stays the same."""
     kept = {key: made for key, made in plan.choices.items() if key in ("numerics", "relaxation")}
+    if grid := plan.choices.get("grid"):
+        kept["grid"] = grid | {"absorbing_cells": 2 * grid["absorbing_cells"]}
     options = PlanOptions(kept, interactive=True, is_refined=True)
     # The CFL limit at a jump in density may shrink by a little more than the spacing.
     for substeps in 2, 3:
@@ -106,12 +114,18 @@ def _same_source(source: SourceGroup, plan: GridPlan, finer: GridPlan) -> Source
 def _with_substeps(given: Document, plan: GridPlan, count: int) -> Document:
     """Return the scenario whose outputs, on the refined grid, lie where and when the plan's do."""
     scenario, axes = plan.scenario, plan.program.layout.grid.axes
-    finer = document.obtain(given) | {"time": {"dt": plan.dt / count, "steps": plan.steps * count}}
+    time = {"dt": plan.dt / count, "steps": plan.steps * count}
+    finer = document.obtain(given) | {
+        "time": time | {"dispersion_correction": bool(plan.transform)}
+    }
     assert isinstance(scenario, GridScenario)
     cells = min(2 * scenario.boundary.absorbing_cells, _MOST_ABSORBING_CELLS)
     document.assign(finer, "boundary.absorbing_cells", cells)
-    for number, group in enumerate(plan.receivers):
-        document.assign(finer, f"receivers.{number}.every_steps", count * group.every_steps)
+    for number, table in enumerate(scenario.receivers):
+        if not table.interval:
+            document.assign(
+                finer, f"receivers.{number}.every_steps", count * (table.every_steps or 1)
+            )
 
     def area(request: Area) -> dict[str, Any]:
         ends = (
@@ -126,7 +140,7 @@ def _with_substeps(given: Document, plan: GridPlan, count: int) -> Document:
         }
 
     finer["snapshots"] = [
-        area(request) | {"times": (request.steps * plan.dt).tolist()}
+        area(request) | {"times": request.times.tolist()}
         for request in plan.snapshots
         if len(request.steps)
     ]
@@ -150,7 +164,7 @@ def _outputs(plan: GridPlan, shot: int) -> Iterator[tuple[str, int, str, Array]]
         cells = (cells + axis.nodes / 2) % axis.nodes - axis.nodes / 2 if axis.periodic else cells
         return np.asarray(np.abs(cells) < RADIUS)
 
-    for group in plan.receivers:
+    for group in plan.recording.receivers[: len(plan.scenario.receivers)]:
         counts = ~np.isnan((positions := group.positions[shot])[:, 0])
         for point in (p for s in plan.sources if not s.is_surface for p in s.positions[shot]):
             counts &= ~np.all(list(map(is_near, grid.axes, positions.T, point)), axis=0)
@@ -171,6 +185,7 @@ def _outputs(plan: GridPlan, shot: int) -> Iterator[tuple[str, int, str, Array]]
 
 def _compare(coarse: Array, fine: Array, part: str, counts: Array, factor: float) -> Estimate:
     if part == "receiver":
+        coarse, fine = coarse[: len(fine)], fine[: len(coarse)]
         coarse, fine = (values.T * counts[:, None] for values in (coarse, fine))
         counts = np.ones(coarse.shape[1:], bool)
     elif not part:

@@ -106,6 +106,7 @@ def resume(
     with _as_bad_folder(folder), folder.locked():
         stored, logger = Reader(folder.result), Logger(options.quiet, folder)
         before, done = stored.attributes, stored.read(STEPS_DONE).copy()
+        shapes = {path: variable.shape for path, variable in stored.variables.items()}
         del stored  # it would keep a replaced file on disk
         complete = done.min() == before["steps"]
         if complete and scenario is None and not length:
@@ -113,8 +114,14 @@ def resume(
         under_way = Checkpoints(folder.checkpoints, before["run_id"]).under_way()
         planning = PlanOptions(None, options.comm.size, max(map(len, under_way), default=1))
         plan, now = _plan_again(scenario, length, before, folder, options.backend, planning)
+        outputs = ((path, v.shape) for path, v in plan.contents.items() if v.values is None)
         if resized := plan.steps != before["steps"]:
             _check_length(plan, done.max() + 1 if length else before["steps"], folder)
+        elif any(shapes[path] != shape for path, shape in outputs):
+            raise ScenarioError(
+                f"time.duration: it changes by less than a step of {plan.dt:g} s; keep it as it "
+                "was, or change it by more"
+            )
         elif complete:
             return logger.info("the run is complete")
         job = Job(plan, build(plan), options, logger)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from pydantic import Discriminator, Field, Tag
+from pydantic import Discriminator, Field, Tag, model_validator
 
 from wavesim.errors import raise_all
 from wavesim.physics.equations import EQUATIONS
@@ -13,6 +13,8 @@ from wavesim.scenario.base import (
     AxisName,
     Count,
     List,
+    Number,
+    Pair,
     Position,
     Positive,
     Reference,
@@ -22,12 +24,41 @@ from wavesim.scenario.base import (
 from wavesim.scenario.properties import Properties, Property, Wall, keys_of, optional_keys
 from wavesim.scenario.regions import Region
 
+Automatic = Annotated[Literal["auto"], Tag("<auto>")]
+
 
 class GridTable(Table):
-    shape: Annotated[dict[AxisName, Count], Field(min_length=1)]
-    spacing: Spacing
+    shape: Annotated[dict[AxisName, Count], Field(min_length=1)] | None = None
+    extent: Annotated[dict[AxisName, Pair[Number]], Field(min_length=1)] | None = None
+    spacing: Annotated[
+        Annotated[Spacing, Tag("<given>")] | Automatic,
+        Discriminator(
+            lambda value: "<auto>" if isinstance(value, str) and value == "auto" else "<given>"
+        ),
+    ]
     origin: Position = Field(default_factory=dict)
-    order: Literal[2, 4, 6, 8, 10, 12, 14, 16] = 8
+    order: Literal[2, 4, 6, 8, 10, 12, 14, 16, "auto"] = 8
+    stencil: Literal["optimized", "taylor"] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _automatic_order(cls, table: Any) -> Any:
+        is_automatic = isinstance(table, dict) and str(table.get("spacing")) == "auto"
+        return {"order": "auto"} | table if is_automatic else table
+
+    def model_post_init(self, context: Any) -> None:
+        self.exactly_one("shape", "extent")
+        if self.extent and self.origin:
+            raise ValueError("extent and origin exclude each other; keep one")
+        if self.shape and self.spacing == "auto":
+            raise ValueError(
+                'spacing = "auto" needs extent in place of shape, such as { x = [0.0, 900.0] }'
+            )
+        for name, (low, high) in (self.extent or {}).items():
+            if low >= high:
+                raise ValueError(
+                    f"extent.{name} runs from {low:g} to {high:g}; give the lower end first"
+                )
 
 
 class Medium(Properties):

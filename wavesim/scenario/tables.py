@@ -1,6 +1,6 @@
 """The two kinds of scenario."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -16,13 +16,22 @@ class GridSettings(Table):
     check_energy: bool = True
 
 
+class GridTime(Time):
+    dispersion_correction: bool | None = None
+
+
+class Accuracy(Table):
+    tolerance: Annotated[float, Field(ge=1e-5, le=1)] = 0.01
+
+
 class GridScenario(Table):
     run: GridSettings = GridSettings()
     grid: GridTable
     medium: Medium
     boundary: Boundary = Boundary()
     initial: Initial | None = None
-    time: Time
+    time: GridTime
+    accuracy: Accuracy = Accuracy()
     sources: List[Source] = Field(default_factory=list)
     receivers: List[Receiver] = Field(default_factory=list)
     shots: Shots | None = None

@@ -16,7 +16,6 @@ class ContentsBuilder:
     contents: Contents
     axes: Sequence[Axis]
     length_unit: str
-    dt: float
     dtype: np.dtype
     units: Mapping[str, str]  # by field
 
@@ -35,15 +34,15 @@ class ContentsBuilder:
             self.contents.add(f"{group}/{name}", ("shot", dim), positions[..., number], "m")
 
     def add_traces(
-        self, name: str, fields: Sequence[str], steps: range, labels: Array, dim: str = "receiver"
+        self, name: str, fields: Sequence[str], times: Array, labels: Array, dim: str = "receiver"
     ) -> None:
         self._add_points(f"traces/{name}", dim, labels)
-        self._add_series(f"traces/{name}", fields, np.arange(0, steps.stop, steps.step), [dim])
+        self._add_series(f"traces/{name}", fields, times, [dim])
 
     def add_areas(self, snapshots: Sequence[Snapshots], maps: Sequence[Map]) -> None:
         for frames in snapshots:
             group = self._add_area("snapshots", frames)
-            self._add_series(group, frames.fields, frames.steps, self._names)
+            self._add_series(group, frames.fields, frames.times, self._names)
         for request in maps:
             group, dims = self._add_area("maps", request), self._names
             dtype = np.finfo(self.dtype).dtype
@@ -60,9 +59,9 @@ class ContentsBuilder:
         return group
 
     def _add_series(
-        self, group: str, fields: Sequence[str], steps: Array, dims: Sequence[str]
+        self, group: str, fields: Sequence[str], times: Array, dims: Sequence[str]
     ) -> None:
-        self.contents.add_scale(f"{group}/time", steps * self.dt, "s")
+        self.contents.add_scale(f"{group}/time", times, "s")
         for field in fields:
             self.contents.reserve(
                 f"{group}/{field}", ("shot", "time", *dims), self.dtype, self.units[field]

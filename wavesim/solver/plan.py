@@ -28,6 +28,7 @@ class PlanOptions:
     ranks: int = 1
     least_batch: int = 1  # the largest batch that has a checkpoint already
     interactive: bool = False  # for a Simulation: one shot, all of whose fields can be read and set
+    live: bool = False  # whether its user sees the fields between steps, so that none is corrected
     find_limit: bool = False  # spend time on the CFL limit even where dt is far below it
     is_refined: bool = False  # halve the grid's spacing, and keep the model and the survey
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -101,23 +101,34 @@ class Schedules:
         return every
 
     def requests(self, scenario: Scenario) -> tuple[list[int], list[Snapshots], list[Map]]:
-        """Return the trace intervals, the snapshots and the maps."""
+        """Return the trace intervals, the snapshots and the maps, all on whole steps."""
         intervals, snapshots, maps = collect(
             lambda: collect_each(
                 self._trace_interval, numbered("receivers", scenario.receivers).items()
             ),
-            lambda: collect_each(
-                self._snapshots, numbered("snapshots", scenario.snapshots).items()
-            ),
-            lambda: collect_each(self._map, numbered("maps", scenario.maps).items()),
+            lambda: self.snapshots(scenario),
+            lambda: self.maps(scenario),
         )
         return intervals, snapshots, maps
 
-    def _snapshots(self, key: str, table: tables.Snapshots) -> Snapshots:
-        due = self._steps_due(key, table)
+    def snapshots(self, scenario: Scenario, rounded: bool = True) -> list[Snapshots]:
+        """Unless they are `rounded` to steps, frames lie at the very times that are asked for."""
+        numbers = numbered("snapshots", scenario.snapshots).items()
+        return collect_each(self._snapshots, ((*pair, rounded) for pair in numbers))
+
+    def maps(self, scenario: Scenario, substeps: int = 1) -> list[Map]:
+        finer = replace(self, steps=self.steps * substeps, dt=self.dt / substeps)
+        found = collect_each(finer._map, numbered("maps", scenario.maps).items())
+        return [replace(request, substeps=substeps) for request in found]
+
+    def _snapshots(self, key: str, table: tables.Snapshots, rounded: bool) -> Snapshots:
+        if rounded:
+            times = (due := self._steps_due(key, table)) * self.dt
+        else:
+            due, times = self._times_due(key, table)
         if len(due) == 0 or max(table.times or [0]) / self.dt > self.steps + 0.5:
             self._warn_of_times(key, plural(len(due), "frame"))
-        return Snapshots(**self._area(key, table), steps=due)
+        return Snapshots(**self._area(key, table), steps=due, times=times)
 
     def _map(self, key: str, table: tables.Map) -> Map:
         first, last = self._span(table)
@@ -184,11 +195,24 @@ class Schedules:
             due = np.rint(np.array(table.times) / self.dt)
         else:
             every = table.every_steps or max((table.every or 0) / self.dt, 1)
-            count = max(math.floor((last - first) / every) + 2, 0)
-            if count > _MOST_FRAMES:
-                raise ScenarioError(f"{key}: asks for {count:.3g} frames; space them further apart")
-            due = np.floor(first + every * np.arange(count) + 0.5 + 1e-6)
+            due = np.floor(_series(key, first, last, every) + 0.5 + 1e-6)
         return np.unique(due[(due >= round(first)) & (due <= last)]).astype(np.int64)
+
+    def _times_due(self, key: str, table: tables.Snapshots) -> tuple[Array, Array]:
+        """Return the step that ends each frame, and its time. A step has one frame at most."""
+        start, end = table.start or 0, self.steps * self.dt
+        stop = end if table.stop is None else min(table.stop, end)
+        every = max(table.every or (table.every_steps or 1) * self.dt, self.dt)
+        times = np.unique(table.times) if table.times else _series(key, start, stop, every)
+        times = times[(times >= start) & (times <= stop + _EXACT * self.dt)]
+        due, first = np.unique(np.ceil(Axis.snap(times / self.dt)), return_index=True)
+        return due.astype(np.int64), times[first]
+
+
+def _series(key: str, first: float, last: float, every: float) -> Array:
+    if (count := max(math.floor((last - first) / every) + 2, 0)) > _MOST_FRAMES:
+        raise ScenarioError(f"{key}: asks for {count:.3g} frames; space them further apart")
+    return first + every * np.arange(count)
 
 
 def _window(key: str, table: tables.Area, axes: Sequence[Axis]) -> tuple[slice, ...]:

@@ -37,6 +37,7 @@ class Area:
 @dataclass(frozen=True)
 class Snapshots(Area):
     steps: Array  # ascending; the values at one step are a *frame*
+    times: Array  # of the frames, in seconds. A resampled one may lie just before its step
 
     def between(self, since: int, step: int) -> range:
         """Return the numbers of the frames after `since`, up to and including `step`."""
@@ -55,9 +56,11 @@ class Map(Area):
     frequencies: Sequence[float]
     dt: float
     last_weight: float = 1.0  # of the last step in a spectrum
+    substeps: int = 1  # of a resampled map, whose `steps` and `dt` are these parts of a step
 
     def count(self, step: int) -> float:
         """Return the number of samples up to a step, by which the sums are divided."""
+        step *= self.substeps
         if step >= self.steps.stop - 1 and self.steps:
             return len(self.steps) - 1 + self.last_weight
         return max(step + 1 - self.steps.start, 1)
@@ -66,8 +69,10 @@ class Map(Area):
     def planes(self) -> int:
         return 2 * len(self.frequencies) or 1
 
-    def fourier_weights(self, xp: ModuleType) -> Callable[[int, int], DeviceArray]:
+    def weights(self, xp: ModuleType) -> Callable[[int, int], DeviceArray]:
         """Return a function that computes them on the device for some steps, as (step, plane)."""
+        if not self.frequencies:
+            return lambda first, stop: xp.ones((stop - first, 1))
         per_step = xp.asarray(np.multiply(self.frequencies, self.dt))
 
         def between(first: int, stop: int) -> DeviceArray:

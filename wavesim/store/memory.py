@@ -37,7 +37,10 @@ class MemoryStore:
 
 def copy_shot(source: Source, shot: int, step: int) -> MemoryStore:
     """Return a store with a copy of one shot's outputs up to `step`, and zeros elsewhere."""
-    copy, now = MemoryStore(source.variables, source.attributes), step * source.attributes["dt"]
+    copy, now = (
+        MemoryStore(source.variables, source.attributes),
+        (step + 1e-6) * source.attributes["dt"],
+    )
     copy.read(STEPS_DONE)[shot] = step
     for path, variable in source.variables.items():
         if variable.values is None:

@@ -3,6 +3,7 @@
 import ctypes
 import math
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from types import ModuleType
 
 import numpy as np
@@ -16,6 +17,7 @@ from wavesim.codegen.program import Program
 from wavesim.quantities import plural
 
 _CELLS_PER_THREAD = 20_000  # with fewer, the barrier after each stage costs more than it saves
+_TAPS_PER_THREAD = 200_000  # likewise for starting a thread to resample
 _CACHE_BYTES = 3 << 20  # for a tile of rows: about one core's share of the last-level cache
 _LARGE_CELLS = 500_000  # from here on, a faster sweep is worth twice the time to compile
 
@@ -82,6 +84,16 @@ class _Kernels:
 
     def multiply(self, product: Array, entries: int) -> None:
         self._library.multiply(product.tobytes())
+
+    def resample(self, job: Array, vectors: int) -> None:
+        parts = self._threads if vectors * job["taps"][0] > _TAPS_PER_THREAD * self._threads else 1
+        with ThreadPoolExecutor(parts) as threads:
+            for part in range(1, parts):
+                threads.submit(self._library.resample, job.tobytes(), part, parts)
+            self._library.resample(job.tobytes(), 0, parts)
+
+    def reduce(self, job: Array, vectors: int) -> None:
+        self._library.reduce(job.tobytes())
 
     def sum_energy(self, arrays: Array, energy: Array, shots: int, entries: int) -> None:
         self._library.energy(arrays.tobytes(), energy.tobytes(), shots)

@@ -32,6 +32,7 @@ class GridKernels:
         ]
         self._multiply, self._probe = module.get_function("multiply"), module.get_function("probe")
         self._energy = module.get_function("energy")
+        self._resample, self._reduce = map(module.get_function, ("resample", "reduce"))
         self._couple, self._commit = module.get_function("couple"), module.get_function("commit")
         self._is_coupled = bool(program.cut and program.cut.coupled)
         self._lanes = program.layout.lanes
@@ -62,6 +63,12 @@ class GridKernels:
 
     def multiply(self, product: Array, entries: int) -> None:
         self._multiply((entries // 128 + 1,), (128,), (product,))
+
+    def resample(self, job: Array, vectors: int) -> None:
+        self._resample((vectors // 64 + 1,), (64,), (job,))
+
+    def reduce(self, job: Array, vectors: int) -> None:
+        self._reduce((vectors // 128 + 1,), (128,), (job,))
 
     def sum_energy(self, arrays: Array, energy: Array, shots: int, entries: int) -> None:
         self._energy((entries // 128 + 1, shots), (128,), (arrays, energy))

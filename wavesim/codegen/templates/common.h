@@ -23,6 +23,7 @@ typedef struct {
 // The argument of every stage; see structs.py.
 typedef struct {
   real ARRAYS;
+  real numbers[NUMBERS];  // stencil weights and factors; see program.py
   const unsigned *any_points;  // both masks in one word, which is all that most vectors need
   const PointMask *masks;
   const real *source_terms;  // (step, field, source vector, lane)
@@ -62,6 +63,7 @@ INLINE void sample(const Arrays a, const int points, const offset at, const int 
 INLINE Vec accumulate_peak(const Vec sum, const Vec value, const real weight) { return larger_magnitude(sum, value); }
 INLINE Vec accumulate_rms(const Vec sum, const Vec value, const real weight) { return fused(value, value, sum); }
 INLINE Vec accumulate_spectrum(const Vec sum, const Vec value, const real weight) { return fused(splat(weight), value, sum); }
+#define accumulate_frames accumulate_spectrum
 
 // A fluid's compliance is infinite, as is the halo's, and neither holds any shear energy.
 INLINE double finite_part(const double value) { return value - value == 0 ? value : 0; }

@@ -172,3 +172,18 @@ void energy(const Arrays *a, const Energy *e, const int shots) {
   for (int shot = 0; shot < shots; shot++)
     for (offset entry = 0; entry < e->bands * e->columns; entry++) sum_energy(*a, *e, shot, entry);
 }
+
+// Take a part of the channels, so that several threads can share the work.
+void resample(const Resampling *r, const int part, const int parts) {
+  const unsigned long mode = flush_denormals();
+  const offset vectors = r->channels / LANES;
+  for (offset vector = vectors * part / parts; vector < vectors * (part + 1) / parts; vector++)
+    for (offset group = 0; group < r->groups; group++) resample_group(*r, group, vector * LANES);
+  restore_mode(mode);
+}
+
+void reduce(const Reduction *r) {
+  const unsigned long mode = flush_denormals();
+  for (offset at = 0; at < r->planes * r->channels; at += LANES) reduce_vector(*r, at);
+  restore_mode(mode);
+}

@@ -5,6 +5,7 @@
 #define LOAD load
 #define STORE store
 #define UNALIGNED_LOADS 1
+#define UNROLLED _Pragma("GCC unroll 8")
 #ifndef __has_builtin
 #define __has_builtin(name) 1  // GCC before 10, which has the one asked for here
 #endif

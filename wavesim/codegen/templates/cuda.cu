@@ -55,3 +55,13 @@ extern "C" __global__ void commit(const Arrays a, const offset first, const offs
   if (state < stop) commit_states(a, blockIdx.y, state, step, stage);
 #endif
 }
+
+extern "C" __global__ void resample(const Resampling r) {
+  const offset at = ((offset)blockIdx.x * blockDim.x + threadIdx.x) * LANES;
+  if (at < r.groups * r.channels) resample_group(r, at / r.channels, at % r.channels);
+}
+
+extern "C" __global__ void reduce(const Reduction r) {
+  const offset at = ((offset)blockIdx.x * blockDim.x + threadIdx.x) * LANES;
+  if (at < r.planes * r.channels) reduce_vector(r, at);
+}

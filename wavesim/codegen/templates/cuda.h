@@ -3,6 +3,7 @@
 #define INLINE __device__ __forceinline__
 #define ALIGNED(bytes) __align__(bytes)
 #define UNALIGNED_LOADS 0
+#define UNROLLED _Pragma("unroll")
 
 struct ALIGNED(16) Vec {
   real lanes[LANES];

@@ -36,7 +36,7 @@ typedef struct {
 } ProbeTerm;
 
 // An observable: a sum of terms, which is stored as a frame or added to a map; see grid/probes.py.
-enum { FRAME, PEAK, RMS, SPECTRUM };
+enum { FRAME, PEAK, RMS, SPECTRUM, FRAMES };
 typedef struct {
   ProbeTerm terms[3];
   offset count, nodes[3], kind, planes;
@@ -78,6 +78,7 @@ INLINE void observe(const Probe p, const offset shot, const offset row, const of
   if (p.kind == FRAME) *output = value;
   if (p.kind == PEAK && *weights && size > *output) *output = size;
   if (p.kind == RMS && *weights) *output += value * value;
-  if (p.kind == SPECTRUM)
-    for (offset plane = 0; plane < p.planes; plane++) output[plane * nodes] += weights[plane] * value;
+  if (p.kind >= SPECTRUM)
+    for (offset plane = 0; plane < p.planes; plane++)
+      if (weights[plane]) output[plane * nodes] += weights[plane] * value;
 }

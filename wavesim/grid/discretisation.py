@@ -1,0 +1,157 @@
+"""Chooses the stencil's weights, the time step, and whether to remove time dispersion.
+
+These depend on one another. Optimized weights lower the CFL limit a little. With the correction,
+dt can lie near that limit; without it, dt must be short enough for leapfrog to be accurate.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from wavesim.errors import ScenarioError
+from wavesim.grid import accuracy, timestep
+from wavesim.grid.accuracy import Waves
+from wavesim.grid.acquisition import Survey
+from wavesim.grid.model import Model
+from wavesim.grid.sampling import Sampling, plan_sampling, relative_cost
+from wavesim.grid.timestep import TimeStep
+from wavesim.physics import dispersion
+from wavesim.physics.time_dispersion import WIDEST_BAND, Transform
+from wavesim.scenario.properties import Wall
+from wavesim.scenario.tables import GridScenario
+from wavesim.solver.plan import Choices, PlanOptions
+
+_HIGHEST_PHASE = 1.1  # Ω dt at the top of the band, above which the correction would cut it off
+_WORTH = 1.5  # a corrected run is the more accurate, so it may cost this much more
+_SHARE = 0.7  # of the tolerance, that the time step may take
+
+
+@dataclass(frozen=True)
+class Discretisation:
+    model: Model  # with the chosen weights
+    step: TimeStep
+    sampling: Sampling
+    waves: Sequence[Waves]
+    about_correction: str
+
+    @property
+    def misfit(self) -> float:
+        dt = 0 if self.sampling.transform else self.step.dt
+        return accuracy.misfit(self.waves, self.model.grid, dt)
+
+
+def choose(
+    scenario: GridScenario, model: Model, survey: Survey, choices: Choices, options: PlanOptions
+) -> Discretisation:
+    time, numerics, fixed = scenario.time, choices["numerics"], None
+    if time.dt or time.steps or numerics < 3:  # then dt does not depend on the other choices
+        accurate = _leapfrog_dt(model)
+        fixed = timestep.choose(model, time.dt, accurate, scenario.receivers, options.find_limit)
+    if numerics > 2:
+        model, fixed = _with_weights(scenario, model, fixed, choices, options.find_limit)
+    duration = time.duration or (time.steps or 0) * (fixed.dt if fixed else 0)
+    waves = accuracy.waves_of(scenario, model, survey, duration)
+    short = _uncorrected_dt(model, waves, scenario.accuracy.tolerance)
+
+    def at(step: TimeStep, band: float | None, remark: str) -> Discretisation:
+        transform = Transform(min(2 * math.pi * band * step.dt, WIDEST_BAND)) if band else None
+        sampling = plan_sampling(scenario, model, survey, step.dt, transform, numerics)
+        return Discretisation(model, step, sampling, waves, remark)
+
+    def uncorrected(reason: str) -> Discretisation:
+        choices.update({"corrected_band": None} if numerics > 2 else {})
+        step = fixed or timestep.choose(
+            model, None, short, scenario.receivers, options.find_limit, may_resample=True
+        )
+        shorter = "; the step is shorter instead" * (not fixed and step.reason == "accuracy")
+        return at(step, None, f"not removed, {reason}{shorter}")
+
+    removed = "removed by the forward and inverse transforms"
+    if fixed and (numerics < 3 or "corrected_band" in choices):
+        band = choices.get("corrected_band")
+        return at(fixed, band, removed) if band else uncorrected("as the run began")
+    is_asked = time.dispersion_correction
+    if is_asked is False or (options.live and not is_asked):
+        return uncorrected("as asked" if is_asked is False else "so that the fields are physical")
+    if obstacle := _obstacle(model, fixed):
+        if is_asked and not model.initial and model.sources:
+            raise ScenarioError(
+                f"time.dispersion_correction: cannot be done, {obstacle}; remove it"
+            )
+        return uncorrected(obstacle)
+    longest = _corrected_dt(scenario, model, waves)
+    step = fixed or timestep.choose(model, None, longest, (), options.find_limit, digits=3)
+    corrected = at(step, band := _bandwidth(model), removed)
+    if not is_asked and relative_cost(corrected.sampling, model) > _WORTH * max(step.dt / short, 1):
+        return uncorrected("since that would cost too much for these outputs")
+    choices["corrected_band"] = band
+    return corrected
+
+
+def _with_weights(
+    scenario: GridScenario, model: Model, fixed: TimeStep | None, choices: Choices, find_limit: bool
+) -> tuple[Model, TimeStep | None]:
+    """Optimize the weights, unless a time step that is fixed would then be too near the limit."""
+    grid, is_stored = model.grid, "stencil_band" in choices
+    if not is_stored and scenario.grid.stencil != "taylor":
+        choices["stencil_band"] = accuracy.optimized_stencil(
+            model, grid.stencil, grid.coarsest
+        ).band
+    if not choices.setdefault("stencil_band", 0.0):
+        return model, fixed
+    fitted = replace(
+        model, grid=replace(grid, stencil=replace(grid.stencil, band=choices["stencil_band"]))
+    )
+    if fixed and not (again := timestep.if_stable(fitted, fixed, find_limit)) and not is_stored:
+        choices["stencil_band"] = 0.0
+        return model, fixed
+    return fitted, fixed and (again or fixed)
+
+
+def _leapfrog_dt(model: Model) -> float:
+    """Return the step at which leapfrog is about as accurate as the stencil, period for period."""
+    stencil, spectra = model.grid.stencil, model.carried_spectra
+    return min(
+        (dispersion.accurate_dt(s, stencil, model.cell_time) for s in spectra), default=math.inf
+    )
+
+
+def _uncorrected_dt(model: Model, waves: Sequence[Waves], tolerance: float) -> float:
+    """Shorten that step if the run is so long that its errors would exceed the tolerance."""
+    dt = _leapfrog_dt(model)
+    if math.isinf(dt) or (found := max(wave.step_misfit(dt) for wave in waves)) <= tolerance:
+        return dt
+    allowed = max(_SHARE * tolerance, accuracy.misfit(waves, model.grid))
+    return dt * math.sqrt(min(allowed / found, 1))
+
+
+def _corrected_dt(scenario: GridScenario, model: Model, waves: Sequence[Waves]) -> float:
+    """Losses and walls take the trapezoidal rule, which leaves a relative error of (ω dt)² / 8."""
+    conditions = [side for _, side in scenario.boundary] + [r.wall for r in scenario.medium.regions]
+    longest = _HIGHEST_PHASE / (2 * math.pi * _highest(model))
+    if model.material.relaxation or any(isinstance(side, Wall) for side in conditions):
+        centre = max(spectrum.centre for spectrum in model.carried_spectra)
+        phase = math.sqrt(8 * _SHARE * scenario.accuracy.tolerance)
+        return min(longest, phase / (2 * math.pi * centre))
+    return longest
+
+
+def _obstacle(model: Model, fixed: TimeStep | None) -> str | None:
+    if model.initial:
+        return "since the run starts from an initial field"
+    if not model.carried_spectra:
+        return "since no source emits anything"
+    if fixed and 2 * math.pi * _highest(model) * fixed.dt > 1.3 * _HIGHEST_PHASE:
+        return "since the sources' band is too wide for this time step"
+    return None
+
+
+def _highest(model: Model) -> float:
+    return max(spectrum.highest for spectrum in model.carried_spectra)
+
+
+def _bandwidth(model: Model) -> float:
+    """Return the frequency up to which the outputs keep what the sources emit, in hertz."""
+    emitted = max(source.wavelet.bandwidth for source in model.sources)
+    carried = model.fastest / (2 * model.grid.finest)
+    return float(f"{max(min(emitted, carried), 1.25 * _highest(model)):.2g}")

@@ -1,0 +1,154 @@
+"""Decides how the outputs are taken from the steps: as they are, interpolated, or corrected."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wavesim.arrays import Array
+from wavesim.backends import host
+from wavesim.errors import collect
+from wavesim.grid import recording
+from wavesim.grid.acquisition import Survey
+from wavesim.grid.model import Model
+from wavesim.grid.recording import FrameSums, ReceiverGroup, Recording, Series
+from wavesim.physics.grid import Axis
+from wavesim.physics.resampling import LONGEST_FILTERED, Resampling
+from wavesim.physics.time_dispersion import Transform
+from wavesim.scenario.base import numbered
+from wavesim.scenario.outputs import Traces
+from wavesim.scenario.tables import GridScenario
+from wavesim.solver import schedules
+from wavesim.solver.stepper import Map, Snapshots
+
+_MAP_PHASE = 0.4  # between a corrected map's samples, in radians at the top of the corrected band
+# The work of resampling, in updates of one field in one cell. They are the same for all devices,
+# so that a scenario has the same time step everywhere.
+_WEIGHT, _TAP, _FRAME_TAP, _PROBE, _POINT = 40.0, 0.06, 1.2, 12.0, 8.0
+_FEWEST_CELLS = 100_000  # a smaller grid takes about as long, as each step has to be launched
+_SPARE_VALUES = 1 << 26  # that histories and frames may take, beyond as many as the fields do
+
+
+@dataclass(frozen=True)
+class Sampling:
+    scenario: GridScenario  # with dt and the default outputs filled in
+    dt: float
+    steps: int
+    transform: Transform | None
+    traces: Sequence[Series]  # of each [[receivers]] table
+    snapshots: Sequence[Snapshots]
+    maps: Sequence[Map]
+    recording: Recording
+    warnings: Sequence[str]
+
+    def trace_times(self, number: int) -> Array:
+        series, interval = self.traces[number], self.scenario.receivers[number].interval
+        samples = np.arange(series.count)
+        return (
+            samples * interval
+            if interval and self.recording.series
+            else samples * series.interval * self.dt
+        )
+
+
+def plan_sampling(
+    scenario: GridScenario,
+    model: Model,
+    survey: Survey,
+    dt: float,
+    transform: Transform | None,
+    numerics: int,
+) -> Sampling:
+    scheme, steps = model.equation.scheme(model.grid, 0), schedules.count_steps(scenario.time, dt)
+    scenario = schedules.with_defaults(scenario, list(scheme.observables), steps, dt)
+    due = schedules.Schedules(model.grid.axes, survey.shots, steps, dt, numerics, [])
+    # The lead that a filter needs would spoil the frames and maps that are taken as they are.
+    can_filter = numerics > 2 and bool(transform or not (scenario.snapshots or scenario.maps))
+
+    def series(key: str, table: Traces, positions: Array) -> Series:
+        interval = table.interval / dt if table.interval else table.every_steps or 1
+        interval = (
+            round(interval) if math.isclose(interval, round(interval), rel_tol=1e-6) else interval
+        )
+        aliases = table.interval and 2 * model.highest_frequency * table.interval > 1
+        is_filtered = can_filter and aliases and interval <= LONGEST_FILTERED
+        is_whole = isinstance(interval, int) and not transform
+        end = steps if is_whole else min((scenario.time.duration or math.inf) / dt, steps)
+        count = math.floor(Axis.snap(np.array(end / interval))) + 1
+        host.check_memory(f"{key}: preparing the run", 16 * count)
+        group = ReceiverGroup(table.name, positions, table.fields or (), 1)
+        return Series(
+            group,
+            Resampling(transform, interval if is_filtered else 0),
+            min(interval, 1 << 31),
+            count,
+        )
+
+    tables = zip(numbered("receivers", scenario.receivers).items(), survey.receivers, strict=True)
+    traces, snapshots, maps = collect(
+        lambda: [series(*table, positions) for table, positions in tables],
+        lambda: due.snapshots(scenario, rounded=not transform),
+        lambda: due.maps(scenario, math.ceil(transform.band / _MAP_PHASE) if transform else 1),
+    )
+    found = Sampling(
+        scenario,
+        dt,
+        steps,
+        transform,
+        traces,
+        snapshots,
+        maps,
+        Recording(steps, [], [], []),
+        due.warnings,
+    )
+    return replace(found, recording=_recording(found, model, due))
+
+
+def _recording(sampling: Sampling, model: Model, due: schedules.Schedules) -> Recording:
+    series, snapshots, maps = list(sampling.traces), sampling.snapshots, list(sampling.maps)
+    plain, steps = Resampling(sampling.transform), sampling.steps
+    if not plain.transform and all(s.resampling == plain and s.interval % 1 == 0 for s in series):
+        groups = [replace(s.group, every_steps=int(s.interval)) for s in series]
+        return Recording(steps, groups, snapshots, maps)
+    resamplings = frozenset({plain, *(s.resampling for s in series)})
+    last = recording.scheme_step(resamplings, steps)
+    if plain.transform:
+        series += [recording.map_series(m, model.grid, due.shots, plain) for m in maps]
+        later = replace(due, steps=2 * last + 400, warnings=[])
+        setting = model.equation.scheme(model.grid, 0), due.dt, steps, plain, resamplings
+        requests, snapshots = later.snapshots(sampling.scenario, rounded=False), []
+        maps = [sums for request in requests for sums in recording.frame_sums(request, *setting)]
+    return Recording(last, [s.group for s in series], snapshots, maps, series, resamplings)
+
+
+def relative_cost(sampling: Sampling, model: Model) -> float:
+    """Return the work of a corrected run over that of its steps, or infinity if it is too large."""
+    grid, record, steps = model.grid, sampling.recording, sampling.steps
+    scheme = model.equation.scheme(grid, len(model.material.relaxation_frequencies))
+    state = len(scheme.fields) * grid.cells
+    work, weights, held = float((record.steps - steps) * state), 0.0, 0
+    for series in record.series:
+        first, last = series.resampling.span(np.linspace(0, steps, 17))
+        taps, points = (last - first).mean() * series.count, series.group.positions.shape[1]
+        weights += _WEIGHT * taps
+        for field in series.group.fields:
+            work += _TAP * taps * points
+            if series.reduced_to:  # other receivers are recorded at every step anyway
+                work += steps * points * _POINT * (1 if scheme.is_nodal(field) else 10)
+                held += 2 * points * (last - first)[-1]
+    for sums in record.maps:
+        assert isinstance(sums, FrameSums)
+        first, last = sums.resampling.span(sums.times)
+        taps = (np.minimum(last, record.steps) - first).sum()
+        share = (
+            len(sums.shots) / max(len(s.group.positions) for s in record.series)
+            if record.series
+            else 1
+        )
+        probes = 0 if scheme.is_nodal(sums.fields[0]) else _PROBE * steps
+        work += sums.values * share * (_FRAME_TAP * taps + probes)
+        held += sums.values * sums.planes
+    if held > state + _SPARE_VALUES:
+        return math.inf
+    return 1 + (work / state + weights / max(state, 2 * _FEWEST_CELLS)) / steps

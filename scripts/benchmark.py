@@ -1,13 +1,14 @@
 #!/usr/bin/env python3
 """Times wavesim through its public API, beside other ways to do the same work.
 
-grid_cases.py, cost_cases.py and matrix_cases.py say what is timed, and how.
+answer_cases.py, grid_cases.py, cost_cases.py and matrix_cases.py say what is timed, and how.
 """
 
 import argparse
 import itertools
 import warnings
 
+import answer_cases
 import cost_cases
 import grid_cases
 import matrix_cases
@@ -24,26 +25,27 @@ def main():
     options = parser.parse_args()
     families = {
         name: family
-        for family in (grid_cases, cost_cases, matrix_cases)
+        for family in (answer_cases, grid_cases, cost_cases, matrix_cases)
         for name in family.CASES[options.backend]
     }
     if unknown := set(options.cases) - set(families):
         parser.error(f"no case {unknown.pop()}; {options.backend} has {', '.join(families)}")
 
     warnings.simplefilter("ignore")
-    print(f"{'case':16}{'solver':16}{'µs/step':>10}{'its time / ours':>17}")
+    print(f"{'case':16}{'solver':16}{'time':>14}{'its time / ours':>17}")
     for name in options.cases or families:
         if families[name] is cost_cases:
             for case, figure, remark in cost_cases.CASES[options.backend][name](options.backend):
-                print(f"{name:16}{case:16}{figure:>27}   {remark}", flush=True)
+                print(f"{name:16}{case:16}{figure:>31}   {remark}", flush=True)
             continue
         rows = families[name].measure(name, options.backend, options.repeats)
         ours = None
         for solver, step, remark in itertools.islice(rows, 1 if options.alone else None):
             ours = ours or step
-            print(
-                f"{name:16}{solver:16}{step * 1e6:10.2f}{step / ours:17.2f}   {remark}", flush=True
+            took = (
+                f"{step:.3f} s" if families[name] is answer_cases else f"{step * 1e6:.2f} µs/step"
             )
+            print(f"{name:16}{solver:16}{took:>14}{step / ours:17.2f}   {remark}", flush=True)
 
 
 if __name__ == "__main__":

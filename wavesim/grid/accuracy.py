@@ -1,4 +1,4 @@
-"""Predicts the misfit that dispersion causes in a run's outputs."""
+"""Predicts the misfit that dispersion causes in a run's outputs, on its own grid or on another."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -6,123 +6,147 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wavesim.arrays import Array, spread
+from wavesim.arrays import Array, spread, take
 from wavesim.grid.acquisition import Survey
 from wavesim.grid.model import Model
+from wavesim.grid.regions import Phase
 from wavesim.physics import dispersion, pml
 from wavesim.physics.dispersion import Paths
 from wavesim.physics.grid import Grid
+from wavesim.physics.sources import SourceGroup
 from wavesim.physics.stencils import Stencil
 from wavesim.physics.wavelets import Spectrum
 from wavesim.scenario.tables import GridScenario
 
-_SAMPLED = 4  # the shots and sources that stand for all; receivers get four times as many
+SHARE = 0.7  # of the tolerance, at which a choice of spacing or time step aims
+_SAMPLED = 8  # the shots and points that stand for all
 _RADIATION = {"pressure": 0, "force": 2, "moment": 4}  # the power of f in the radiated energy
+_AIRY = 0.01  # a fluid with this share of a solid's density, or less, leaves its surface free
+_RAYLEIGH_SPEED = 0.92  # of vs
 
 
 @dataclass(frozen=True)
 class Waves:
-    """What one source or initial field sends to the outputs. It holds for any spacing."""
+    """What one source or initial field sends to the outputs."""
 
     key: str
     spectrum: Spectrum  # in the far field
     paths: Sequence[Paths]
     points: Array  # of the source and the receivers, as (point, axis)
 
-    def misfit(self, grid: Grid, dt: float) -> float:
+    def misfit(self, grid: Grid, dt: float = 0.0) -> float:
         """`dt` is zero if time dispersion is removed."""
-        cells = np.array([a.locate(x) for a, x in zip(grid.axes, self.points.T, strict=True)])
-        interpolated = 2 if (cells % 1).any() else 0
-        slowest = min(paths.speed for paths in self.paths)
-        between = dispersion.interpolation_error(self.spectrum, grid.coarsest / slowest)
+        cells = (self.points - [a.origin for a in grid.axes]) / [a.spacing for a in grid.axes]
+        is_between = np.abs(cells - np.rint(cells)).max(initial=0) > 1e-6
+        cell_time = grid.coarsest / min(paths.speed for paths in self.paths)
+        at_each_end = dispersion.interpolation_error(self.spectrum, cell_time) * is_between
         worst = max(dispersion.misfit(self.spectrum, grid, paths, dt) for paths in self.paths)
-        return math.sqrt(worst**2 + interpolated * between**2)
+        return math.sqrt(worst**2 + 2 * at_each_end**2)
 
     def step_misfit(self, dt: float) -> float:
-        """Return what leapfrog alone would cause, if that is small."""
-        longest = max(min(p.times.max(), _life(self.spectrum, p.inverse_q)) for p in self.paths)
-        return float(dispersion.step_error(self.spectrum, dt) * self.spectrum.centre * longest)
-
-
-def misfit(waves: Sequence[Waves], grid: Grid, dt: float = 0.0) -> float:
-    return max((wave.misfit(grid, dt) for wave in waves), default=0.0)
-
-
-def optimized_stencil(model: Model, stencil: Stencil, spacing: float) -> Stencil:
-    """Fit the weights to the band and the model's speeds, whatever the length of the run."""
-    return dispersion.optimized(stencil, model.carried_spectra, spacing / _speeds(model))
-
-
-def spacing_for(
-    model: Model, waves: Sequence[Waves], stencil: Stencil, allowed: float, optimize: bool = True
-) -> float:
-    """Return about the largest spacing at which the grid causes no more than this misfit."""
-    high = model.slowest / (2 * max(wave.spectrum.centre for wave in waves))
-    low = high / 1024
-    for _ in range(11):
-        spacing = math.sqrt(low * high)
-        axes = tuple(replace(axis, spacing=spacing) for axis in model.grid.axes)
-        weights = optimized_stencil(model, stencil, spacing) if optimize else stencil
-        is_enough = misfit(waves, Grid(axes, weights)) <= allowed
-        low, high = (spacing, high) if is_enough else (low, spacing)
-    return low
-
-
-def waves_of(scenario: GridScenario, model: Model, survey: Survey, duration: float) -> list[Waves]:
-    """Follow the direct waves in an open and uniform medium.
-
-    Elsewhere waves may also arrive at any time, so they travel for the root mean square of all
-    times of the run, in any direction, at the slowest speed.
-    """
-    grid, losses = model.grid, model.material.inverse_q.values()
-    inverse_q = min((float(loss.min()) for loss in losses), default=0.0)
-    is_closed = any(not any(b.condition == "absorbing" for b in a.boundaries) for a in grid.axes)
-    is_uniform = not model.cut and not any(np.ptp(values) for values in model.speeds)
-    is_direct = is_uniform and not is_closed and not np.ptp(model.material.density)
-    corners = (
-        np.array(np.meshgrid(*([a.origin, a.end] for a in grid.axes))).reshape(len(grid.axes), -1).T
-    )
-    shots, sources = spread(survey.shots, _SAMPLED), {f"{s.key}.wavelet": s for s in model.sources}
-    ends = [group[shots][:, spread(group.shape[1], 4 * _SAMPLED)] for group in survey.receivers]
-    area_end = max(_last_times(scenario, duration), default=0.0 if ends else duration)
-    found = []
-    for key, spectrum in model.spectra.items():
-        source, starts, lag, exponent = sources.get(key), corners[None], 0.0, 0
-        speed = model.slowest
-        if source:
-            starts = source.positions[shots][:, spread(source.positions.shape[1], _SAMPLED)]
-            lag = max(float(source.delays.min()), 0)
-            exponent = _RADIATION[source.kind] + (0 if source.is_surface else len(grid.axes) - 3)
-            has_surface = any(b.condition != "absorbing" for a in grid.axes for b in a.boundaries)
-            if source.kind == "pressure" and is_direct and not has_surface:
-                speed = float(model.speeds.slowest_p.min())
-        left, paths = max(duration - lag, 0), []
-        for group in ends:
-            offsets = (group[:, None] - starts[:, :, None]).reshape(-1, len(grid.axes))
-            offsets = offsets[np.linalg.norm(offsets, axis=1) > 0]
-            if len(distances := np.linalg.norm(offsets, axis=1)):
-                directions = (offsets / distances[:, None])[:, None]
-                paths.append(
-                    Paths(speed, np.minimum(distances / speed, left), directions, inverse_q)
-                )
-        farthest = np.nanmax(np.linalg.norm(corners[:, None, None] - starts, axis=-1)) / speed
-        time = min(max(area_end - lag, 0), farthest if is_direct else math.inf)
-        time = max(time, 0 if is_direct else left / math.sqrt(3))
-        paths.append(
-            Paths(speed, np.array([time]), _all_directions(len(grid.axes))[None], inverse_q)
+        """Return what leapfrog alone would cause, if that is small. Lossy waves last Q periods."""
+        periods = (
+            min(paths.times.max() * self.spectrum.centre, 1 / max(paths.inverse_q, 1e-30))
+            for paths in self.paths
         )
-        points = np.concatenate([group.reshape(-1, len(grid.axes)) for group in (starts, *ends)])
-        points = points[~np.isnan(points[:, 0])]
-        found.append(Waves(key, _radiated(spectrum, exponent), paths, points))
-    return found
+        return float(dispersion.step_error(self.spectrum, dt) * max(periods))
+
+
+class Predictor:
+    """Follows the direct waves in an open and uniform medium.
+
+    Elsewhere waves may also arrive at any time. These count as travelling for the root mean square
+    of all times of the run, in any direction, at the slowest speed.
+    """
+
+    def __init__(
+        self, scenario: GridScenario, model: Model, survey: Survey, duration: float
+    ) -> None:
+        self._model, self._duration, grid = model, duration, model.grid
+        self._is_taylor = scenario.grid.stencil == "taylor"
+        self._spectra = [dispersion.binned(spectrum) for spectrum in model.carried_spectra]
+        self._speeds = _typical_speeds(model)
+        self._shots = spread(survey.shots, _SAMPLED)
+        self._receivers = [self._some(group, 4 * _SAMPLED) for group in survey.receivers]
+        self._last_area = max(
+            _last_times(scenario, duration), default=0 if survey.receivers else duration
+        )
+        is_open = all(any(b.condition == "absorbing" for b in a.boundaries) for a in grid.axes)
+        varies = model.cut or any(map(np.ptp, (*model.speeds, model.material.density)))
+        self._is_direct = is_open and not varies
+        sources = {f"{source.key}.wavelet": source for source in model.sources}
+        self.waves = [self._waves(key, sources.get(key)) for key in model.spectra]
+
+    def misfit(self, grid: Grid, dt: float = 0.0) -> float:
+        return max((waves.misfit(grid, dt) for waves in self.waves), default=0.0)
+
+    def weights(self, stencil: Stencil, spacing: float) -> Stencil:
+        """Fit them to the band and the model's speeds, whatever the length of the run."""
+        if self._is_taylor:
+            return replace(stencil, band=0.0)
+        return dispersion.optimized(stencil, self._spectra, spacing / self._speeds)
+
+    def spacing_for(self, stencil: Stencil, allowed: float) -> float:
+        """Return about the largest spacing at which the grid causes no more than this misfit."""
+        high = self._model.slowest / (2 * max(waves.spectrum.centre for waves in self.waves))
+        low = high / (16 if stencil.order > 4 and allowed > 1e-3 else 512)
+        while high > 1.02 * low:
+            spacing = math.sqrt(low * high)
+            # A point that is on a node at this very spacing may not be at the one that is taken.
+            axes = (
+                replace(a, spacing=spacing, origin=math.e * spacing) for a in self._model.grid.axes
+            )
+            is_enough = self.misfit(Grid(tuple(axes), self.weights(stencil, spacing))) <= allowed
+            low, high = (spacing, high) if is_enough else (low, spacing)
+        return low
+
+    def _some(self, positions: Array, most: int) -> Array:
+        return np.asarray(positions[self._shots][:, spread(positions.shape[1], most)])
+
+    def _waves(self, key: str, source: SourceGroup | None) -> Waves:
+        model, axes = self._model, self._model.grid.axes
+        corners = np.stack(np.meshgrid(*([a.origin, a.end] for a in axes)), -1).reshape(
+            -1, len(axes)
+        )
+        starts = self._some(source.positions, _SAMPLED) if source else corners[None]
+        lag = max(float(source.delays.min()), 0) if source else 0
+        left, speed = max(self._duration - lag, 0), model.slowest
+        has_surface = any(b.condition != "absorbing" for a in axes for b in a.boundaries)
+        if source and source.kind == "pressure" and self._is_direct and not has_surface:
+            speed = float(model.speeds.slowest_p.min())  # it makes no S waves
+        inverse_q = min((float(q.min()) for q in model.material.inverse_q.values()), default=0.0)
+
+        farthest = float(np.nanmax(np.linalg.norm(corners[:, None, None] - starts, axis=-1)))
+        time = min(max(self._last_area - lag, 0), farthest / speed if self._is_direct else math.inf)
+        time = max(time, 0 if self._is_direct else left / math.sqrt(3))
+        paths = [Paths(speed, np.array([time]), _all_directions(len(axes))[None], inverse_q)]
+        offsets = [
+            (ends[:, None] - starts[:, :, None]).reshape(-1, len(axes)) for ends in self._receivers
+        ]
+        distances, directions = _worst(np.concatenate([np.empty((0, len(axes))), *offsets]))
+        if len(distances):
+            paths.append(Paths(speed, np.minimum(distances / speed, left), directions, inverse_q))
+        spectrum = dispersion.binned(model.spectra[key])
+        if source:
+            longest = max(distances.max(initial=0), farthest * bool(self._last_area))
+            for vs, depth, surface in _free_surfaces(model, source.positions):
+                if depth * spectrum.centre < vs:  # a source a wavelength deep hardly excites any
+                    times = np.array([min(longest / (_RAYLEIGH_SPEED * vs), left)])
+                    along = np.eye(len(axes))[None, -1:]
+                    paths.append(Paths(_RAYLEIGH_SPEED * vs, times, along, inverse_q, surface))
+            spreading = 0 if source.is_surface else len(axes) - 3
+            spectrum = _times_power(spectrum, _RADIATION[source.kind] + spreading)
+        points = np.concatenate([p.reshape(-1, len(axes)) for p in (starts, *self._receivers)])
+        return Waves(key, spectrum, paths, points[~np.isnan(points[:, 0])])
 
 
 def grazing_echoes(model: Model, grid: Grid, receivers: Array, duration: float) -> dict[str, float]:
     """Return the worst reflection of a direct wave by each boundary's PML, beyond 45°."""
     if not model.sources:
         return {}
-    most, found = 4 * _SAMPLED, {}
-    shots = spread(len(receivers), most)
+    most, found = 2 * _SAMPLED, {}
+    is_fixed = not any(p.strides[0] for p in (receivers, *(s.positions for s in model.sources)))
+    shots = spread(len(receivers), 1 if is_fixed else most)
     points = [s.positions[shots][:, spread(s.positions.shape[1], most)] for s in model.sources]
     start = np.concatenate(points, axis=1)
     start = start[:, spread(start.shape[1], most), None]
@@ -139,38 +163,66 @@ def grazing_echoes(model: Model, grid: Grid, receivers: Array, duration: float) 
     return found
 
 
+def _free_surfaces(model: Model, points: Array) -> Iterator[tuple[float, float, str]]:
+    """Yield those of solids: the lowest vs, the distance from the points, and the kind."""
+    if len(model.grid.axes) == 1:
+        return
+    for number, axis in enumerate(model.grid.axes):
+        for _, boundary, node in axis.sides():
+            vs = model.speeds.slowest_s.take(node, number, mode="clip")
+            if boundary.kind == "free" and boundary.solid and vs.any():
+                depth = np.nanmin(np.abs(points[..., number] - axis.coordinates[node]))
+                yield float(vs[vs > 0].min()), depth, "boundary"
+    if not (cut := model.cut) or not model.speeds.slowest_s.any():
+        return
+    density, lattice = cut.material.density, cut.lattice
+    is_free = (cut.phase == Phase.VOID) | (density < _AIRY * density.max())
+    vs = take(model.speeds.slowest_s, lattice.node)
+    if (is_exposed := (lattice.spread(cut.mean(is_free)[""], 1) > 0) & (vs > 0)).any():
+        points = points.reshape(-1, len(lattice.nodes))
+        axes = zip(model.grid.axes, lattice.node[:, is_exposed], strict=True)
+        surface = np.transpose([axis.coordinates[node] for axis, node in axes])
+        some = points[spread(len(points), 2 * _SAMPLED)]
+        offsets = ((surface - point) * (lattice.nodes > 1) for point in some)
+        depth = np.fmin.reduce([np.linalg.norm(offset, axis=1).min() for offset in offsets])
+        yield float(vs[is_exposed].min()), depth, "cut"
+
+
+def _worst(offsets: Array) -> tuple[Array, Array]:
+    """Return the lengths and directions of the longest offset, and of the worst for a stencil."""
+    offsets = offsets[np.linalg.norm(offsets, axis=1) > 0]  # which also drops padding
+    distances = np.linalg.norm(offsets, axis=1)
+    directions = offsets / distances[:, None]
+    scores = (distances * (directions**power).sum(axis=1) for power in (2, 4, 10))
+    kept = sorted({int(score.argmax()) for score in scores if len(score)})
+    return distances[kept], directions[kept, None]
+
+
 def _last_times(scenario: GridScenario, duration: float) -> Iterator[float]:
     for table in (*scenario.snapshots, *scenario.maps):
         times = getattr(table, "times", None) or [duration]
         yield min(max(times), duration if table.stop is None else table.stop, duration)
 
 
-def _radiated(spectrum: Spectrum, exponent: int) -> Spectrum:
-    spectrum = dispersion.binned(spectrum)
-    power = (
-        spectrum.power
-        * np.clip(spectrum.frequency, spectrum.centre / 2, spectrum.highest) ** exponent
-    )
+def _times_power(spectrum: Spectrum, exponent: int) -> Spectrum:
+    """Weight the power by f to the exponent, within the band."""
+    frequency = np.clip(spectrum.frequency, spectrum.centre / 2, spectrum.highest) / spectrum.centre
+    power = spectrum.power * frequency**exponent
     return replace(spectrum, power=power / power.sum())
 
 
-def _life(spectrum: Spectrum, inverse_q: float) -> float:
-    """Return the time in which losses take a wave down to a twentieth."""
-    return 1 / (spectrum.centre * inverse_q) if inverse_q else math.inf
-
-
 def _all_directions(axes: int) -> Array:
-    """Return unit vectors that are spread evenly over a quadrant or an octant."""
-    angle = np.pi / 2 * (np.arange(6) + 0.5) / 6
+    """Return unit vectors that stand for all, given the symmetries of a square or a cube."""
+    angle = np.pi / 4 * (np.arange(3) + 0.5) / 3
     if axes < 3:
-        return np.c_[np.cos(angle), np.sin(angle)] if axes == 2 else np.ones((1, 1))
-    height, angle = (part.ravel() for part in np.meshgrid((np.arange(6) + 0.5) / 6, angle[:3]))
+        return np.column_stack([np.cos(angle), np.sin(angle)]) if axes == 2 else np.ones((1, 1))
+    height, angle = (part.ravel() for part in np.meshgrid((np.arange(4) + 0.5) / 4, angle))
     radius = np.sqrt(1 - height**2)
     return np.column_stack([height, radius * np.cos(angle), radius * np.sin(angle)])
 
 
-def _speeds(model: Model) -> Array:
-    """Return the slowest speed, and quantiles of the others."""
+def _typical_speeds(model: Model) -> Array:
+    """Return quantiles of the P and S speeds, and the slowest of all."""
     few = (v[*(slice(None, None, n // 32 + 1) for n in v.shape)] for v in model.speeds[1:])
     values = np.concatenate([part.ravel() for part in np.broadcast_arrays(*few)])
-    return np.append(np.quantile(values[values > 0], (np.arange(8) + 0.5) / 8), model.slowest)
+    return np.append(np.quantile(values[values > 0], (np.arange(6) + 0.5) / 6), model.slowest)

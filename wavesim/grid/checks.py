@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from wavesim.arrays import Array, largest_jump, spread, take
+from wavesim.arrays import Array, largest_jump, take
 from wavesim.grid import accuracy, acquisition
+from wavesim.grid.accuracy import SHARE
 from wavesim.grid.cut import checks as cut_checks
 from wavesim.grid.discretisation import Discretisation
 from wavesim.grid.model import Model
@@ -20,13 +21,8 @@ from wavesim.quantities import percent, quantity, round_down
 from wavesim.scenario.survey import Receiver, Source
 
 _DENSITY_JUMP = 30  # between neighbours; beyond it, a wide stencil lets waves leak across
-# Points per S wavelength on a boundary and on a cut surface, whose stencils are of lower order.
-_RAYLEIGH_POINTS, _CUT_RAYLEIGH_POINTS = 8, 10
-_AIRY = 0.01  # a fluid with this share of a solid's density, or less, leaves its surface free
 _NOTICEABLE = 0.01  # of the direct wave: a reflection from the PML, or the mean of a wavelet
 _FEWEST_PERIODS = 0.01  # in a run; with fewer, a unit is likely wrong
-_SHARE = 0.7  # of the tolerance, at which a remedy aims
-_SAMPLED = 16  # the shots and sources that stand for all in the search for grazing paths
 # A component is named by its axes: "" for pressure, "z" for a velocity, and "xz" for a strain.
 # Other fields, such as the stress sxz, keep their names.
 _COMPONENTS = {"p": "", "vx": "x", "vy": "y", "vz": "z"}
@@ -54,7 +50,6 @@ def warnings(chosen: Discretisation, survey: acquisition.Survey) -> Iterator[str
     yield from _dispersion(chosen)
     yield from _means(model)
     for source in model.sources:
-        yield from _rayleigh_waves(model, source)
         yield from _timing(model, source, steps * dt)
     if survey.shots > 1 and not any(map(_varies_by_shot, model.sources)):
         yield "shots: all have the same sources; give [shots] a shift"
@@ -172,20 +167,14 @@ def _dispersion(chosen: Discretisation) -> Iterator[str]:
     """Warn if the predicted misfit exceeds the tolerance, and name the larger cause."""
     model, tolerance = chosen.model, chosen.sampling.scenario.accuracy.tolerance
     dt = 0 if chosen.sampling.transform else chosen.step.dt
-    for wave in chosen.waves:
+    for wave in chosen.predictor.waves:
         if (misfit := wave.misfit(model.grid, dt)) <= tolerance:
             continue
         if wave.misfit(model.grid, 0) > wave.step_misfit(dt):
-            spacing = accuracy.spacing_for(
-                model,
-                [wave],
-                model.grid.stencil,
-                _SHARE * tolerance,
-                chosen.sampling.scenario.grid.stencil != "taylor",
-            )
+            spacing = chosen.predictor.spacing_for(model.grid.stencil, SHARE * tolerance)
             remedy = f"a grid.spacing of {round_down(spacing, 2):g} m would do"
         else:
-            longest = dt * math.sqrt(_SHARE * tolerance / wave.step_misfit(dt))
+            longest = dt * math.sqrt(SHARE * tolerance / wave.step_misfit(dt))
             remedy = f"a time.dt of {round_down(longest, 2):g} s would do"
         yield (
             f"the waves of {wave.key} will disperse, with a misfit of about {percent(misfit)} over "
@@ -204,47 +193,6 @@ def _means(model: Model) -> Iterator[str]:
                 f"{key} has a non-zero mean, which in 1D or in a closed box leaves a pressure "
                 "that stays or keeps rising; a ricker wavelet has none"
             )
-
-
-def _rayleigh_waves(model: Model, source: SourceGroup) -> Iterator[str]:
-    """Warn if the grid is too coarse for them. A source a wavelength deep hardly excites any."""
-    grid, spectrum = model.grid, model.spectra.get(f"{source.key}.wavelet")
-    if not spectrum or len(grid.axes) == 1:
-        return
-    for name, speed, depth, needed in _free_surfaces(model, source.positions):
-        wavelength = speed / spectrum.highest
-        if depth * spectrum.centre < speed and wavelength < needed * grid.coarsest:
-            yield (
-                f"grid.spacing gives {wavelength / grid.coarsest:.2g} points per S wavelength "
-                f"of {source.key} on {name}, and Rayleigh waves need {needed}, so they will "
-                f"disperse; a spacing of {round_down(wavelength / needed, 2):g} m would do"
-            )
-            return
-
-
-def _free_surfaces(model: Model, points: Array) -> Iterator[tuple[str, float, float, int]]:
-    """Yield those of solids: a name, the lowest vs, the distance, and the points that it needs."""
-    for number, axis in enumerate(model.grid.axes):
-        for key, boundary, node in axis.sides():
-            vs = model.speeds.slowest_s.take(node, number, mode="clip")
-            if boundary.kind == "free" and boundary.solid and vs.any():
-                depth = np.nanmin(np.abs(points[..., number] - axis.coordinates[node]))
-                yield f"the free surface {key}", vs[vs > 0].min(), depth, _RAYLEIGH_POINTS
-    if not (cut := model.cut) or not model.speeds.slowest_s.any():
-        return
-    density, lattice = cut.material.density, cut.lattice
-    is_free = (cut.phase == Phase.VOID) | (density < _AIRY * density.max())
-    vs = take(model.speeds.slowest_s, lattice.node)
-    if (is_exposed := (lattice.spread(cut.mean(is_free)[""], 1) > 0) & (vs > 0)).any():
-        points = points.reshape(-1, len(lattice.nodes))
-        axes = zip(model.grid.axes, lattice.node[:, is_exposed], strict=True)
-        surface = np.transpose([axis.coordinates[node] for axis, node in axes])
-        offsets = (
-            (surface - point) * (lattice.nodes > 1)
-            for point in points[spread(len(points), _SAMPLED)]
-        )
-        depth = np.fmin.reduce([np.linalg.norm(offset, axis=1).min() for offset in offsets])
-        yield "a free surface", vs[is_exposed].min(), depth, _CUT_RAYLEIGH_POINTS
 
 
 def _timing(model: Model, source: SourceGroup, duration: float) -> Iterator[str]:

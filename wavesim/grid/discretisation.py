@@ -5,12 +5,11 @@ dt can lie near that limit; without it, dt must be short enough for leapfrog to 
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from wavesim.errors import ScenarioError
-from wavesim.grid import accuracy, timestep
-from wavesim.grid.accuracy import Waves
+from wavesim.grid import timestep
+from wavesim.grid.accuracy import SHARE, Predictor
 from wavesim.grid.acquisition import Survey
 from wavesim.grid.model import Model
 from wavesim.grid.sampling import Sampling, plan_sampling, relative_cost
@@ -23,7 +22,6 @@ from wavesim.solver.plan import Choices, PlanOptions
 
 _HIGHEST_PHASE = 1.1  # Ω dt at the top of the band, above which the correction would cut it off
 _WORTH = 1.5  # a corrected run is the more accurate, so it may cost this much more
-_SHARE = 0.7  # of the tolerance, that the time step may take
 
 
 @dataclass(frozen=True)
@@ -31,13 +29,13 @@ class Discretisation:
     model: Model  # with the chosen weights
     step: TimeStep
     sampling: Sampling
-    waves: Sequence[Waves]
+    predictor: Predictor
     about_correction: str
 
     @property
     def misfit(self) -> float:
         dt = 0 if self.sampling.transform else self.step.dt
-        return accuracy.misfit(self.waves, self.model.grid, dt)
+        return self.predictor.misfit(self.model.grid, dt)
 
 
 def choose(
@@ -47,16 +45,16 @@ def choose(
     if time.dt or time.steps or numerics < 3:  # then dt does not depend on the other choices
         accurate = _leapfrog_dt(model)
         fixed = timestep.choose(model, time.dt, accurate, scenario.receivers, options.find_limit)
-    if numerics > 2:
-        model, fixed = _with_weights(scenario, model, fixed, choices, options.find_limit)
     duration = time.duration or (time.steps or 0) * (fixed.dt if fixed else 0)
-    waves = accuracy.waves_of(scenario, model, survey, duration)
-    short = _uncorrected_dt(model, waves, scenario.accuracy.tolerance)
+    predictor = Predictor(scenario, model, survey, duration)
+    if numerics > 2:
+        model, fixed = _with_weights(model, predictor, fixed, choices, options.find_limit)
+    short = _uncorrected_dt(model, predictor, scenario.accuracy.tolerance)
 
     def at(step: TimeStep, band: float | None, remark: str) -> Discretisation:
         transform = Transform(min(2 * math.pi * band * step.dt, WIDEST_BAND)) if band else None
         sampling = plan_sampling(scenario, model, survey, step.dt, transform, numerics)
-        return Discretisation(model, step, sampling, waves, remark)
+        return Discretisation(model, step, sampling, predictor, remark)
 
     def uncorrected(reason: str) -> Discretisation:
         choices.update({"corrected_band": None} if numerics > 2 else {})
@@ -79,7 +77,7 @@ def choose(
                 f"time.dispersion_correction: cannot be done, {obstacle}; remove it"
             )
         return uncorrected(obstacle)
-    longest = _corrected_dt(scenario, model, waves)
+    longest = _corrected_dt(scenario, model)
     step = fixed or timestep.choose(model, None, longest, (), options.find_limit, digits=3)
     corrected = at(step, band := _bandwidth(model), removed)
     if not is_asked and relative_cost(corrected.sampling, model) > _WORTH * max(step.dt / short, 1):
@@ -89,15 +87,11 @@ def choose(
 
 
 def _with_weights(
-    scenario: GridScenario, model: Model, fixed: TimeStep | None, choices: Choices, find_limit: bool
+    model: Model, predictor: Predictor, fixed: TimeStep | None, choices: Choices, find_limit: bool
 ) -> tuple[Model, TimeStep | None]:
     """Optimize the weights, unless a time step that is fixed would then be too near the limit."""
     grid, is_stored = model.grid, "stencil_band" in choices
-    if not is_stored and scenario.grid.stencil != "taylor":
-        choices["stencil_band"] = accuracy.optimized_stencil(
-            model, grid.stencil, grid.coarsest
-        ).band
-    if not choices.setdefault("stencil_band", 0.0):
+    if not choices.setdefault("stencil_band", predictor.weights(grid.stencil, grid.coarsest).band):
         return model, fixed
     fitted = replace(
         model, grid=replace(grid, stencil=replace(grid.stencil, band=choices["stencil_band"]))
@@ -116,22 +110,25 @@ def _leapfrog_dt(model: Model) -> float:
     )
 
 
-def _uncorrected_dt(model: Model, waves: Sequence[Waves], tolerance: float) -> float:
+def _uncorrected_dt(model: Model, predictor: Predictor, tolerance: float) -> float:
     """Shorten that step if the run is so long that its errors would exceed the tolerance."""
     dt = _leapfrog_dt(model)
-    if math.isinf(dt) or (found := max(wave.step_misfit(dt) for wave in waves)) <= tolerance:
+    if (
+        math.isinf(dt)
+        or (found := max(wave.step_misfit(dt) for wave in predictor.waves)) <= tolerance
+    ):
         return dt
-    allowed = max(_SHARE * tolerance, accuracy.misfit(waves, model.grid))
+    allowed = max(SHARE * tolerance, predictor.misfit(model.grid))
     return dt * math.sqrt(min(allowed / found, 1))
 
 
-def _corrected_dt(scenario: GridScenario, model: Model, waves: Sequence[Waves]) -> float:
+def _corrected_dt(scenario: GridScenario, model: Model) -> float:
     """Losses and walls take the trapezoidal rule, which leaves a relative error of (ω dt)² / 8."""
     conditions = [side for _, side in scenario.boundary] + [r.wall for r in scenario.medium.regions]
     longest = _HIGHEST_PHASE / (2 * math.pi * _highest(model))
     if model.material.relaxation or any(isinstance(side, Wall) for side in conditions):
         centre = max(spectrum.centre for spectrum in model.carried_spectra)
-        phase = math.sqrt(8 * _SHARE * scenario.accuracy.tolerance)
+        phase = math.sqrt(8 * SHARE * scenario.accuracy.tolerance)
         return min(longest, phase / (2 * math.pi * centre))
     return longest
 

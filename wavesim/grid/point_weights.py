@@ -17,6 +17,7 @@ from wavesim.physics.sources import SourceGroup
 from wavesim.physics.terms import Expression, Field
 
 _POINTS_AT_ONCE = 2048  # in 3D, each may have a thousand weights
+_MANY_POINTS = 256  # of a source, beyond which their weights are summed without being listed
 
 
 class Weights(NamedTuple):
@@ -74,8 +75,20 @@ class PointWeights:
         is_shared = len(source.weights) == len(source.delays) == 1
         if is_shared and not source.positions.strides[0] and (source.key,) in self._weights:
             return self._weights[source.key,]
-        shares, found = source.shares(shot), []
-        points = source.pattern, source.kind == "pressure", source.positions[shot]
+        shares, found, layout = source.shares(shot), [], self._layout
+        positions = source.positions[shot]
+        if len(positions) > _MANY_POINTS:
+            is_near = self._is_near(positions)[:, None]
+            for term in source.pattern.terms:
+                interpolator = Interpolator(layout.grid, leaf := term.leaves[0], inject=True)
+                signal, cell, weight = interpolator.summed(
+                    np.where(is_near, np.nan, positions), shares
+                )
+                found.append(
+                    Weights(leaf.field.name, signal, layout.offsets(cell), term.factor * weight)
+                )
+            positions = np.where(is_near, positions, np.nan) if is_near.any() else positions[:0]
+        points = source.pattern, source.kind == "pressure", positions
         for field, point, offset, weight in self._in_pieces(*points, inject=True):
             offsets, which = np.unique(offset, return_inverse=True)
             matrix = scipy.sparse.csr_array(
@@ -135,15 +148,17 @@ class PointWeights:
         self, value: Expression, is_pressure: bool, positions: Array, inject: bool
     ) -> Iterator[Weights]:
         """Interpolate with a windowed sinc, or near a surface from the point's own side."""
-        layout, sampler = self._layout, self._sampler
-        if sampler:
-            is_near = sampler.is_near(layout.grid.nearest_nodes(positions))
-            is_near &= ~np.isnan(positions[:, 0])
-            if len(near := np.flatnonzero(is_near)):
-                found = sampler.at_points(value, positions[near], is_pressure, inject)
-                yield from self._located(found, near)
-                positions = np.where(is_near[:, None], np.nan, positions)
-        yield from self._interpolated(value, positions, inject)
+        is_near = self._is_near(positions)
+        if self._sampler and len(near := np.flatnonzero(is_near)):
+            found = self._sampler.at_points(value, positions[near], is_pressure, inject)
+            yield from self._located(found, near)
+        yield from self._interpolated(value, np.where(is_near[:, None], np.nan, positions), inject)
+
+    def _is_near(self, positions: Array) -> Array:
+        if not self._sampler:
+            return np.zeros(len(positions), bool)
+        is_near = self._sampler.is_near(self._layout.grid.nearest_nodes(positions))
+        return np.asarray(is_near & ~np.isnan(positions[:, 0]))
 
     def _located(
         self, found: Iterable[tuple[Field | None, Array, Array, Array]], rows: Array

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
+from wavesim.errors import ScenarioError
 from wavesim.grid import accuracy, space
+from wavesim.grid.accuracy import Predictor
 from wavesim.grid.acquisition import Survey
 from wavesim.grid.model import Model
 from wavesim.physics import stability
@@ -24,7 +24,7 @@ _MOST_ROUNDS = 4
 # The cost of a cell's update by the order, in 2D and otherwise. In 2D the higher orders lose
 # temporal blocking. These hold for all devices, so that a scenario has the same grid everywhere.
 _COSTS = {4: (0.9, 0.85), 8: (1.0, 1.0), 12: (1.9, 1.35), 16: (2.2, 1.8)}
-_GRID_SHARE, _ECHO_SHARE = 0.7, 0.25  # of the tolerance
+_ECHO_SHARE = 0.25  # of the tolerance
 _THINNEST, _THICKEST = 10, 60  # of a PML, in cells
 # Points per shortest wavelength at which cut cells err by about 1%. They converge at second order.
 _CUT_POINTS = {"none": 0.0, "welded": 6.0, "sharp": 7.0}
@@ -60,59 +60,72 @@ def choose(scenario: GridScenario, read: Read) -> dict[str, Any]:
 
 
 def _cheapest(scenario: GridScenario, model: Model, survey: Survey) -> dict[str, Any]:
-    table, tolerance, axes = scenario.grid, scenario.accuracy.tolerance, len(model.grid.axes)
-    model = replace(model, carried_spectra=list(model.spectra.values()))
-    time, optimize = scenario.time, table.stencil != "taylor"
-    duration = time.duration or (time.steps or 0) * (time.dt or 0)
-    waves = accuracy.waves_of(
-        scenario, model, survey, duration or 20 * model.cell_time * math.sqrt(time.steps or 1)
+    """Of the orders that meet the tolerance, or come nearest to it, take the one with least work."""
+    table, time, allowed = (
+        scenario.grid,
+        scenario.time,
+        accuracy.SHARE * scenario.accuracy.tolerance,
     )
-    options = []
+    if not (duration := time.duration or (time.steps or 0) * (time.dt or 0)):
+        raise ScenarioError('time.steps: "auto" in [grid] needs the time to cover; give duration')
+    model = replace(model, carried_spectra=list(model.spectra.values()))  # the grid is yet to come
+    predictor, options = Predictor(scenario, model, survey, duration), []
     for order in _COSTS if table.order == "auto" else [table.order]:
-        stencil, spacing = Stencil(order, model.grid.stencil.staggered), table.spacing
-        if spacing == "auto":
-            spacing = min(axis.end - axis.origin for axis in model.grid.axes) / (order + 4)
-            if waves:
-                enough = accuracy.spacing_for(
-                    model, waves, stencil, _GRID_SHARE * tolerance, optimize
-                )
-                points = _CUT_POINTS[model.grid.surfaces] * math.sqrt(0.01 / tolerance)
-                spacing = min(
-                    spacing, enough, model.slowest / model.highest_frequency / max(points, 1)
-                )
-            spacing = round_down(spacing, 3)
+        stencil = Stencil(order, model.grid.stencil.staggered)
         chosen = {
-            "spacing": spacing,
-            "order": 2,
+            "spacing": table.spacing,
+            "order": order,
             "absorbing_cells": scenario.boundary.absorbing_cells,
         }
-        grid = _grid(scenario, chosen, stencil)
-        is_thick = (
-            model.grid.has_supergrid or "absorbing_cells" in scenario.boundary.model_fields_set
+        if table.spacing == "auto":
+            chosen["spacing"] = _spacing(model, predictor, stencil, scenario.accuracy.tolerance)
+            if not (
+                model.grid.has_supergrid or "absorbing_cells" in scenario.boundary.model_fields_set
+            ):
+                chosen["absorbing_cells"] = _pml_cells(scenario, chosen, model, survey, duration)
+        grid = _grid(scenario, chosen)
+        grid = replace(grid, stencil=predictor.weights(stencil, grid.coarsest))
+        is_too_small = any(axis.cells <= stencil.radius for axis in grid.axes)
+        excess = 1 if table.spacing == "auto" else max(predictor.misfit(grid) / allowed, 1)
+        work = (
+            _COSTS.get(order, (1, 1))[len(grid.axes) != 2]
+            * grid.cells
+            / stability.cfl_limit(grid, 1)
         )
-        for cells in (
-            range(_THINNEST, _THICKEST + 1, 2) if table.spacing == "auto" and not is_thick else ()
+        options.append(((is_too_small, round(excess, 1), work), chosen))
+    return min(options, key=lambda option: option[0])[1]
+
+
+def _spacing(model: Model, predictor: Predictor, stencil: Stencil, tolerance: float) -> float:
+    spacing = min(axis.end - axis.origin for axis in model.grid.axes) / (stencil.order + 4)
+    if predictor.waves:
+        points = max(_CUT_POINTS[model.grid.surfaces] * math.sqrt(0.01 / tolerance), 1)
+        for_surfaces = model.slowest / (model.highest_frequency * points)
+        spacing = min(
+            spacing, for_surfaces, predictor.spacing_for(stencil, accuracy.SHARE * tolerance)
+        )
+    return round_down(spacing, 3)
+
+
+def _pml_cells(
+    scenario: GridScenario, chosen: Mapping[str, Any], model: Model, survey: Survey, duration: float
+) -> int:
+    """Return the fewest whose echoes are small, at normal and at grazing incidence."""
+    allowed = _ECHO_SHARE * scenario.accuracy.tolerance
+    for cells in range(_THINNEST, _THICKEST + 1, 2):
+        grid = _grid(scenario, {**chosen, "absorbing_cells": cells})
+        found = (
+            accuracy.grazing_echoes(model, grid, group, duration) for group in survey.receivers
+        )
+        if (
+            max([10 ** (-0.3 * cells), *(e for echoes in found for e in echoes.values())])
+            <= allowed
         ):
-            grid = _grid(scenario, chosen := chosen | {"absorbing_cells": cells}, stencil)
-            echoes = (
-                accuracy.grazing_echoes(model, grid, group, duration) for group in survey.receivers
-            )
-            echo = max((max(found.values(), default=0) for found in echoes), default=0)
-            if max(echo, 10 ** (-0.35 * cells)) <= _ECHO_SHARE * tolerance:
-                break
-        if optimize:
-            grid = replace(grid, stencil=accuracy.optimized_stencil(model, stencil, grid.coarsest))
-        excess = (
-            max(accuracy.misfit(waves, grid) / (_GRID_SHARE * tolerance), 1)
-            if table.spacing != "auto"
-            else 1
-        )
-        cost = _COSTS.get(order, (1, 1))[axes != 2] * grid.cells / stability.cfl_limit(grid, 1)
-        fits = all(axis.cells > stencil.radius for axis in grid.axes)
-        options.append((not fits, np.round(excess, 1), cost, chosen | {"order": order}))
-    return min(options, key=lambda option: option[:3])[3]
+            break
+    return cells
 
 
-def _grid(scenario: GridScenario, chosen: Mapping[str, Any], stencil: Stencil) -> Grid:
-    given = settled(scenario, chosen)
-    return replace(space.make_grid(given.grid, given.boundary, stencil.staggered), stencil=stencil)
+def _grid(scenario: GridScenario, chosen: Mapping[str, Any]) -> Grid:
+    """Order 2 fits any grid."""
+    given = settled(scenario, {**chosen, "order": 2})
+    return space.make_grid(given.grid, given.boundary, staggered=False)

@@ -21,7 +21,10 @@ from wavesim.physics.wavelets import Spectrum
 
 _STEP_ERROR = 1e-3  # per period, that an uncorrected time step may add
 _NEGLIGIBLE = 3e-6  # per period; below it the Taylor weights are kept
-_BINS = 96  # of a spectrum
+_BINS = 48  # of a spectrum
+# The measured error in the speed of Rayleigh waves is a k^b, for k in radians per cell. These are
+# (a, b) on a free boundary, and on a cut surface or a boundary at order 2.
+_RAYLEIGH_ERRORS = {"boundary": (3e-3, 4), "cut": (3e-3, 2)}
 _WAVENUMBERS = np.linspace(0, np.pi, 257)  # in radians per cell
 
 
@@ -32,6 +35,7 @@ class Paths(NamedTuple):
     times: Array  # of travel
     directions: Array  # unit vectors, as (path, direction, axis); a path's errors are averaged
     inverse_q: float = 0.0
+    surface: str | None = None  # along which they are Rayleigh waves; see _RAYLEIGH_ERRORS
 
 
 def grid_error(spectrum: Spectrum, stencil: Stencil, cell_time: float) -> float:
@@ -57,8 +61,8 @@ def accurate_dt(spectrum: Spectrum, stencil: Stencil, cell_time: float) -> float
 def optimized(stencil: Stencil, spectra: Sequence[Spectrum], cell_times: Array) -> Stencil:
     """Return the weights with the least error for these waves, in every direction."""
     power = np.zeros(len(_WAVENUMBERS))  # of the phase error per period, for a unit error of speed
-    for spectrum in map(binned, spectra):
-        cosines = np.cos(np.linspace(0, 1.2, 7))[:, None, None]
+    for spectrum in spectra:
+        cosines = np.cos(np.linspace(0, 1.2, 4))[:, None, None]
         wavenumber = 2 * np.pi * spectrum.frequency * cell_times[:, None] * cosines
         weight = (
             spectrum.power * (2 * np.pi * spectrum.frequency / spectrum.centre * cosines**2) ** 2
@@ -67,9 +71,9 @@ def optimized(stencil: Stencil, spectra: Sequence[Spectrum], cell_times: Array) 
         weight = np.broadcast_to(weight / index[..., 0].size, index.shape)
         is_carried = index < 0.85 * len(power)  # no weights help beyond that
         power += np.bincount(index[is_carried], weight[is_carried], len(power))
-    options = [replace(stencil, band=band) for band in (0.0, *BANDS[stencil.order])]
-    errors = [math.sqrt(power @ _speed_errors(option) ** 2) for option in options]
-    return options[int(np.argmin(errors))] if errors[0] > _NEGLIGIBLE else options[0]
+    options, squares = _options(stencil.order, stencil.staggered)
+    errors = np.sqrt((squares * power).sum(axis=1))
+    return options[int(errors.argmin()) if errors[0] > _NEGLIGIBLE else 0]
 
 
 def misfit(spectrum: Spectrum, grid: Grid, paths: Paths, dt: float) -> float:
@@ -80,10 +84,13 @@ def misfit(spectrum: Spectrum, grid: Grid, paths: Paths, dt: float) -> float:
     wavenumber = omega[:, None] / paths.speed * along * spacings
     errors = np.interp(wavenumber, _WAVENUMBERS, _speed_errors(grid.stencil))
     slowness = (errors * along**2).sum(axis=-1) - (omega * dt) ** 2 / 24
+    if paths.surface:
+        factor, power = _RAYLEIGH_ERRORS[paths.surface if grid.stencil.order > 2 else "cut"]
+        slowness = np.abs(slowness) + factor * (omega / paths.speed * grid.coarsest) ** power
     phase = omega * paths.times[:, None, None]
-    power = spectrum.power * np.exp(-np.minimum(phase * paths.inverse_q, 50))
+    kept = spectrum.power * np.exp(-np.minimum(phase * paths.inverse_q, 50))
     lost = np.where(wavenumber.max(axis=-1) < np.pi, np.minimum((phase * slowness) ** 2, 2), 1)
-    return math.sqrt(((power * lost).mean(axis=1).sum(axis=-1) / power[:, 0].sum(axis=-1)).max())
+    return math.sqrt(((kept * lost).mean(axis=1).sum(axis=-1) / kept[:, 0].sum(axis=-1)).max())
 
 
 def interpolation_error(spectrum: Spectrum, cell_time: float) -> float:
@@ -97,6 +104,12 @@ def binned(spectrum: Spectrum) -> Spectrum:
     index = np.minimum(spectrum.frequency / (spectrum.top(1e-9) or 1) * _BINS, _BINS).astype(int)
     power, moment = (np.bincount(index, spectrum.power * w) for w in (1, spectrum.frequency))
     return replace(spectrum, frequency=moment[power > 0] / power[power > 0], power=power[power > 0])
+
+
+@functools.cache
+def _options(order: int, staggered: bool) -> tuple[list[Stencil], Array]:
+    options = [Stencil(order, staggered, band) for band in (0.0, *BANDS[order])]
+    return options, np.square([_speed_errors(option) for option in options])
 
 
 @functools.cache

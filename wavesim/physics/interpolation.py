@@ -4,11 +4,13 @@ Values come from a sinc under a Kaiser window (Hicks, Geophysics 67, 2002). Deri
 near a solid's boundary, come from the Lagrange polynomial through the same cells.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.sparse
 
-from wavesim.arrays import Array
+from wavesim.arrays import Array, Matrix
 from wavesim.physics import boundaries
 from wavesim.physics.grid import Grid
 from wavesim.physics.terms import Derivative, Leaf
@@ -60,6 +62,41 @@ class Interpolator:
             cell = np.vstack([cell[:, entry], cells[point, tap]])
             weight = weight[entry] * weights[point, tap]
         return point, cell, weight
+
+    def summed(self, positions: Array, shares: Matrix) -> tuple[Array, Array, Array]:
+        """Like `weights`, but sum the points with their shares, which are (point, signal).
+
+        The first result is then the signal. The weights of a point are a product over the axes,
+        so the sum is one sparse product, of those across the rows with those along them.
+        """
+        given = np.flatnonzero(~np.isnan(positions[:, 0]))
+        shares, (*across, last) = shares[given].tocoo(), self.grid.axes
+        point, count = given[shares.row], len(shares.row)
+        row, weight = np.zeros((count, 1), np.int64), shares.data[:, None]
+        for number, axis in enumerate(across):
+            cells, weights = self.along(axis.name, positions[point, number])
+            row = (row[:, :, None] * axis.cells + cells[:, None]).reshape(count, -1)
+            weight = (weight[:, :, None] * weights[:, None]).reshape(count, -1)
+        cells, weights = self.along(last.name, positions[point, -1])
+        rows = math.prod(axis.cells for axis in across)
+        factors = (
+            (row, weight, rows),
+            (
+                shares.col[:, None].astype(np.int64) * last.cells + cells,
+                weights,
+                shares.shape[1] * last.cells,
+            ),
+        )
+        left, right = (
+            scipy.sparse.csr_array(
+                (w.ravel(), k.ravel(), k.shape[1] * np.arange(count + 1)), (count, n)
+            )
+            for k, w, n in factors
+        )
+        total = (right.T.tocsr() @ left).tocoo()
+        signal, along = np.divmod(total.row, last.cells)
+        others = np.unravel_index(total.col, [axis.cells for axis in across]) if across else ()
+        return signal, np.array([*others, along], np.int64), total.data
 
     def along(self, name: str, coordinates: Array) -> tuple[Array, Array]:
         """Return the cells and weights on one axis, as (point, tap). Ghost cells are mirrored."""

@@ -13,6 +13,7 @@ from wavesim.physics.interpolation import windowed_sinc
 CHIRP_TAPER = 0.05  # of the duration, at each end
 _MOST_CYCLES = 1000  # a longer signal has much the same band as one of this length
 _SPECTRUM_COLUMNS = 16
+_SILENT = 1e-30  # of the peak
 _NEGLIGIBLE = 1e-7  # of the energy
 
 
@@ -230,16 +231,18 @@ def _resample(samples: Array, interval: float, times: Array, dt: float) -> Array
     where = times / interval
     where = np.where(np.abs(where - np.rint(where)) < 1e-7, np.rint(where), where)
     reach = np.ceil(radius * widen)
-    near = np.flatnonzero((where > -reach) & (where < len(samples) + reach))
+    sounding = np.flatnonzero(np.abs(samples) > _SILENT * np.abs(samples).max())
+    start, stop = sounding.min(initial=len(samples)) - reach, sounding.max(initial=0) + 1 + reach
+    near, values = np.flatnonzero((where > start) & (where < stop)), np.zeros(len(times))
     nearest = np.floor(where[near])
     on_samples = widen == 1 and np.array_equal(nearest, where[near])
     first = nearest if on_samples else np.clip(nearest + 1 - reach, 0, len(samples))
-    values = np.zeros(len(times))
-    for offset in range(1 if on_samples else int(min(2 * reach, len(samples)))):
-        index = first.astype(np.int64) + offset
-        weight = windowed_sinc((index - where[near]) / widen, radius, beta) / widen
+    offsets = np.arange(1 if on_samples else int(min(2 * reach, len(samples))))[:, None]
+    for part in np.array_split(np.arange(len(near)), len(near) * len(offsets) // (1 << 16) + 1):
+        index = first[part].astype(np.int64) + offsets
+        weight = windowed_sinc((index - where[near[part]]) / widen, radius, beta) / widen
         inside = (index >= 0) & (index < len(samples))
-        values[near] += weight * inside * samples.take(index, mode="clip")
+        values[near[part]] = np.cumsum(weight * inside * samples.take(index, mode="clip"), 0)[-1]
     return values
 
 

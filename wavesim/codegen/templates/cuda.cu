@@ -29,7 +29,10 @@ EACH_STAGE(KERNEL)
 
 extern "C" __global__ void multiply(const Product p) {
   const offset entry = (offset)blockIdx.x * blockDim.x + threadIdx.x;
-  if (entry < p.count * p.rows) multiply_row(p, entry / p.rows, entry % p.rows);
+  if (entry >= p.count * p.rows) return;
+  // Neighbouring threads share a long row, so that its weights are read once for all steps.
+  if (p.starts[p.rows] > 32 * p.rows) multiply_row(p, entry % p.count, entry / p.count);
+  else multiply_row(p, entry / p.rows, entry % p.rows);
 }
 
 extern "C" __global__ void probe(const Probe p, const int step) {

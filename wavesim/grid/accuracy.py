@@ -83,8 +83,9 @@ class Predictor:
     def weights(self, stencil: Stencil, spacing: float) -> Stencil:
         """Fit them to the band and the model's speeds, whatever the length of the run."""
         if self._is_taylor:
-            return replace(stencil, band=0.0)
-        return dispersion.optimized(stencil, self._spectra, spacing / self._speeds)
+            return stencil
+        grid = replace(self._model.grid, stencil=stencil)
+        return dispersion.optimized(grid, self._spectra, spacing / self._speeds)
 
     def spacing_for(self, stencil: Stencil, allowed: float) -> float:
         """Return about the largest spacing at which the grid causes no more than this misfit."""

@@ -22,6 +22,7 @@ from wavesim.solver.plan import Choices, PlanOptions
 
 _HIGHEST_PHASE = 1.1  # Ω dt at the top of the band, above which the correction would cut it off
 _WORTH = 1.5  # a corrected run is the more accurate, so it may cost this much more
+_NEEDED = 3  # and this much again, if a given dt would otherwise miss the tolerance
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def choose(
     predictor = Predictor(scenario, model, survey, duration)
     if numerics > 2:
         model, fixed = _with_weights(model, predictor, fixed, choices, options.find_limit)
-    short = _uncorrected_dt(model, predictor, scenario.accuracy.tolerance)
+    short = _uncorrected_dt(model, predictor, tolerance := scenario.accuracy.tolerance)
 
     def at(step: TimeStep, band: float | None, remark: str) -> Discretisation:
         transform = Transform(min(2 * math.pi * band * step.dt, WIDEST_BAND)) if band else None
@@ -80,7 +81,10 @@ def choose(
     longest = _corrected_dt(scenario, model)
     step = fixed or timestep.choose(model, None, longest, (), options.find_limit, digits=3)
     corrected = at(step, band := _bandwidth(model), removed)
-    if not is_asked and relative_cost(corrected.sampling, model) > _WORTH * max(step.dt / short, 1):
+    worth = _WORTH * max(step.dt / short, 1)
+    if fixed and predictor.misfit(model.grid, step.dt) > max(tolerance, 1.5 * corrected.misfit):
+        worth *= _NEEDED
+    if not is_asked and relative_cost(corrected.sampling, model) > worth:
         return uncorrected("since that would cost too much for these outputs")
     choices["corrected_band"] = band
     return corrected
@@ -91,15 +95,18 @@ def _with_weights(
 ) -> tuple[Model, TimeStep | None]:
     """Optimize the weights, unless a time step that is fixed would then be too near the limit."""
     grid, is_stored = model.grid, "stencil_band" in choices
-    if not choices.setdefault("stencil_band", predictor.weights(grid.stencil, grid.coarsest).band):
+    best = predictor.weights(grid.stencil, grid.coarsest)
+    if (
+        band := choices.setdefault("stencil_band", None if best == grid.stencil else best.band)
+    ) is None:
         return model, fixed
-    fitted = replace(
-        model, grid=replace(grid, stencil=replace(grid.stencil, band=choices["stencil_band"]))
-    )
-    if fixed and not (again := timestep.if_stable(fitted, fixed, find_limit)) and not is_stored:
-        choices["stencil_band"] = 0.0
+    stencil = replace(grid.stencil, band=band, fits_rayleigh_waves=True)
+    fitted = replace(model, grid=replace(grid, stencil=stencil))
+    again = fixed and timestep.if_stable(fitted, fixed, find_limit)
+    if fixed and not (again or is_stored):
+        choices["stencil_band"] = None
         return model, fixed
-    return fitted, fixed and (again or fixed)
+    return fitted, again or fixed
 
 
 def _leapfrog_dt(model: Model) -> float:

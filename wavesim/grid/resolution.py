@@ -60,7 +60,7 @@ def choose(scenario: GridScenario, read: Read) -> dict[str, Any]:
 
 
 def _cheapest(scenario: GridScenario, model: Model, survey: Survey) -> dict[str, Any]:
-    """Of the orders that meet the tolerance, or come nearest to it, take the one with least work."""
+    """Take the cheapest of the orders that meet the tolerance, or that come nearest to it."""
     table, time, allowed = (
         scenario.grid,
         scenario.time,

@@ -24,6 +24,9 @@ from wavesim.physics.terms import Derivative, Field, Interpolation, Parity
 
 _ROWS = 6  # that are fitted; more would lower the CFL limit below that of the interior
 _BAND = 0.8  # the highest wavenumber of the fit, in radians per cell
+# The same in a fit for Rayleigh waves; and the rates of its exponentials, and their weight.
+_RAYLEIGH_BAND, _DECAYS, _EMPHASIS = 0.5, [k / 10 for k in range(1, 11)], 10.0
+_LEAST_WEIGHT = 0.335  # of a row; a good closure has 0.34
 _REGULARISATION = 0.02  # draws the fitted rows toward those that mirror images give
 
 
@@ -50,6 +53,20 @@ def has_closure(axis: Axis, stencil: Stencil) -> tuple[bool, bool]:
     possible = stencil.order > 2 and axis.cells > 2 * closure_rows(stencil)
     low, high = (possible and side.solid for side in axis.boundaries)
     return low, high
+
+
+def keeps_cfl_limit(stencil: Stencil) -> bool:
+    """Return whether the closure is no stiffer than the interior. For wide bands it may be."""
+    closure, size = _closure(stencil), 4 * closure_rows(stencil)
+    weights = np.ones((2, size))
+    weights[:, :_ROWS] = closure.midpoint_weights, closure.node_weights
+    sbp = _to_midpoints(stencil, size, 1)
+    sbp[:_ROWS, :_ROWS] += closure.change
+    return bool(
+        weights.min() > _LEAST_WEIGHT
+        and np.linalg.norm(sbp / np.sqrt(np.outer(*weights)), 2)
+        < stencil.modified_wavenumber(np.pi)
+    )
 
 
 def quadrature_weights(axis: Axis, stencil: Stencil, staggered: bool) -> Array:
@@ -147,6 +164,9 @@ def _closure(stencil: Stencil) -> _Closure:
     The unknowns are the changes to the 6 × 6 block of S, to Wₙ and to Wₘ. For a function with the
     values f on the nodes and g on the midpoints, they should give S f = Wₘ g′ and
     -Sᵀ g - f₀ e₀ = Wₙ f′. Plane waves are weighted by 1/k², which favours the long ones.
+
+    A Rayleigh wave decays with depth. Its speed is far more accurate if the closure is also fitted
+    to exponentials, and above all to their integrals.
     """
     size = _ROWS + stencil.radius + 1
     base, unit = _to_midpoints(stencil, size, 1), np.eye(_ROWS)
@@ -162,15 +182,25 @@ def _closure(stencil: Stencil) -> _Closure:
 
     x = np.c_[node, node + 0.5].ravel()
     # At other orders, 3 would lower the CFL limit. Optimized weights are not exact for cubics.
-    degree = 3 if stencil.order in (6, 8) and not stencil.band else 2
+    degree = 3 if stencil.order in (6, 8) and not stencil.fits_rayleigh_waves else 2
+    band, decays = (_RAYLEIGH_BAND, _DECAYS) if stencil.fits_rayleigh_waves else (_BAND, [])
     exact = np.vstack([conditions(x**n, n * x ** max(n - 1, 0)) for n in range(degree + 1)])
     waves = np.vstack(
         [
             conditions(np.exp(1j * k * x), 1j * k * np.exp(1j * k * x)) / k**2
-            for k in np.linspace(0, _BAND, 21)[1:]
+            for k in np.linspace(0, band, 21)[1:]
         ]
     )
     fitted = np.vstack([waves.real, waves.imag, _REGULARISATION * np.eye(exact.shape[1])[:-1]])
+    for k in decays:
+        value, rest = np.exp(-k * x), np.zeros(_ROWS)
+        at_nodes, between = value.reshape(-1, 2).T[:, :_ROWS]
+        integrals = [
+            np.r_[np.zeros(_ROWS**2), at_nodes, rest, 1 / k - 0.5 / np.tanh(k / 2)],
+            np.r_[np.zeros(_ROWS**2), rest, between, 1 / k - 0.5 / np.sinh(k / 2)],
+        ]
+        rows = np.vstack([conditions(value, -k * value), _EMPHASIS * np.array(integrals)])
+        fitted = np.vstack([fitted, _EMPHASIS * rows / k**2])
     inverse = np.linalg.pinv(exact[:, :-1], 1e-10)
     solution, null_space = inverse @ exact[:, -1], np.eye(len(inverse)) - inverse @ exact[:, :-1]
     residual = fitted[:, -1] - fitted[:, :-1] @ solution

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wavesim.arrays import Array
+from wavesim.physics.boundaries import keeps_cfl_limit
 from wavesim.physics.grid import Grid
 from wavesim.physics.interpolation import KAISER_BETA, RADIUS, windowed_sinc
 from wavesim.physics.stencils import BANDS, Stencil
@@ -23,8 +24,9 @@ _STEP_ERROR = 1e-3  # per period, that an uncorrected time step may add
 _NEGLIGIBLE = 3e-6  # per period; below it the Taylor weights are kept
 _BINS = 48  # of a spectrum
 # The measured error in the speed of Rayleigh waves is a k^b, for k in radians per cell. These are
-# (a, b) on a free boundary, and on a cut surface or a boundary at order 2.
-_RAYLEIGH_ERRORS = {"boundary": (3e-3, 4), "cut": (3e-3, 2)}
+# (a, b) on a free boundary, and on a cut surface or a boundary at order 2. A closure that is not
+# fitted to Rayleigh waves has three times the error.
+_RAYLEIGH_ERRORS = {"boundary": (2.5e-3, 4), "cut": (4e-3, 2)}
 _WAVENUMBERS = np.linspace(0, np.pi, 257)  # in radians per cell
 
 
@@ -58,8 +60,13 @@ def accurate_dt(spectrum: Spectrum, stencil: Stencil, cell_time: float) -> float
     return math.sqrt(allowed / step_error(spectrum, 1.0))
 
 
-def optimized(stencil: Stencil, spectra: Sequence[Spectrum], cell_times: Array) -> Stencil:
-    """Return the weights with the least error for these waves, in every direction."""
+def optimized(grid: Grid, spectra: Sequence[Spectrum], cell_times: Array) -> Stencil:
+    """Of the weights that suit a grid's surfaces, return those with least error for these waves."""
+    stencil = grid.stencil
+    has_closure = stencil.order > 2 and any(b.solid for a in grid.axes for b in a.boundaries)
+    options, squares = _options(
+        stencil.order, stencil.staggered, grid.surfaces == "sharp", has_closure
+    )
     power = np.zeros(len(_WAVENUMBERS))  # of the phase error per period, for a unit error of speed
     for spectrum in spectra:
         cosines = np.cos(np.linspace(0, 1.2, 4))[:, None, None]
@@ -71,7 +78,6 @@ def optimized(stencil: Stencil, spectra: Sequence[Spectrum], cell_times: Array) 
         weight = np.broadcast_to(weight / index[..., 0].size, index.shape)
         is_carried = index < 0.85 * len(power)  # no weights help beyond that
         power += np.bincount(index[is_carried], weight[is_carried], len(power))
-    options, squares = _options(stencil.order, stencil.staggered)
     errors = np.sqrt((squares * power).sum(axis=1))
     return options[int(errors.argmin()) if errors[0] > _NEGLIGIBLE else 0]
 
@@ -86,6 +92,7 @@ def misfit(spectrum: Spectrum, grid: Grid, paths: Paths, dt: float) -> float:
     slowness = (errors * along**2).sum(axis=-1) - (omega * dt) ** 2 / 24
     if paths.surface:
         factor, power = _RAYLEIGH_ERRORS[paths.surface if grid.stencil.order > 2 else "cut"]
+        factor *= 3 if power > 2 and not grid.stencil.fits_rayleigh_waves else 1
         slowness = np.abs(slowness) + factor * (omega / paths.speed * grid.coarsest) ** power
     phase = omega * paths.times[:, None, None]
     kept = spectrum.power * np.exp(-np.minimum(phase * paths.inverse_q, 50))
@@ -107,8 +114,13 @@ def binned(spectrum: Spectrum) -> Spectrum:
 
 
 @functools.cache
-def _options(order: int, staggered: bool) -> tuple[list[Stencil], Array]:
-    options = [Stencil(order, staggered, band) for band in (0.0, *BANDS[order])]
+def _options(
+    order: int, staggered: bool, is_masked: bool, has_closure: bool
+) -> tuple[list[Stencil], Array]:
+    options = [Stencil(order, staggered, band, True) for band in (0.0, *BANDS[order])]
+    options = [option for option in options if not is_masked or option.can_be_masked]
+    options = [option for option in options if not has_closure or keeps_cfl_limit(option)]
+    options = options or [Stencil(order, staggered)]
     return options, np.square([_speed_errors(option) for option in options])
 
 

@@ -37,6 +37,7 @@ class Stencil:
     order: int
     staggered: bool = False  # whether the equation is a first-order system on a staggered grid
     band: float = 0.0  # zero for the Taylor weights
+    fits_rayleigh_waves: bool = False  # whether its SBP closure does; see boundaries.py
 
     @property
     def radius(self) -> int:
@@ -100,6 +101,11 @@ class Stencil:
         return (-1.0) ** k * math.fsum(
             w * (2 * j + 1) / (2 * k + 1) * math.comb(j + k, 2 * k) for j, w in weights
         )
+
+    @property
+    def can_be_masked(self) -> bool:
+        """Whether each correction adds to the last, so that any of them can be left out."""
+        return all(self._correction(k) > 0 for k in range(1, self.radius))
 
     def rounded_second(self, dtype: np.dtype) -> list[float]:
         """Return w[0] to w[radius] of f'' ≈ w[0] f(0) + Σ w[k] (f(k) + f(-k)), exact in `dtype`.

@@ -266,6 +266,7 @@ def room(size, degrees, wall, admittance, modes, points=6, equation="acoustic", 
         tables = {
             "sources": [{"at": at, "weights": pattern, "wavelet": wavelet}],
             "time": {"duration": 16 * period},
+            "accuracy": {"tolerance": 0.05},  # for the whole wavelet, of which a mode is a part
         }
         result = run(
             scenario | tables | {"receivers": [{"at": at, "every": period / 8}]}, **options

@@ -35,6 +35,7 @@ def small(**tables):
         "medium": {"vp": {"value": 2000.0, "gradient": {"z": 1.0}}},
         "boundary": {"z_min": "free", "absorbing_cells": 10},
         "time": {"steps": 200, "dt": 0.002},
+        "accuracy": {"tolerance": 0.05},  # which this dt meets even without the correction
         "sources": [{"at": {"x": 53.0, "z": 104.0}, "wavelet": dict(RICKER)}],
         "receivers": [
             {"line": {"from": {"x": 5.0, "z": 22.0}, "to": {"x": 395.0, "z": 60.0}, "count": 12}}

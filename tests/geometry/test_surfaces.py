@@ -39,7 +39,7 @@ def test_points_are_draped_in_every_shot():
         receivers=[{"line": line, "below_surface": 0.0, "moves": True, "fields": ["vz"]}],
     )
     plan = plan_of(scenario)
-    for points, depth in (plan.sources[0].positions, 7), (plan.receivers[0].positions, 0):
+    for points, depth in (plan.sources[0].positions, 7), (plan.recording.receivers[0].positions, 0):
         z, x = np.moveaxis(points, -1, 0)
         assert np.ptp(x, axis=0) == pytest.approx(42)
         assert z == pytest.approx(60 + 25 * np.sin(x / 50) + depth, abs=0.01)
@@ -48,7 +48,7 @@ def test_points_are_draped_in_every_shot():
 def test_points_are_draped_on_a_free_boundary_too():
     receivers = [{"at": {"x": 30.0, "below_surface": 2.0}}]
     scenario = land(boundary={"z_min": "free"}, receivers=receivers)
-    assert plan_of(scenario).receivers[0].positions.ravel().tolist() == [2, 30]
+    assert plan_of(scenario).recording.receivers[0].positions.ravel().tolist() == [2, 30]
 
 
 @pytest.mark.parametrize(

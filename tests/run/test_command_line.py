@@ -43,7 +43,7 @@ def test_check_prints_the_plan_and_writes_nothing(tmp_path):
         "1500 to 4500 m/s",
         "stability limit",
         "points per wavelength",
-        "phase error",
+        "from dispersion over the run",
         "memory",
         "disk",
     ):

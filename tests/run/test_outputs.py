@@ -17,11 +17,12 @@ import wavesim
 from wavesim.store.result_file import ResultFile
 
 EVERY_STEP = [{"every_steps": 1}]
+PLAIN = {"steps": 200, "dt": 0.002, "dispersion_correction": False}  # as a movie has
 
 
 @pytest.fixture(scope="module")
 def movie():
-    return frames(run(small(snapshots=EVERY_STEP)))
+    return frames(run(small(snapshots=EVERY_STEP, time=PLAIN)))
 
 
 @pytest.mark.parametrize(
@@ -36,7 +37,7 @@ def movie():
     ],
 )
 def test_snapshot_times(table, steps, movie):
-    array = run(small(snapshots=[table])).snapshots["main"]["p"]
+    array = run(small(snapshots=[table], time=PLAIN)).snapshots["main"]["p"]
     np.testing.assert_allclose(array.coords["time"], np.array(steps) * 0.002)
     np.testing.assert_array_equal(array[0], movie[steps])
 
@@ -51,7 +52,7 @@ def test_windows_strides_and_slices(movie, backend):
         },
         {"name": "well", "every_steps": 50, "window": {"x": 203.0}},
     ]
-    result = run(small(snapshots=tables), backend=backend)
+    result = run(small(snapshots=tables, time=PLAIN), backend=backend)
     part, well = (result.snapshots[name]["p"] for name in ("part", "well"))
     assert part.dims == well.dims == ("shot", "time", "z", "x")
     np.testing.assert_array_equal(part.coords["x"], np.arange(100, 401, 30))
@@ -78,7 +79,7 @@ def test_trace_intervals(interval, backend):
 
 
 @pytest.mark.parametrize("rates", [[250.0], [44100.0], [250.0, 100.0]])
-def test_the_automatic_dt_divides_every_trace_interval(rates):
+def test_samples_lie_at_the_rate_that_is_asked_for(rates):
     at = {"x": 100.0, "z": 100.0}
     receivers = [{"name": f"r{k}", "at": at, "sample_rate": rate} for k, rate in enumerate(rates)]
     result = run(small(time={"duration": 0.1}, receivers=receivers))
@@ -88,8 +89,8 @@ def test_the_automatic_dt_divides_every_trace_interval(rates):
         )
 
 
-def test_otherwise_the_automatic_dt_has_two_digits():
-    dt = run(small(time={"duration": 0.2})).dt
+def test_an_uncorrected_automatic_dt_has_two_digits():
+    dt = run(small(time={"duration": 0.2, "dispersion_correction": False})).dt
     assert dt == float(f"{dt:.2g}")
 
 
@@ -231,6 +232,7 @@ def test_memory_does_not_grow_with_the_number_of_shots(tmp_path):
     assert peaks[2] < 1.1 * peaks[1] < (tmp_path / "1000/result.h5").stat().st_size / 2
 
 
+@rough
 def test_a_result_too_large_for_memory_is_refused():
     scenario = small(time={"steps": 10**7, "dt": 0.001}, snapshots=EVERY_STEP, receivers=[])
     scenario["grid"]["shape"] = {"x": 2000, "z": 100}

@@ -40,7 +40,7 @@ def test_a_resume_ignores_defaults_that_have_changed_since(tmp_path, monkeypatch
     scenario = small(medium=LOSSY, time={"duration": 0.3})
     whole = run(scenario, tmp_path / "whole")
     run(scenario, tmp_path / "parts", stop_after=90)
-    assert choices_of(tmp_path / "parts")["numerics"] == 2
+    assert choices_of(tmp_path / "parts")["numerics"] == 3
     monkeypatch.setattr("wavesim.physics.attenuation.TOLERANCE", 1e-3)
     with pytest.raises(AssertionError):
         assert_same_outputs(run(scenario), whole)

@@ -162,11 +162,11 @@ def test_without_a_checkpoint_of_its_own_a_run_starts_again(tmp_path):
 @pytest.mark.parametrize("stop_after", [None, 73])
 def test_a_lengthened_run_equals_one_that_was_long_from_the_start(tables, stop_after, tmp_path):
     run(small(**tables, time={"duration": 0.7}), tmp_path / "long")
-    run(small(**tables, time={"steps": 150}), tmp_path / "short", stop_after=stop_after)
+    run(small(**tables, time={"duration": 0.35}), tmp_path / "short", stop_after=stop_after)
     resume(tmp_path / "short", duration=0.7)
     assert same_bytes(tmp_path / "long", tmp_path / "short")
     with pytest.raises(wavesim.ScenarioError, match="would cut the run"):
-        resume(tmp_path / "short", steps=150)
+        resume(tmp_path / "short", steps=100)
 
 
 def test_default_snapshots_keep_their_interval_when_a_run_is_lengthened(tmp_path):

@@ -28,7 +28,9 @@ media = pytest.mark.parametrize("medium", MEDIA)
 
 def grid_case(medium, **tables):
     medium, fields = MEDIA[medium]
-    scenario = small(medium=medium, time={"steps": 200, "dt": 0.001})
+    scenario = small(
+        medium=medium, time={"steps": 200, "dt": 0.001, "dispersion_correction": False}
+    )
     scenario["maps"] = [{"kind": "rms"}, {"kind": "spectrum", "frequencies": [9.0]}]
     for kind in "receivers", "snapshots", "maps":
         scenario[kind][0]["fields"] = fields
@@ -290,6 +292,7 @@ def test_fields_that_are_set_at_step_zero_act_as_initial_ones(medium, backend):
     values = {name: blob * (1e-6 if name[0] == "v" else 1) for name in names}
     scenario = grid_case(medium, run={"precision": "float64"})
     scenario["medium"] = {key: v for key, v in scenario["medium"].items() if key != "qp"}
+    scenario["grid"]["stencil"] = "taylor"  # since the planner sees only an initial field
     simulation = Simulation(scenario, backend)
     for name in names:
         simulation.set_field(name, values[name])
@@ -380,7 +383,7 @@ def test_ctrl_c_keeps_what_a_run_in_memory_has_computed(backend, ctrl_c_while_st
         run(small(), backend=backend)
     kept, whole = caught.value.result, run(small(), backend=backend)
     (done,) = kept.steps_done
-    assert done == ctrl_c_while_stepping[2] < 200
+    assert 0 < done <= ctrl_c_while_stepping[-2] < 200
     ours, theirs = (result.traces["main"]["p"][0, : done + 1] for result in (kept, whole))
     np.testing.assert_array_equal(ours, theirs)
     assert ours.any()

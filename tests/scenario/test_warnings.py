@@ -1,5 +1,6 @@
 """Scenarios that run, but not as their authors expect."""
 
+import re
 import warnings
 
 import numpy as np
@@ -31,20 +32,26 @@ def steel(spacing, depth=0.0, regions=(), wavelet=BURST):
 
 
 def test_a_grid_too_coarse_for_rayleigh_waves_is_warned_of():
-    assert "Rayleigh waves need 8, so they will disperse; a spacing of 8.7e-05" in all_warnings(
-        steel(125e-6)
+    found = all_warnings(steel(125e-6))
+    assert re.search(
+        r"excites Rayleigh waves, so the waves will disperse.*a spacing of .* m", found
     )
     assert not all_warnings(steel(125e-6, depth=0.003))
-    assert not all_warnings(steel(87e-6))
+    assert not all_warnings(steel(advised_spacing()))
+
+
+def advised_spacing():
+    return float(re.search(r"a spacing of (\S+) m", all_warnings(steel(125e-6)))[1])
 
 
 @rough
 @pytest.mark.slow
 def test_the_spacing_advised_for_rayleigh_waves_is_better(record_property):
-    coarse, advised, fine = (traces(run(steel(h)), field="vz")[1] for h in (125e-6, 87e-6, 40e-6))
+    spacings = 125e-6, advised_spacing(), 25e-6
+    coarse, advised, fine = (traces(run(steel(h)), field="vz")[1] for h in spacings)
     record_property("misfit at 5.6 points", float(misfit(coarse, fine)))
-    record_property("misfit at 8 points", float(misfit(advised, fine)))
-    assert misfit(advised, fine) < 0.07 < 0.15 < misfit(coarse, fine)
+    record_property("misfit at the advised spacing", float(misfit(advised, fine)))
+    assert misfit(advised, fine) < 0.01 < 0.03 < misfit(coarse, fine)
 
 
 @rough

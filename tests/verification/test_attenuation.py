@@ -33,9 +33,9 @@ def plane_wave(medium, wavelet=RICKER, shear=False, scale=1.0):
         "receivers": [{"at": [row(200.0)[0], row(400.0)[0]], "fields": [field]}],
     }
     t, found = traces(run(scenario), field=field)
-    near, far = np.fft.rfft(found, axis=0).T
+    near, far = np.fft.rfft(found, axis=0)[1:].T
     logarithm = np.log(abs(far / near)) + 1j * np.unwrap(np.angle(far / near))
-    return np.fft.rfftfreq(len(t), t[1])[1:], 1j * logarithm[1:] / (200 * scale)
+    return np.fft.rfftfreq(len(t), t[1])[1:], 1j * logarithm / (200 * scale)
 
 
 @pytest.mark.parametrize(

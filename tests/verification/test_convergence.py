@@ -12,7 +12,8 @@ def standing_wave(nodes, waves, order, dt, steps):
     wave = np.cos(2 * np.pi * waves * np.arange(nodes) / nodes)
     scenario = {
         "run": {"precision": "float64"},
-        "grid": {"shape": {"x": nodes, "z": nodes}, "spacing": LENGTH / nodes, "order": order},
+        "grid": {"shape": {"x": nodes, "z": nodes}, "spacing": LENGTH / nodes, "order": order}
+        | {"stencil": "taylor"},
         "medium": {"vp": SPEED},
         "boundary": {"default": "periodic"},
         "initial": {"p": {"data": np.outer(wave, wave), "axes": ["z", "x"]}},

@@ -255,6 +255,7 @@ def test_a_thin_plate_agrees_with_a_finer_grid(spacing, order):
             "medium": ROCK,
             "boundary": {"default": "periodic", "z_min": "free", "z_max": "free"},
             "time": {"duration": 0.35, "dt": 0.0002},
+            "accuracy": {"tolerance": 0.05},
             "sources": [source | {"wavelet": RICKER}],
             "receivers": [{"at": {"x": 240.0, "z": 0.0}, "fields": ["vz", "div", "curl"]}],
         }

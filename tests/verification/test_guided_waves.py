@@ -223,7 +223,7 @@ def test_growth_gives_status_1_also_after_a_resume(tmp_path):
     path, quiet = save(scenario, tmp_path / "beds.toml"), ("--no-plot", "--backend", "cpu")
     status, whole = command("run", path, "-o", tmp_path / "whole", *quiet)
     assert status == 1 and "continue with" not in whole
-    assert command("run", path, "-o", tmp_path / "parts", "--stop-after", 1100, *quiet)[0] == 3
+    assert command("run", path, "-o", tmp_path / "parts", "--stop-after", 500, *quiet)[0] == 3
     status, parts = command("resume", tmp_path / "parts", *quiet)
     assert status == 1 and parts.splitlines()[-1] == whole.splitlines()[-1]
 

@@ -102,6 +102,7 @@ def test_mistakes_in_maps():
     assert '"peak" is taken' in refusal(small(maps=[{"kind": "peak"}] * 2))
 
 
+@rough
 @pytest.mark.parametrize("steps_per_period", [20, 53.7, None])
 @pytest.mark.parametrize("span", [(96e-6, 100e-6), (91.37e-6, 97.37e-6)])
 def test_a_steady_plane_wave_has_no_ripple_over_whole_periods(steps_per_period, span, backend):

@@ -268,7 +268,7 @@ ROOM = {"kind": "box", "bounds": {"x": [0.0, 3.0], "y": [0.0, 2.0], "z": [0.0, 1
 def test_check_prints_the_true_limit_though_dt_is_far_below_it(tmp_path):
     scenario = {
         "grid": {"shape": {"x": 38, "y": 28, "z": 23}, "spacing": 0.1}
-        | {"origin": dict.fromkeys("xyz", -0.35)},
+        | {"origin": dict.fromkeys("xyz", -0.35), "stencil": "taylor"},
         "medium": {"equation": "acoustic", "vp": 343.0, "rho": 21.53, "regions": [ROOM]}
         | {"sampling": "nodes"},  # on which the cheap bound falls short
         "boundary": {"default": "rigid"},

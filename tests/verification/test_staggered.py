@@ -47,6 +47,7 @@ def test_random_fields_step_as_in_numpy(equation, shape, order, backend):
             "shape": shape,
             "spacing": dict(zip(shape, spacings, strict=True)),
             "order": order,
+            "stencil": "taylor",
         },
         "medium": medium | {"sampling": "nodes"},
         "boundary": {"default": "periodic"},

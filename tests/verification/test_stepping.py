@@ -24,6 +24,7 @@ def box(shape, boundaries, order, spacings=None, seed=0):
             "shape": dict(zip(axes, shape, strict=True)),
             "spacing": dict(zip(axes, spacings or [10.0] * len(shape), strict=True)),
             "order": order,
+            "stencil": "taylor",
         },
         "medium": {"vp": {"data": rng.uniform(1500, 3000, shape), "axes": axes}},
         "boundary": {

@@ -170,16 +170,26 @@ def _dispersion(chosen: Discretisation) -> Iterator[str]:
     for wave in chosen.predictor.waves:
         if (misfit := wave.misfit(model.grid, dt)) <= tolerance:
             continue
-        if wave.misfit(model.grid, 0) > wave.step_misfit(dt):
+        outcome = (
+            f"so the waves will disperse: their misfit over the run is about {percent(misfit)}, "
+            f"and accuracy.tolerance is {percent(tolerance)}"
+        )
+        if wave.misfit(model.grid) > wave.step_misfit(dt):
+            highest = model.spectra[wave.key].highest
             spacing = chosen.predictor.spacing_for(model.grid.stencil, SHARE * tolerance)
-            remedy = f"a grid.spacing of {round_down(spacing, 2):g} m would do"
+            has_surface = any(paths.surface for paths in wave.paths)
+            yield (
+                f"grid.spacing gives {1 / (highest * model.cell_time):.2g} points per wavelength at "
+                f"{quantity(highest, 'Hz', 3)} of {wave.key}"
+                f"{', which excites Rayleigh waves' * has_surface}, {outcome}; "
+                f"a spacing of {round_down(spacing, 2):g} m would do"
+            )
         else:
             longest = dt * math.sqrt(SHARE * tolerance / wave.step_misfit(dt))
-            remedy = f"a time.dt of {round_down(longest, 2):g} s would do"
-        yield (
-            f"the waves of {wave.key} will disperse, with a misfit of about {percent(misfit)} over "
-            f"the run, and accuracy.tolerance is {percent(tolerance)}; {remedy}"
-        )
+            yield (
+                f"steps of {quantity(dt, 's')} are long for {wave.key}, {outcome}; "
+                f"time.dt = {round_down(longest, 2):g} would do"
+            )
 
 
 def _means(model: Model) -> Iterator[str]:

@@ -22,7 +22,7 @@ from wavesim.solver.plan import Choices, PlanOptions
 
 _HIGHEST_PHASE = 1.1  # Ω dt at the top of the band, above which the correction would cut it off
 _WORTH = 1.5  # a corrected run is the more accurate, so it may cost this much more
-_NEEDED = 3  # and this much again, if a given dt would otherwise miss the tolerance
+_NEEDED = 3  # and this much again, if dt is given, and too long for leapfrog to be accurate
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,11 @@ def choose(
     predictor = Predictor(scenario, model, survey, duration)
     if numerics > 2:
         model, fixed = _with_weights(model, predictor, fixed, choices, options.find_limit)
-    short = _uncorrected_dt(model, predictor, tolerance := scenario.accuracy.tolerance)
+    short = _uncorrected_dt(model, predictor, scenario.accuracy.tolerance)
 
     def at(step: TimeStep, band: float | None, remark: str) -> Discretisation:
         transform = Transform(min(2 * math.pi * band * step.dt, WIDEST_BAND)) if band else None
-        sampling = plan_sampling(scenario, model, survey, step.dt, transform, numerics)
+        sampling = plan_sampling(scenario, model, survey, step.dt, transform, choices)
         return Discretisation(model, step, sampling, predictor, remark)
 
     def uncorrected(reason: str) -> Discretisation:
@@ -78,13 +78,15 @@ def choose(
                 f"time.dispersion_correction: cannot be done, {obstacle}; remove it"
             )
         return uncorrected(obstacle)
+    choices.setdefault("exact_frames", not fixed)
     longest = _corrected_dt(scenario, model)
     step = fixed or timestep.choose(model, None, longest, (), options.find_limit, digits=3)
     corrected = at(step, band := _bandwidth(model), removed)
-    worth = _WORTH * max(step.dt / short, 1)
-    if fixed and predictor.misfit(model.grid, step.dt) > max(tolerance, 1.5 * corrected.misfit):
-        worth *= _NEEDED
+    # With a given dt this does not depend on the run's length, so a longer run chooses alike.
+    shortening = step.dt / (_leapfrog_dt(model) if fixed else short)
+    worth = _WORTH * (1 if shortening <= 1 else shortening * (_NEEDED if fixed else 1))
     if not is_asked and relative_cost(corrected.sampling, model) > worth:
+        del choices["exact_frames"]
         return uncorrected("since that would cost too much for these outputs")
     choices["corrected_band"] = band
     return corrected

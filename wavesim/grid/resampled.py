@@ -125,7 +125,7 @@ class ResampledStepper(Stepper):
         if not (sums := self._frames.get((request.name, field))):
             return self._scheme.frames(request, field, steps)
         plane = int(request.steps.searchsorted(steps[0])) % sums.planes
-        values = self._scheme.sums(sums, field)[:, plane : plane + 1]
+        values = self._scheme.sums(sums, field)[:, plane : plane + 1] + 0  # which turns -0 to 0
         return self._scheme.blanked(values, request.window)
 
     def map_sums(self, request: Map, field: str) -> DeviceArray:

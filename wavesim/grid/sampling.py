@@ -20,6 +20,7 @@ from wavesim.scenario.base import numbered
 from wavesim.scenario.outputs import Traces
 from wavesim.scenario.tables import GridScenario
 from wavesim.solver import schedules
+from wavesim.solver.plan import Choices
 from wavesim.solver.stepper import Map, Snapshots
 
 _MAP_PHASE = 0.4  # between a corrected map's samples, in radians at the top of the corrected band
@@ -58,8 +59,10 @@ def plan_sampling(
     survey: Survey,
     dt: float,
     transform: Transform | None,
-    numerics: int,
+    choices: Choices,
 ) -> Sampling:
+    """Corrected frames lie at the very times that are asked for, unless dt is given."""
+    numerics, rounded = choices["numerics"], not (transform and choices.get("exact_frames"))
     scheme, steps = model.equation.scheme(model.grid, 0), schedules.count_steps(scenario.time, dt)
     scenario = schedules.with_defaults(scenario, list(scheme.observables), steps, dt)
     due = schedules.Schedules(model.grid.axes, survey.shots, steps, dt, numerics, [])
@@ -88,7 +91,7 @@ def plan_sampling(
     tables = zip(numbered("receivers", scenario.receivers).items(), survey.receivers, strict=True)
     traces, snapshots, maps = collect(
         lambda: [series(*table, positions) for table, positions in tables],
-        lambda: due.snapshots(scenario, rounded=not transform),
+        lambda: due.snapshots(scenario, rounded),
         lambda: due.maps(scenario, math.ceil(transform.band / _MAP_PHASE) if transform else 1),
     )
     found = Sampling(
@@ -102,10 +105,12 @@ def plan_sampling(
         Recording(steps, [], [], []),
         due.warnings,
     )
-    return replace(found, recording=_recording(found, model, due))
+    return replace(found, recording=_recording(found, model, due, rounded))
 
 
-def _recording(sampling: Sampling, model: Model, due: schedules.Schedules) -> Recording:
+def _recording(
+    sampling: Sampling, model: Model, due: schedules.Schedules, rounded: bool
+) -> Recording:
     series, snapshots, maps = list(sampling.traces), sampling.snapshots, list(sampling.maps)
     plain, steps = Resampling(sampling.transform), sampling.steps
     if not plain.transform and all(s.resampling == plain and s.interval % 1 == 0 for s in series):
@@ -117,7 +122,7 @@ def _recording(sampling: Sampling, model: Model, due: schedules.Schedules) -> Re
         series += [recording.map_series(m, model.grid, due.shots, plain) for m in maps]
         later = replace(due, steps=2 * last + 400, warnings=[])
         setting = model.equation.scheme(model.grid, 0), due.dt, steps, plain, resamplings
-        requests, snapshots = later.snapshots(sampling.scenario, rounded=False), []
+        requests, snapshots = later.snapshots(sampling.scenario, rounded), []
         maps = [sums for request in requests for sums in recording.frame_sums(request, *setting)]
     return Recording(last, [s.group for s in series], snapshots, maps, series, resamplings)
 

@@ -19,7 +19,8 @@ INLINE void resample_group(const Resampling r, const offset group, const offset 
     const real *weights = r.weights + (group * r.taps + step - start) * GROUP;
     UNROLLED for (int k = 0; k < GROUP; k++) sums[k] = fused(splat(weights[k]), value, sums[k]);
   }
-  for (int k = 0; k < GROUP; k++) store(r.samples + (group * GROUP + k) * r.channels + channel, sums[k]);
+  // Adding zero turns -0 into 0, as some of the taps with no weight would do, but not all.
+  for (int k = 0; k < GROUP; k++) store(r.samples + (group * GROUP + k) * r.channels + channel, sums[k] + splat(0));
 }
 
 // Adds samples to a map, one after the other.

@@ -38,6 +38,7 @@ class Survey:
     interval: float
     shots: int
     spacings: list  # that the peers try, coarsest first. Every point lies on their nodes
+    layers: tuple  # the thicknesses of PML that Deepwave tries
     finest: float = 0.0  # the spacing of the model's array, and of the reference run
     exact: Callable | None = None
     equation: str = "scalar"
@@ -107,6 +108,7 @@ MARINE = Survey(
     interval=0.004,
     shots=64,
     spacings=[200 / n for n in (9, 10, 11, 12, 13, 14, 15, 16, 18, 20)],
+    layers=(10, 20),
     finest=5.0,
 )
 BURST = Survey(
@@ -126,6 +128,7 @@ BURST = Survey(
     interval=5e-8,
     shots=1,
     spacings=[6e-3 / n for n in (33, 36, 40)],
+    layers=(40,),
     exact=in_water,
 )
 ELASTIC = Survey(
@@ -137,7 +140,8 @@ ELASTIC = Survey(
     duration=4.0,
     interval=0.004,
     shots=64,
-    spacings=[200 / n for n in (12, 14, 16, 18, 20, 22, 25, 28)],
+    spacings=[200 / n for n in (12, 14, 16, 18, 20, 24)],
+    layers=(40, 80),
     finest=4.0,
     equation="elastic",
 )

@@ -19,7 +19,7 @@ from wavesim.physics.stencils import Stencil
 def installed(survey, backend):
     """Return each solver's settings to try, by their descriptions."""
     if backend == "cuda" and importlib.util.find_spec("deepwave"):
-        widths = (40,) if len(survey.lengths) == 3 else (10, 20)  # in 3D, 20 never reach 1%
+        widths = survey.layers
         return {"Deepwave": {f"a PML of {n}": partial(deepwave, cells=n) for n in widths}}
     if backend == "cpu" and importlib.util.find_spec("devito"):
         pairs = [(order, cells) for order in (8, 16) for cells in (20, 40)]

@@ -22,8 +22,7 @@ class Outputs:
         plan, stepper = self._plan, self._stepper
         since, self._written = self._written, stepper.step
         for receivers, field, first, samples in stepper.take_traces():
-            for shot, values in zip(stepper.shots, samples, strict=True):
-                self._writer.write(f"traces/{receivers}/{field}", (shot, first), values)
+            self._writer.write_shots(f"traces/{receivers}/{field}", stepper.shots, first, samples)
         self.next_step = min(stepper.traces_full_at, plan.steps)
         for request in plan.snapshots:
             rows, due = self._rows(request), request.between(since, stepper.step)

@@ -63,9 +63,9 @@ def keys(scenario, overrides):
             "receivers.0.at shots.shift sources.0.at",
         ),
         (
-            {"receivers.0.every": 0.003, "snapshots.0.shots": 4, "maps.0.kind": "spectrum"}
+            {"snapshots.0.shots": 4, "maps.0.kind": "spectrum"}
             | {"maps.0.frequencies": 1e3, "snapshots.0.fields": "q"},
-            "maps.0.frequencies receivers.0 snapshots.0.fields snapshots.0.shots",
+            "maps.0.frequencies snapshots.0.fields snapshots.0.shots",
         ),
     ],
 )

@@ -37,7 +37,7 @@ from wavesim.scenario import document
         ("medium.vp={file='none.npy', axes=['z','x']}", "medium.vp: there is no file"),
         ("medium.vp=nan", "medium.vp: must be a finite number"),
         ("medium.vp=true", "medium.vp: must be a number"),
-        ("grid.order=7", "grid.order: must be 2, 4, 6, 8, 10, 12, 14 or 16; found 7"),
+        ("grid.order=7", "grid.order: must be 2, 4, 6, 8, 10, 12, 14, 16 or 'auto'; found 7"),
         ("grid.shape.x=40.5", "grid.shape.x: must be a whole number"),
         ("grid.shape=[41, 31]", "grid.shape: must be a table"),
         ("grid.shape.w=3", "grid.shape.w: is not an axis"),
@@ -102,7 +102,7 @@ def test_too_few_nodes_for_the_stencil():
 
 
 def test_a_coarse_grid_is_warned_of_with_a_spacing_that_will_do():
-    coarse = "medium.vp=1500", "sources.0.wavelet.frequency=25", "time={duration=0.2}"
+    coarse = "medium.vp=1500", "sources.0.wavelet.frequency=25", "time={duration=0.4}"
     (warning,) = warnings_of(small(), *coarse, "grid.spacing=20")
     spacing = re.search(r"a spacing of (\S+) m would do", warning)[1]
     assert not warnings_of(small(), *coarse, f"grid.spacing={spacing}", "grid.shape={x=99, z=99}")
@@ -142,7 +142,8 @@ def test_a_rough_initial_field_is_warned_of():
 
 
 def test_coarse_samples_are_warned_of():
-    assert "will alias" in warnings_of(small(), "receivers.0.every=0.03")[0]
+    assert "will alias" in warnings_of(small(), "receivers.0.every_steps=15")[0]
+    assert "keep only up to 13.3 Hz" in warnings_of(small(), "receivers.0.every=0.03")[0]
     assert not warnings_of(small(), "receivers.0.every=0.02")
 
 

@@ -216,7 +216,7 @@ def test_the_sample_rate_is_free_of_dt(time, backend):
 @pytest.mark.parametrize("time", [{}, {"dt": 2e-4, "dispersion_correction": False}])
 def test_samples_that_are_too_far_apart_are_filtered(time, backend):
     """The pulse at 4 Hz passes as it is, and the burst at 30 Hz does not alias."""
-    burst = {"kind": "tone_burst", "frequency": 30.0, "cycles": 12, "delay": 0.3}
+    burst = {"kind": "tone_burst", "frequency": 30.0, "cycles": 24, "delay": 0.1}
     wavelets = {"kind": "ricker", "frequency": 4.0, "delay": 0.5}, burst | {"amplitude": 10.0}
     scenario = {
         "grid": {"shape": {"x": 101}, "spacing": 10.0},

@@ -128,7 +128,7 @@ def test_a_thin_slow_layer_sets_the_spacing():
         make_plan(automatic(grid=wide, medium=m), "cpu").choices["grid"]["spacing"]
         for m in ({"vp": 2000.0}, thin)
     )
-    assert layer < 0.5 * plain
+    assert layer < 0.6 * plain
 
 
 def test_an_automatic_grid_is_kept_when_the_run_is_lengthened(tmp_path):

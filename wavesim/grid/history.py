@@ -12,7 +12,7 @@ from wavesim.codegen.layout import Layout
 from wavesim.grid.recording import Series
 
 # The weights come in blocks at fixed places, so that no bit depends on when samples are taken.
-_BLOCK_STEPS, _MOST_BLOCK_SAMPLES = 4096, 512
+_BLOCK_STEPS, _MOST_BLOCK_SAMPLES = 4096, 1024
 _MOST_BLOCKS = 8  # that are kept for the next batch of shots
 
 

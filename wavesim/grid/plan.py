@@ -19,6 +19,7 @@ class GridPlan(Plan):
     pml_speed: float  # for which the absorbing layers are tuned
     top_frequency: float  # of the sources and initial fields; infinite if there are none
     long_wave_share: float  # of their energy, in waves that an absorbing layer may return
+    prepares_ahead: bool  # whether one process steps all batches in order, and not on its own cores
     checks_energy: bool
     has_gain: bool  # whether the medium itself can amplify waves
     initial: Mapping[str, Array]  # fields on the nodes at time zero

@@ -109,6 +109,7 @@ def plan_grid(
         pml_speed=choices["pml_speed"],
         top_frequency=model.top_frequency,
         long_wave_share=model.long_wave_share,
+        prepares_ahead=options.ranks == 1 and not options.interactive and backend.xp is not np,
         checks_energy=scenario.run.check_energy,
         has_gain=equation.has_gain(model.grid, model.material),
         initial=model.initial,

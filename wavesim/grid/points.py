@@ -48,22 +48,46 @@ def buffered_steps(receivers: Sequence[ReceiverGroup], layout: Layout) -> int:
     return max(steps, _steps_within(_CHUNK_BYTES, step_bytes * layout.shots, MOST_STEPS))
 
 
+class PointTables:
+    """All that a batch needs from the host. It may be made while the batch before it steps."""
+
+    def __init__(self, plan: GridPlan, shots: range, weigher: PointWeights) -> None:
+        program, layout, self.shots = plan.program, plan.program.layout, shots
+        (injected, signals), recorded = weigher.of_sources(shots), list(weigher.of_receivers(shots))
+        if shots.stop == plan.shots:  # no later batch needs them
+            weigher.forget()
+        self.sources = _Vectors(layout.lanes, program.scheme.injected, injected)
+        self.receivers = _Vectors(
+            layout.lanes, program.sampled, [w for *_, ws in recorded for w in ws]
+        )
+        self.masks = [
+            vector_mask(p.vectors, program.mask_words) for p in (self.sources, self.receivers)
+        ]
+        self.drive, self.injection = Drive.of(plan, signals), None
+        if signals:
+            self.signals = np.hstack([values for _, values in signals], dtype=layout.dtype)
+            self.injection = _parts(
+                self.sources.matrix(injected, self.signals.shape[1]).T, layout.dtype
+            )
+        self.sampling = [
+            (group, field, _parts(self.receivers.matrix(weights, rows), layout.dtype))
+            for group, field, weights in recorded
+            for rows in [len(shots) * group.positions.shape[1]]
+        ]
+
+
 class Points:
     def __init__(
-        self,
-        plan: GridPlan,
-        shots: range,
-        backend: Backend,
-        kernels: Kernels,
-        weigher: PointWeights,
+        self, plan: GridPlan, tables: PointTables, backend: Backend, kernels: Kernels
     ) -> None:
+        shots, sources, receivers, masks = (
+            tables.shots,
+            tables.sources,
+            tables.receivers,
+            tables.masks,
+        )
         self._program, self._shots, xp = plan.program, len(shots), backend.xp
         layout, dtype = plan.program.layout, plan.program.layout.dtype
-        (injected, signals), recorded = weigher.of_sources(shots), list(weigher.of_receivers(shots))
-        sources = _Vectors(layout.lanes, plan.program.scheme.injected, injected)
-        receivers = _Vectors(
-            layout.lanes, plan.program.sampled, [w for *_, ws in recorded for w in ws]
-        )
         changed = sources.vectors * layout.lanes
         if plan.cut and plan.program.steps_per_pass:  # a cut cell differs as much as a source does
             starts = np.arange(len(shots))[:, None] * layout.size
@@ -73,9 +97,6 @@ class Points:
         most = min(max(_CHUNK_UPDATES // (layout.grid.cells * len(shots)), 8), MOST_STEPS)
         step_bytes = (sources.values + receivers.values) * dtype.itemsize
         self.chunk_steps = _steps_within(_CHUNK_BYTES, step_bytes, most)
-        masks = [
-            vector_mask(part.vectors, plan.program.mask_words) for part in (sources, receivers)
-        ]
         self._masks = xp.asarray(masks[0][:, 0] | masks[1][:, 0]), xp.asarray(np.hstack(masks))
         first_state = layout.shots * layout.size // layout.lanes
         in_fields, in_states = np.split(
@@ -95,22 +116,21 @@ class Points:
             "samples_per_step": receivers.values,
         }
 
-        self._injection, self.drive = None, Drive.of(plan, signals)
-        if signals:
-            self._signals = xp.asarray(np.hstack([values for _, values in signals], dtype=dtype))
-            matrix = sources.matrix(injected, self._signals.shape[1]).T
-            self._injection = _SparseMatrix(backend, kernels, matrix, dtype)
+        self._injection = None
+        if tables.injection:
+            self._signals = xp.asarray(tables.signals)
+            self._injection = _SparseMatrix(backend, kernels, tables.injection)
         buffered = trace_buffer(plan.recording.receivers, dtype.itemsize, layout.shots)[0]
         self.buffered_steps, self._recorders = max(buffered, self.chunk_steps), []
         if plan.recording.series:
             self.buffered_steps = buffered_steps(plan.recording.receivers, layout)
             self.chunk_steps = min(self.chunk_steps, self.buffered_steps)
-        for group, field, weights in recorded:
+        for group, field, parts in tables.sampling:
             shape = (
                 self.buffered_steps // group.every_steps + 1,
                 len(shots) * group.positions.shape[1],
             )
-            sampling = _SparseMatrix(backend, kernels, receivers.matrix(weights, shape[1]), dtype)
+            sampling = _SparseMatrix(backend, kernels, parts)
             self._recorders.append(_Recorder(group, field, sampling, xp.zeros(shape, dtype)))
 
     def prepare(self, step: int, count: int) -> None:
@@ -164,7 +184,9 @@ class _Vectors:
 
     def __init__(self, lanes: int, fields: Sequence[str], weights: Sequence[Weights]) -> None:
         self._lanes, self._fields = lanes, fields
-        self.vectors = np.unique(_joined([part.offset for part in weights]) // lanes)
+        vectors = _joined([part.offset for part in weights]) // lanes
+        vectors = np.sort(vectors[np.diff(vectors, prepend=-1) != 0])
+        self.vectors = vectors[np.diff(vectors, prepend=-1) != 0]
         self.values = len(fields) * len(self.vectors) * lanes
 
     def matrix(self, weights: Sequence[Weights], rows: int) -> Matrix:
@@ -185,10 +207,8 @@ class _Vectors:
 class _SparseMatrix:
     """A CSR matrix on the device, whose rows are summed in a fixed order."""
 
-    def __init__(self, backend: Backend, kernels: Kernels, matrix: Matrix, dtype: np.dtype):
-        matrix = matrix.tocsr().sorted_indices()
-        parts = (matrix.indptr, np.int64), (matrix.indices, np.int64), (matrix.data, dtype)
-        self._arrays = [backend.xp.asarray(part.astype(kind)) for part, kind in parts]
+    def __init__(self, backend: Backend, kernels: Kernels, parts: Sequence[Array]):
+        self._arrays = [backend.xp.asarray(part) for part in parts]
         self._address, self._kernels = backend.address, kernels
 
     def multiply(self, x: DeviceArray, out: DeviceArray) -> None:
@@ -208,6 +228,15 @@ class _Recorder:
     buffer: DeviceArray  # (sample, shot and receiver)
     first: int = 0  # the number of the buffer's first sample
     held: int = 0
+
+
+def _parts(matrix: Matrix, dtype: np.dtype) -> list[Array]:
+    matrix = matrix.tocsr().sorted_indices()
+    return [
+        matrix.indptr.astype(np.int64),
+        matrix.indices.astype(np.int64),
+        matrix.data.astype(dtype),
+    ]
 
 
 def _joined(parts: list[Array]) -> Array:

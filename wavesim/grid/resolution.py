@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from wavesim.errors import ScenarioError
 from wavesim.grid import accuracy, space
 from wavesim.grid.accuracy import Predictor
@@ -28,6 +30,7 @@ _ECHO_SHARE = 0.25  # of the tolerance
 _THINNEST, _THICKEST = 10, 60  # of a PML, in cells
 # Points per shortest wavelength at which cut cells err by about 1%. They converge at second order.
 _CUT_POINTS = {"none": 0.0, "welded": 6.0, "sharp": 7.0}
+_AVERAGED_POINTS = 3.0  # the same for a smooth model that is averaged to staggered positions
 
 
 def is_automatic(scenario: GridScenario) -> bool:
@@ -52,7 +55,7 @@ def choose(scenario: GridScenario, read: Read) -> dict[str, Any]:
     known = None
     for _ in range(_MOST_ROUNDS):
         model, survey = read(settled(scenario, chosen))
-        found = [1 / model.slowest, model.highest_frequency, _CUT_POINTS[model.grid.surfaces]]
+        found = [1 / model.slowest, model.highest_frequency, _least_points(model)]
         if known and all(now <= 1.02 * before for now, before in zip(found, known, strict=True)):
             break
         known, chosen = found, _cheapest(scenario, model, survey)
@@ -99,12 +102,17 @@ def _cheapest(scenario: GridScenario, model: Model, survey: Survey) -> dict[str,
 def _spacing(model: Model, predictor: Predictor, stencil: Stencil, tolerance: float) -> float:
     spacing = min(axis.end - axis.origin for axis in model.grid.axes) / (stencil.order + 4)
     if predictor.waves:
-        points = max(_CUT_POINTS[model.grid.surfaces] * math.sqrt(0.01 / tolerance), 1)
+        points = max(_least_points(model) * math.sqrt(0.01 / tolerance), 1)
         for_surfaces = model.slowest / (model.highest_frequency * points)
         spacing = min(
             spacing, for_surfaces, predictor.spacing_for(stencil, accuracy.SHARE * tolerance)
         )
     return round_down(spacing, 3)
+
+
+def _least_points(model: Model) -> float:
+    is_averaged = model.grid.stencil.staggered and any(map(np.ptp, model.material.arrays))
+    return max(_CUT_POINTS[model.grid.surfaces], _AVERAGED_POINTS * is_averaged)
 
 
 def _pml_cells(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 
 import numpy as np
@@ -14,7 +15,7 @@ from wavesim.grid.energy import EnergyMonitor, growth_cause
 from wavesim.grid.fields import Fields
 from wavesim.grid.plan import GridPlan
 from wavesim.grid.point_weights import PointWeights
-from wavesim.grid.points import Points
+from wavesim.grid.points import Points, PointTables
 from wavesim.grid.probes import Maps, Probe
 from wavesim.solver.stepper import Area, Map, Snapshots, Stepper, TraceSamples
 
@@ -36,6 +37,7 @@ class GridStepper(Stepper):
             for name in request.fields
             if not scheme.is_nodal(name)
         }
+        self._next_tables: Future[PointTables] | None = None
         self._whole_grid_probes: dict[str, Probe] = {}
         self._velocities = [name for name, field in scheme.fields.items() if field.half_step]
         self._memories, self._evolving = list(program.memories), [*scheme.fields, *program.memories]
@@ -160,18 +162,29 @@ class GridStepper(Stepper):
 
     def _reset(self, shots: range, step: int) -> None:
         if shots != self.shots:
-            self._points = Points(self._plan, shots, self.backend, self.kernels, self._weigher)
-            if shots.stop == self._plan.shots:  # no later batch needs them
-                self._weigher.forget()
+            tables = self._tables_for(shots)
+            self._points = Points(self._plan, tables, self.backend, self.kernels)
             self._fields.set_struct_members(self._points.struct_members)
             self._energy = EnergyMonitor(
-                self._plan, self.backend, self.kernels, self._fields.cut, shots, self._points.drive
+                self._plan, self.backend, self.kernels, self._fields.cut, shots, tables.drive
             )
         self._energy.reset()
         self.shots, self.step, self._chunk, self._single_steps = shots, step, range(step, step), 0
         self.take_traces()
         for name in (*self._plan.program.state, "map_weights"):
             self._fields.arrays[name].fill(0)
+
+    def _tables_for(self, shots: range) -> PointTables:
+        """Also start on those of the batch that is likely to follow."""
+        plan, tables = self._plan, self._next_tables and self._next_tables.result()
+        if not tables or tables.shots != shots:
+            tables = PointTables(plan, shots, self._weigher)
+        following, self._next_tables = range(plan.shots)[shots.stop :][: plan.batch_size], None
+        if following and plan.prepares_ahead:
+            thread = ThreadPoolExecutor(1, "wavesim-prepare")
+            self._next_tables = thread.submit(PointTables, plan, following, self._weigher)
+            thread.shutdown(wait=False)
+        return tables
 
     def _run(self, to: int) -> None:
         """Take the steps in chunks. Repeated single steps get their sources prepared ahead."""

@@ -74,7 +74,7 @@ def optimized(grid: Grid, spectra: Sequence[Spectrum], cell_times: Array) -> Ste
         weight = (
             spectrum.power * (2 * np.pi * spectrum.frequency / spectrum.centre * cosines**2) ** 2
         )
-        index = np.rint(wavenumber / _WAVENUMBERS[1]).astype(int)
+        index = np.rint(np.minimum(wavenumber, np.pi) / _WAVENUMBERS[1]).astype(int)
         weight = np.broadcast_to(weight / index[..., 0].size, index.shape)
         is_carried = index < 0.85 * len(power)  # no weights help beyond that
         power += np.bincount(index[is_carried], weight[is_carried], len(power))

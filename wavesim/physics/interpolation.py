@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse
+from scipy.special import i0
 
 from wavesim.arrays import Array, Matrix
 from wavesim.physics import boundaries
@@ -20,7 +21,7 @@ RADIUS, KAISER_BETA = 5, 7.9
 
 
 def windowed_sinc(distance: Array, radius: float, beta: float) -> Array:
-    window = np.i0(beta * np.sqrt(np.maximum(1 - (distance / radius) ** 2, 0))) / np.i0(beta)
+    window = i0(beta * np.sqrt(np.maximum(1 - (distance / radius) ** 2, 0))) / i0(beta)
     at_sample = distance == np.rint(distance)
     inside = np.abs(distance) < radius
     return np.where(at_sample, distance == 0, np.sinc(distance) * window * inside)

@@ -112,6 +112,7 @@ class SourceGroup:
             knots = np.floor(delays / spacing)[:, None] + np.arange(-1, 3)
             cubic = lagrange(knots - delays[:, None] / spacing, np.isfinite(knots))[0]
             point, shares, delays = point.repeat(4), cubic.ravel(), knots.ravel() * spacing
-        wanted = np.c_[point % self.wavelet.columns, delays]
-        distinct, which = np.unique(wanted, axis=0, return_inverse=True)
-        return distinct, scipy.sparse.csr_array((shares, (point, which.ravel())))
+        wanted, which = np.unique(point % self.wavelet.columns + 1j * delays, return_inverse=True)
+        return np.c_[wanted.real, wanted.imag], scipy.sparse.csr_array(
+            (shares, (point, which.ravel()))
+        )

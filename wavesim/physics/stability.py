@@ -10,6 +10,7 @@ In a supergrid layer, the stretching makes A smaller, but the explicit dissipati
 that gain back. The condition there is that dt² A / 4 + dt W / 2 has no eigenvalue above one.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -25,6 +26,7 @@ from wavesim.physics.terms import Derivative, Interpolation, Product, Scheme, So
 
 _EFFORT = 2e8  # derivatives at a node, summed over all iterations: a second or two
 _FEWEST_ITERATIONS, _MOST_ITERATIONS = 4, 300
+_FIRST_ITERATIONS, _LARGE_NODES = 8, 1 << 20  # of the cheap bound, before the other is tried
 
 
 def cfl_limit(grid: Grid, speed: float) -> float:
@@ -52,11 +54,18 @@ def bounded_limit(
         for name, values in coefficients.items()
     }
     is_layered = all(layered[name].size == values.size for name, values in coefficients.items())
-    best = 0.0
-    for medium in [layered] if is_layered else [layered, coefficients]:
-        for bound in _Absolute(grid, scheme, medium, travel).bounds():
-            if (best := max(best, bound)) >= enough:
-                return best
+    cheap, best = _Absolute(grid, scheme, layered, travel).bounds(), 0.0
+    # The true medium costs so much more on a large grid that the cheap bound gets its full try.
+    is_large = max(values.size for values in coefficients.values()) > _LARGE_NODES
+
+    def bounds() -> Iterator[float]:
+        yield from itertools.islice(cheap, None if is_large else _FIRST_ITERATIONS)
+        yield from () if is_layered else _Absolute(grid, scheme, coefficients, travel).bounds()
+        yield from cheap
+
+    for bound in bounds():
+        if (best := max(best, bound)) >= enough:
+            break
     return best
 
 

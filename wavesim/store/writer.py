@@ -75,6 +75,27 @@ class Writer:
         else:
             self._send(array, partial(store.write, path), position, None)
 
+    def write_shots(self, path: str, shots: range, first: int, array: DeviceArray) -> None:
+        """Like `write` for each shot at the index (shot, first), but in one transfer."""
+        store, variable = self._store, self._store.variables[path]
+        if store.direct or not array.size:
+            for shot, values in zip(shots, array, strict=True):
+                self.write(path, (shot, first), values)
+            return
+        pitch = variable.nbytes // variable.shape[0]
+        origin = shots.start * pitch + first * (pitch // variable.shape[1])
+        with np.errstate(over="ignore"):
+            array = array.astype(variable.dtype, copy=False)
+        length = array.nbytes // len(shots)
+
+        def scatter(position: int, data: Array) -> None:
+            while len(data):
+                shot, within = divmod(position, length)
+                store.write(path, origin + shot * pitch + within, part := data[: length - within])
+                position, data = position + len(part), data[len(part) :]
+
+        self.send(array, scatter)
+
     def send(self, array: DeviceArray, sink: Sink) -> None:
         """Queue the present contents of `array` for `sink`, as bytes in C order."""
         self._send(array, sink, 0, None)

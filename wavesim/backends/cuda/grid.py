@@ -21,19 +21,28 @@ _CACHE_SHARE = 0.2  # of the L2 cache, for the fields and coefficients of one li
 _TILE_STREAMS = 2  # so that one list of tiles fills the gaps between the launches of another
 
 
+class _Kernel:
+    """Passes structs as plain bytes, since CuPy is slow to describe their members."""
+
+    def __init__(self, module: Any, name: str) -> None:
+        self.function = module.get_function(name)
+
+    def __call__(self, grid: Sequence[int], block: Sequence[int], arguments: Sequence[Any]) -> None:
+        plain = (a.view(f"V{a.itemsize}") if a.dtype.names else a for a in arguments)
+        self.function(grid, block, tuple(plain))
+
+
 class GridKernels:
     """Several steps are replayed as a CUDA graph, since a launch can take longer than a step."""
 
     def __init__(self, program: Program) -> None:
         module = compiler.module(cuda.source(program), cuda.OPTIONS)
         self._blocks, self._block = cuda.launch_shape(program)
-        self._stages = [
-            module.get_function(f"run_stage{k}") for k in range(len(program.scheme.stages))
-        ]
-        self._multiply, self._probe = module.get_function("multiply"), module.get_function("probe")
-        self._energy = module.get_function("energy")
-        self._resample, self._reduce = map(module.get_function, ("resample", "reduce"))
-        self._couple, self._commit = module.get_function("couple"), module.get_function("commit")
+        self._stages = [_Kernel(module, f"run_stage{k}") for k in range(len(program.scheme.stages))]
+        self._multiply, self._probe = _Kernel(module, "multiply"), _Kernel(module, "probe")
+        self._energy = _Kernel(module, "energy")
+        self._resample, self._reduce = _Kernel(module, "resample"), _Kernel(module, "reduce")
+        self._couple, self._commit = _Kernel(module, "couple"), _Kernel(module, "commit")
         self._is_coupled = bool(program.cut and program.cut.coupled)
         self._lanes = program.layout.lanes
         self._blocking = _TemporalBlocking(program, module) if program.steps_per_pass else None
@@ -109,10 +118,12 @@ class _TemporalBlocking:
         self.steps, scheme = program.steps_per_pass, program.scheme
         self._pipeline, device = Pipeline(program, self.steps), cupy.cuda.Device().attributes
         strips = compiler.module(cuda.strips_source(program), cuda.OPTIONS)
-        self._strips = strips.get_function("run_strips")
-        self._copy = module.get_function("copy_tiles")
-        self._stages = [module.get_function(f"run_tiles{k}") for k in range(len(scheme.stages))]
-        blocks = driver.occupancyMaxActiveBlocksPerMultiprocessor(self._strips.kernel.ptr, WARP, 0)
+        self._strips = _Kernel(strips, "run_strips")
+        self._copy = _Kernel(module, "copy_tiles")
+        self._stages = [_Kernel(module, f"run_tiles{k}") for k in range(len(scheme.stages))]
+        blocks = driver.occupancyMaxActiveBlocksPerMultiprocessor(
+            self._strips.function.kernel.ptr, WARP, 0
+        )
         self._resident: int = blocks * device["MultiProcessorCount"]
         self._streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(_TILE_STREAMS)]
         tile_bytes = WARP * cuda.VECTOR_BYTES * (len(scheme.fields) + len(scheme.coefficients))

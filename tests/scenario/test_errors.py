@@ -65,7 +65,6 @@ from wavesim.scenario import document
         ("time.steps.more=1", "time.steps is not a table"),
         ("time", "write it as key=value"),
         ("shots={count=500, shift={x=0.696}}", "point 0 of shot 499"),
-        ("receivers.0.every=0.003", "do not fall on steps of 0.002 s; set time.dt = 0.0015"),
         ("receivers.0.fields=['vx']", "receivers.0.fields: found ['vx']"),
         ("receivers.0.name=../up", "receivers.0.name: must be made of letters"),
         ("receivers.1={at={x=1, z=1}}", 'receivers.1.name: "main" is taken'),

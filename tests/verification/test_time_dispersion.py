@@ -175,7 +175,10 @@ def test_a_simulation_is_corrected_only_if_it_asks(backend):
     ("tables", "reason"),
     [
         ({"snapshots": [{"every": 0.004}]}, "cost too much"),
-        ({"maps": [{"kind": "peak"}]}, "cost too much"),
+        (
+            {"maps": [{"kind": "peak"}, {"kind": "rms"}, {"kind": "peak", "name": "again"}]},
+            "cost too much",
+        ),
         (
             {"initial": {"p": {"data": np.exp(-(np.arange(-70, 71) ** 2) / 30), "axes": ["x"]}}},
             "initial field",

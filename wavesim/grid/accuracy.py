@@ -32,16 +32,10 @@ class Waves:
     key: str
     spectrum: Spectrum  # in the far field
     paths: Sequence[Paths]
-    points: Array  # of the source and the receivers, as (point, axis)
 
     def misfit(self, grid: Grid, dt: float = 0.0) -> float:
         """`dt` is zero if time dispersion is removed."""
-        cells = (self.points - [a.origin for a in grid.axes]) / [a.spacing for a in grid.axes]
-        is_between = np.abs(cells - np.rint(cells)).max(initial=0) > 1e-6
-        cell_time = grid.coarsest / min(paths.speed for paths in self.paths)
-        at_each_end = dispersion.interpolation_error(self.spectrum, cell_time) * is_between
-        worst = max(dispersion.misfit(self.spectrum, grid, paths, dt) for paths in self.paths)
-        return math.sqrt(worst**2 + 2 * at_each_end**2)
+        return max(dispersion.misfit(self.spectrum, grid, paths, dt) for paths in self.paths)
 
     def step_misfit(self, dt: float) -> float:
         """Return what leapfrog alone would cause, if that is small. Lossy waves last Q periods."""
@@ -65,6 +59,7 @@ class Predictor:
         self._model, self._duration, grid = model, duration, model.grid
         self._is_taylor = scenario.grid.stencil == "taylor"
         self._spectra = [dispersion.binned(spectrum) for spectrum in model.carried_spectra]
+        self._records_nodes = all(table.fields in (None, ["p"]) for table in scenario.receivers)
         self._speeds = _typical_speeds(model)
         self._shots = spread(survey.shots, _SAMPLED)
         self._receivers = [self._some(group, 4 * _SAMPLED) for group in survey.receivers]
@@ -91,13 +86,13 @@ class Predictor:
         """Return about the largest spacing at which the grid causes no more than this misfit."""
         high = self._model.slowest / (2 * max(waves.spectrum.centre for waves in self.waves))
         low = high / (16 if stencil.order > 4 and allowed > 1e-3 else 512)
+        # The places of the points within their cells are not known yet.
+        anywhere = [replace(w, paths=[p._replace(ends=None) for p in w.paths]) for w in self.waves]
         while high > 1.02 * low:
             spacing = math.sqrt(low * high)
-            # A point that is on a node at this very spacing may not be at the one that is taken.
-            axes = (
-                replace(a, spacing=spacing, origin=math.e * spacing) for a in self._model.grid.axes
-            )
-            is_enough = self.misfit(Grid(tuple(axes), self.weights(stencil, spacing))) <= allowed
+            axes = tuple(replace(axis, spacing=spacing) for axis in self._model.grid.axes)
+            grid = Grid(axes, self.weights(stencil, spacing))
+            is_enough = max(waves.misfit(grid) for waves in anywhere) <= allowed
             low, high = (spacing, high) if is_enough else (low, spacing)
         return low
 
@@ -121,12 +116,19 @@ class Predictor:
         time = min(max(self._last_area - lag, 0), farthest / speed if self._is_direct else math.inf)
         time = max(time, 0 if self._is_direct else left / math.sqrt(3))
         paths = [Paths(speed, np.array([time]), _all_directions(len(axes))[None], inverse_q)]
-        offsets = [
-            (ends[:, None] - starts[:, :, None]).reshape(-1, len(axes)) for ends in self._receivers
+        pairs = [
+            np.stack(np.broadcast_arrays(starts[:, :, None], ends[:, None]), -2).reshape(
+                -1, 2, len(axes)
+            )
+            for ends in self._receivers
         ]
-        distances, directions = _worst(np.concatenate([np.empty((0, len(axes))), *offsets]))
+        ends, distances, directions = _worst(np.concatenate([np.empty((0, 2, len(axes))), *pairs]))
         if len(distances):
-            paths.append(Paths(speed, np.minimum(distances / speed, left), directions, inverse_q))
+            is_nodal = source and source.kind == "pressure" and self._records_nodes
+            times = np.minimum(distances / speed, left)
+            paths.append(
+                Paths(speed, times, directions, inverse_q, ends=ends if is_nodal else None)
+            )
         spectrum = dispersion.binned(model.spectra[key])
         if source:
             longest = max(distances.max(initial=0), farthest * bool(self._last_area))
@@ -137,8 +139,7 @@ class Predictor:
                     paths.append(Paths(_RAYLEIGH_SPEED * vs, times, along, inverse_q, surface))
             spreading = 0 if source.is_surface else len(axes) - 3
             spectrum = _times_power(spectrum, _RADIATION[source.kind] + spreading)
-        points = np.concatenate([p.reshape(-1, len(axes)) for p in (starts, *self._receivers)])
-        return Waves(key, spectrum, paths, points[~np.isnan(points[:, 0])])
+        return Waves(key, spectrum, [p for p in paths if p.times.any()] or paths)
 
 
 def grazing_echoes(model: Model, grid: Grid, receivers: Array, duration: float) -> dict[str, float]:
@@ -189,14 +190,14 @@ def _free_surfaces(model: Model, points: Array) -> Iterator[tuple[float, float, 
         yield float(vs[is_exposed].min()), depth, "cut"
 
 
-def _worst(offsets: Array) -> tuple[Array, Array]:
-    """Return the lengths and directions of the longest offset, and of the worst for a stencil."""
-    offsets = offsets[np.linalg.norm(offsets, axis=1) > 0]  # which also drops padding
-    distances = np.linalg.norm(offsets, axis=1)
+def _worst(ends: Array) -> tuple[Array, Array, Array]:
+    """Return the ends, lengths and directions of the longest path and of the most axial ones."""
+    ends = ends[np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1) > 0]  # which also drops padding
+    distances = np.linalg.norm(offsets := ends[:, 1] - ends[:, 0], axis=1)
     directions = offsets / distances[:, None]
     scores = (distances * (directions**power).sum(axis=1) for power in (2, 4, 10))
     kept = sorted({int(score.argmax()) for score in scores if len(score)})
-    return distances[kept], directions[kept, None]
+    return ends[kept], distances[kept], directions[kept, None]
 
 
 def _last_times(scenario: GridScenario, duration: float) -> Iterator[float]:

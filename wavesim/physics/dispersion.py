@@ -38,6 +38,7 @@ class Paths(NamedTuple):
     directions: Array  # unit vectors, as (path, direction, axis); a path's errors are averaged
     inverse_q: float = 0.0
     surface: str | None = None  # along which they are Rayleigh waves; see _RAYLEIGH_ERRORS
+    ends: Array | None = None  # as (path, source or receiver, axis), if both sample the nodes
 
 
 def grid_error(spectrum: Spectrum, stencil: Stencil, cell_time: float) -> float:
@@ -83,27 +84,31 @@ def optimized(grid: Grid, spectra: Sequence[Spectrum], cell_times: Array) -> Ste
 
 
 def misfit(spectrum: Spectrum, grid: Grid, paths: Paths, dt: float) -> float:
-    """Predict that of the worst path. `dt` is zero if the time step causes none."""
+    """Predict that of the worst path. `dt` is zero if the time step causes none.
+
+    Interpolation at the two ends counts too; on average over a cell, unless they are given.
+    """
     omega = 2 * np.pi * spectrum.frequency
     spacings = np.array([axis.spacing for axis in grid.axes])
-    along = np.abs(paths.directions[..., None, :])
-    wavenumber = omega[:, None] / paths.speed * along * spacings
-    errors = np.interp(wavenumber, _WAVENUMBERS, _speed_errors(grid.stencil))
+    along = paths.directions[..., None, :]
+    wavenumber = omega[:, None] / paths.speed * along * spacings  # (path, direction, ω, axis)
+    errors = np.interp(np.abs(wavenumber), _WAVENUMBERS, _speed_errors(grid.stencil))
     slowness = (errors * along**2).sum(axis=-1) - (omega * dt) ** 2 / 24
     if paths.surface:
         factor, power = _RAYLEIGH_ERRORS[paths.surface if grid.stencil.order > 2 else "cut"]
         factor *= 3 if power > 2 and not grid.stencil.fits_rayleigh_waves else 1
         slowness = np.abs(slowness) + factor * (omega / paths.speed * grid.coarsest) ** power
     phase = omega * paths.times[:, None, None]
+    if paths.ends is None:
+        at_ends = 2 * np.interp(np.abs(wavenumber), _WAVENUMBERS, _sinc_errors()).sum(axis=-1)
+        lost = (phase * slowness) ** 2 + at_ends
+    else:
+        cells = (paths.ends - [axis.origin for axis in grid.axes]) / spacings
+        source, receiver = (_sinc_response(wavenumber, cells[:, k, None, None]) for k in (0, 1))
+        lost = np.abs((source.conj() * receiver).prod(axis=-1) - 1 - 1j * phase * slowness) ** 2
+    lost = np.where(np.abs(wavenumber).max(axis=-1) < np.pi, np.minimum(lost, 2), 1)
     kept = spectrum.power * np.exp(-np.minimum(phase * paths.inverse_q, 50))
-    lost = np.where(wavenumber.max(axis=-1) < np.pi, np.minimum((phase * slowness) ** 2, 2), 1)
     return math.sqrt(((kept * lost).mean(axis=1).sum(axis=-1) / kept[:, 0].sum(axis=-1)).max())
-
-
-def interpolation_error(spectrum: Spectrum, cell_time: float) -> float:
-    """Return the misfit of a point between the nodes, as a mean over its places in a cell."""
-    errors = np.interp(2 * np.pi * spectrum.frequency * cell_time, _WAVENUMBERS, _sinc_errors())
-    return math.sqrt(spectrum.power @ errors**2)
 
 
 def binned(spectrum: Spectrum) -> Spectrum:
@@ -131,10 +136,16 @@ def _speed_errors(stencil: Stencil) -> Array:
 
 @functools.cache
 def _sinc_errors() -> Array:
-    distance = np.arange(1 - RADIUS, RADIUS + 1) - np.arange(0.5, 8)[:, None] / 8
-    waves = np.exp(1j * _WAVENUMBERS[:, None, None] * distance)
-    response = (waves * windowed_sinc(distance, RADIUS, KAISER_BETA)).sum(axis=-1)
-    return np.asarray(np.sqrt(np.mean(np.abs(response - 1) ** 2, axis=1)))
+    """Return the mean squared error of a point between the nodes."""
+    response = _sinc_response(_WAVENUMBERS[:, None], np.arange(0.5, 8) / 8)
+    return np.asarray(np.mean(np.abs(response - 1) ** 2, axis=1))
+
+
+def _sinc_response(wavenumber: Array, cell: Array) -> Array:
+    """Return what interpolation to a place makes of exp(-ikx), over its true value."""
+    distance = np.arange(1 - RADIUS, RADIUS + 1) - (cell % 1)[..., None]
+    waves = np.exp(-1j * wavenumber[..., None] * distance)
+    return np.asarray((waves * windowed_sinc(distance, RADIUS, KAISER_BETA)).sum(axis=-1))
 
 
 def _speed_error(stencil: Stencil, wavenumber: Array) -> Array:

@@ -92,6 +92,7 @@ class Transform:
             factor = (2 * step[n] + 1) * rate
             odd[n] = (factor + rate) * even[n + 1] - odd[n + 1]
             even[n] += factor * odd[n] - even[n + 1]
+        even[1:, times == 0] = odd[:, times == 0] = 0
         start, stop = self._taper(times)
         taper = _smooth_step((step - start) / (stop - start))
         even[0, first == 0] /= 2

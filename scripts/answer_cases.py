@@ -134,14 +134,14 @@ BURST = Survey(
 ELASTIC = Survey(
     lengths={"z": 3000.0, "x": 9800.0},
     medium=below_the_seabed,
-    source=(400, 5000),
-    receivers=[(400, x) for x in range(2000, 8001, 200) if abs(x - 5000) > 300],
+    source=(1400, 5000),
+    receivers=[(1400, x) for x in range(2000, 8001, 200) if abs(x - 5000) > 300],
     **ricker(8.0),
     duration=4.0,
     interval=0.004,
     shots=64,
     spacings=[200 / n for n in (12, 14, 16, 18, 20, 24)],
-    layers=(40, 80),
+    layers=(20, 40),
     finest=4.0,
     equation="elastic",
 )

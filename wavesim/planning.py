@@ -10,13 +10,13 @@ from wavesim.backends.base import Unavailable
 from wavesim.errors import ScenarioError
 from wavesim.grid.plan import GridPlan
 from wavesim.grid.planner import plan_grid
-from wavesim.grid.resampled import ResampledStepper
-from wavesim.grid.stepper import GridStepper
+from wavesim.grid.resampled import grid_stepper
 from wavesim.inputs import Inputs
 from wavesim.scenario import document
 from wavesim.scenario.tables import GridScenario
 from wavesim.scenario.validate import validate
 from wavesim.solver.plan import Built, Choices, Plan, PlanOptions
+from wavesim.subgrids import Subgrids
 from wavesim.version import FORMAT_VERSION, __version__
 
 
@@ -52,8 +52,7 @@ def build(plan: Plan) -> Built:
     expected: tuple[type[Exception], ...] = Unavailable, *backend.failures
     try:
         if isinstance(plan, GridPlan):
-            stepper = ResampledStepper if plan.recording.resamplings else GridStepper
-            return Built(stepper(plan, backend), plan.choices)
+            return Built((Subgrids if plan.aperture else grid_stepper)(plan, backend), plan.choices)
         from wavesim.matrix.plan import MatrixPlan
         from wavesim.matrix.stepper import build_matrix
 

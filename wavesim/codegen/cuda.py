@@ -19,7 +19,7 @@ _OCCUPANCY = {9: 7, 12: 5, 24: 4, math.inf: 2}
 
 def launch_shape(program: Program) -> tuple[int, tuple[int, ...]]:
     """Return the number of thread blocks for one shot, and the shape of each in CUDA's order."""
-    cells, block = program.layout.cells, _BLOCKS[len(program.layout.cells)]
+    cells, block = program.layout.cells, _block(program)
     covered = (*block[:2], block[2] * program.layout.lanes)[-len(cells) :]
     return math.prod(-(-n // size) for n, size in zip(cells, covered, strict=True)), block[::-1]
 
@@ -28,7 +28,7 @@ def source(program: Program) -> str:
     """Return the single-step kernels, with those for recomputed tiles if they are needed."""
     layout, fields, axes = program.layout, program.scheme.fields, len(program.layout.cells)
     constants: dict[str, object] = {
-        **{f"BLOCK{axis}": count for axis, count in enumerate(_BLOCKS[axes])},
+        **{f"BLOCK{axis}": count for axis, count in enumerate(_block(program))},
         **{f"RESIDENT{k}": _occupancy(program, s) for k, s in enumerate(program.scheme.stages)},
         "LOAD": "load_once" if axes == 3 else "load",
         "STORE": "store_last" if axes == 3 else "store",
@@ -69,7 +69,18 @@ def _occupancy(program: Program, updates: terms.Stage) -> int:
     operands = [leaf for leaf in terms.leaves(updates) if not isinstance(leaf, terms.SourceTerm)]
     inputs = len(operands) + len(terms.coefficients(updates))
     blocks = next(blocks for most, blocks in _OCCUPANCY.items() if inputs <= most)
-    return max(blocks // 2, 2) if program.layout.grid.stencil.order > 8 else blocks
+    stencil, is_3d = program.layout.grid.stencil, len(program.layout.cells) == 3
+    if stencil.order <= 8:
+        return blocks
+    if stencil.staggered:  # wide stencils need more registers
+        return min(blocks, 2 if is_3d else 4)
+    return 4 if is_3d and stencil.order > 12 else 5
+
+
+def _block(program: Program) -> tuple[int, int, int]:
+    """A wide stencil in 2D takes a taller block, which shares more of its rows."""
+    axes, is_wide = len(program.layout.cells), program.layout.grid.stencil.order > 8
+    return (1, 16, 8) if axes == 2 and is_wide else _BLOCKS[axes]
 
 
 def _tile_constants(program: Program) -> dict[str, object]:

@@ -178,8 +178,9 @@ def _read_points(key: str, table: Points, grid: Grid, inputs: Inputs, places: _P
 
 
 def _count_shots(scenario: GridScenario, labels: dict[str, Array]) -> int:
+    count = scenario.shots.count if scenario.shots else None
     if not labels:
-        return scenario.shots.count if scenario.shots else 1
+        return count or 1
     (first, expected), *others = labels.items()
     for key, found in others:
         if len(odd := np.setxor1d(found, expected)):
@@ -187,9 +188,9 @@ def _count_shots(scenario: GridScenario, labels: dict[str, Array]) -> int:
                 f"{key}.points and {first}.points must list the same shots; "
                 f"only one of them has shot {odd[0]:g}"
             )
-    if scenario.shots and scenario.shots.count != len(expected):
+    if count and count != len(expected):
         raise ScenarioError(
-            f"shots.count is {scenario.shots.count}, but {first}.points has "
+            f"shots.count is {count}, but {first}.points has "
             f"{plural(len(expected), 'shot')}; make them agree, or remove [shots]"
         )
     return len(expected)

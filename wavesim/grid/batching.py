@@ -10,6 +10,7 @@ from wavesim.solver.plan import PlanOptions
 
 # Temporal blocking pays from the first of these numbers of cells, and levels off at the second.
 _FEWEST_CELLS, _ENOUGH_CELLS = 3 << 20, 64 << 20
+_FILLING_CELLS = 7 << 20  # with fewer, the gaps between launches leave a GPU idle
 _LEAST_INTERIOR = 0.75  # the share of a grid that must be far from its boundaries
 _MOST_CUT = 0.02  # and the share that may lie in cut cells
 _MOST_SHOTS, _MOST_EXTRA = 1024, 1 << 30  # the bytes are mostly signals, which the host computes
@@ -43,7 +44,8 @@ def arrange(
         fits = blocked.bytes + layout.shots * extra <= room
         if fits and layout.shots * cells >= _FEWEST_CELLS and interior > _LEAST_INTERIOR * cells:
             return blocked
-    return batched(program, backend.cached_bytes // program.bytes)
+    filling = _FILLING_CELLS // cells if backend.cached_bytes else 1
+    return batched(program, max(backend.cached_bytes // program.bytes, filling))
 
 
 def summary(program: Program) -> dict[str, str]:

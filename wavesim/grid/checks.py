@@ -179,8 +179,8 @@ def _dispersion(chosen: Discretisation) -> Iterator[str]:
             spacing = chosen.predictor.spacing_for(model.grid.stencil, SHARE * tolerance)
             has_surface = any(paths.surface for paths in wave.paths)
             yield (
-                f"grid.spacing gives {1 / (highest * model.cell_time):.2g} points per wavelength at "
-                f"{quantity(highest, 'Hz', 3)} of {wave.key}"
+                f"grid.spacing gives {1 / (highest * model.cell_time):.2g} points per wavelength "
+                f"at {quantity(highest, 'Hz', 3)} of {wave.key}"
                 f"{', which excites Rayleigh waves' * has_surface}, {outcome}; "
                 f"a spacing of {round_down(spacing, 2):g} m would do"
             )

@@ -13,7 +13,7 @@ from wavesim.grid import absorbing, medium, sources
 from wavesim.grid.acquisition import Survey
 from wavesim.grid.cut.cells import CutCells
 from wavesim.grid.cut.search import find_cut_cells
-from wavesim.grid.given import read_values
+from wavesim.grid.given import Given, read_values
 from wavesim.grid.initial import read_initial
 from wavesim.grid.medium import Medium
 from wavesim.grid.regions import Phase, Regions
@@ -28,6 +28,7 @@ from wavesim.physics.sources import SourceGroup
 from wavesim.physics.wavelets import Spectrum
 from wavesim.quantities import quantity
 from wavesim.scenario.base import numbered
+from wavesim.scenario.medium import Boundary
 from wavesim.scenario.properties import Wall
 from wavesim.scenario.tables import GridScenario
 from wavesim.solver.plan import Choices
@@ -56,6 +57,11 @@ class Model:
     def cell_time(self) -> float:
         """The time in which the slowest wave crosses the widest cell."""
         return self.grid.coarsest / self.slowest
+
+    @property
+    def longest_wavelength(self) -> float:
+        """That of the fastest wave, at the lowest of the spectra's centres."""
+        return self.fastest / min((s.centre for s in self.carried_spectra), default=math.inf)
 
     @property
     def highest_frequency(self) -> float:
@@ -87,6 +93,25 @@ def equation_of(scenario: GridScenario) -> Equation:
     return StaggeredScalar() if has_surfaces and not equation.staggered else equation
 
 
+def fill_grid(
+    equation: Equation,
+    grid: Grid,
+    regions: Regions,
+    given: list[dict[int, Given]],
+    boundary: Boundary,
+    choices: Choices,
+    warnings: list[str],
+) -> tuple[Medium, SpeedBounds, Grid, CutCells | None]:
+    """Put the medium on a grid, and fit the grid's boundaries to it."""
+    painted = medium.paint(equation, regions, given, warnings)
+    speeds = equation.speeds(painted.nodal)
+    if painted.phase.max() >= Phase.VOID and speeds.slowest_s.any():
+        speeds = speeds._replace(slowest_s=speeds.slowest_s * (painted.phase == Phase.SOLID))
+    fitted = absorbing.fit_to_medium(grid, painted, speeds, boundary, choices)
+    cut = find_cut_cells(painted, fitted)
+    return painted, speeds, cut.grid if cut else fitted, cut
+
+
 def read_model(
     scenario: GridScenario,
     grid: Grid,
@@ -103,13 +128,7 @@ def read_model(
     def read_medium() -> tuple[Medium, SpeedBounds, Grid, CutCells | None]:
         given = {"medium": scenario.medium, **numbered("medium.regions", scenario.medium.regions)}
         shapes, values = collect(regions, lambda: read_values(equation, given, grid, dtype, inputs))
-        painted = medium.paint(equation, shapes, values, warnings)
-        speeds = equation.speeds(painted.nodal)
-        if painted.phase.max() >= Phase.VOID and speeds.slowest_s.any():
-            speeds = speeds._replace(slowest_s=speeds.slowest_s * (painted.phase == Phase.SOLID))
-        fitted = absorbing.fit_to_medium(grid, painted, speeds, scenario.boundary, choices)
-        cut = find_cut_cells(painted, fitted)
-        return painted, speeds, cut.grid if cut else fitted, cut
+        return fill_grid(equation, grid, shapes, values, scenario.boundary, choices, warnings)
 
     (painted, speeds, grid, cut), initial, tables = collect(
         read_medium,
@@ -140,8 +159,6 @@ def read_model(
     if choices["numerics"] == 1:  # which fitted Q to the raw spectra
         waves = [group.wavelet.spectrum for group in groups if group.wavelet.spectrum]
         waves += [spectra[key] for key in spectra if key.startswith("initial.")]
-    centre = min((spectrum.centre for spectrum in waves), default=math.inf)
-    grid = absorbing.fit_to_waves(grid, fastest / centre, choices)
     model = Model(
         equation,
         grid,
@@ -156,6 +173,7 @@ def read_model(
         spectra,
         waves,
     )
+    model = replace(model, grid=absorbing.fit_to_waves(grid, model.longest_wavelength, choices))
     relaxation = _relaxation(model, scenario.medium.reference_frequency, choices)
     return replace(model, material=replace(material, relaxation=relaxation))
 

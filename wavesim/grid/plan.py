@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from wavesim.arrays import Array
 from wavesim.codegen.program import Program
+from wavesim.grid.aperture import Aperture
 from wavesim.grid.cut.tables import CutTables
 from wavesim.grid.recording import Recording
 from wavesim.physics.sources import SourceGroup
@@ -28,3 +29,8 @@ class GridPlan(Plan):
     transform: Transform | None  # if time dispersion is removed
     misfit: float  # that dispersion is predicted to cause
     cut: CutTables | None
+    aperture: Aperture | None  # with it, what the device holds is that of the first subgrid
+
+    @property
+    def first_shots(self) -> Sequence[int]:
+        return self.aperture.first_shots if self.aperture else [0]

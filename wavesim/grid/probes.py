@@ -150,7 +150,7 @@ class Maps:
                 columns[first - step - 1 : stop - step - 1] = values
 
     def sums(self, request: Map, field: str) -> DeviceArray:
-        found = (a for r, a, _ in self._entries if r is request and a.observable == field)
+        found = (a for r, a, _ in self._entries if r.name == request.name and a.observable == field)
         return self._view(next(found))
 
     def state(self) -> dict[str, DeviceArray]:

@@ -35,7 +35,8 @@ class Reading:
         self.grid = grid.refined() if options.is_refined else grid
         self.layout = Layout(self.grid, dtype, backend.vector_bytes // dtype.itemsize)
         self.lossless = self.equation.scheme(self.grid, 0)
-        _check_size(scenario, self.lossless, self.layout, backend)
+        if not (scenario.shots and scenario.shots.aperture):
+            _check_size(scenario, self.lossless, self.layout, backend)
 
     @functools.cached_property
     def regions(self) -> Regions:

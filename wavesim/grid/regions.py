@@ -77,6 +77,11 @@ class Regions:
         np.add.at(share, node, is_phase[self.parts.label] * self.parts.share.mean(axis=0))
         return np.asarray(share)
 
+    def on(self, grid: Grid) -> "Regions":
+        """Paint the same regions on another grid."""
+        shapes, columns = self.shapes[: len(self.keys) - 1], self.owners.shape[1]
+        return _painted(grid, self.keys, self.tables, shapes, columns, self.averages, [])
+
     def with_contacts(self, sides: Sequence[Array]) -> "Regions":
         """Add the smooth surfaces that run around these sets of nodes."""
         sets = np.zeros(self.owners.shape[1], bool)

@@ -16,6 +16,10 @@ from wavesim.grid.stepper import GridStepper
 from wavesim.solver.stepper import Map, Snapshots, Stepper, TraceSamples
 
 
+def grid_stepper(plan: GridPlan, backend: Backend) -> Stepper:
+    return (ResampledStepper if plan.recording.resamplings else GridStepper)(plan, backend)
+
+
 class ResampledStepper(Stepper):
     """All outputs up to `step` are final, and the leapfrog scheme is ahead; see recording.py."""
 

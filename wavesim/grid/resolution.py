@@ -23,14 +23,16 @@ Read = Callable[[GridScenario], tuple[Model, Survey]]
 
 _TRIAL_NODES = {1: 2048, 2: 160, 3: 40}  # along the longest axis, for a first look at the model
 _MOST_ROUNDS = 4
-# The cost of a cell's update by the order, in 2D and otherwise. In 2D the higher orders lose
-# temporal blocking. These hold for all devices, so that a scenario has the same grid everywhere.
-_COSTS = {4: (0.9, 0.85), 8: (1.0, 1.0), 12: (1.9, 1.35), 16: (2.2, 1.8)}
+# The cost of a cell's update on an H100, by the order: in 1D and 2D, in 3D, and on a large 2D grid,
+# where the higher orders lose temporal blocking. They are used for all devices, so that a scenario
+# has the same grid everywhere.
+_COSTS = {4: (0.9, 0.85, 0.9), 8: (1.0, 1.0, 1.0), 12: (1.25, 1.55, 2.5), 16: (1.45, 2.1, 3.0)}
+_LARGE_CELLS = 1_000_000
 _ECHO_SHARE = 0.25  # of the tolerance
 _THINNEST, _THICKEST = 10, 60  # of a PML, in cells
 # Points per shortest wavelength at which cut cells err by about 1%. They converge at second order.
 _CUT_POINTS = {"none": 0.0, "welded": 6.0, "sharp": 7.0}
-_AVERAGED_POINTS = 3.0  # the same for a smooth model that is averaged to staggered positions
+_AVERAGED_POINTS = 3.5  # the same for a smooth model that is averaged to staggered positions
 
 
 def is_automatic(scenario: GridScenario) -> bool:
@@ -82,19 +84,17 @@ def _cheapest(scenario: GridScenario, model: Model, survey: Survey) -> dict[str,
         }
         if table.spacing == "auto":
             chosen["spacing"] = _spacing(model, predictor, stencil, scenario.accuracy.tolerance)
-            if not (
-                model.grid.has_supergrid or "absorbing_cells" in scenario.boundary.model_fields_set
-            ):
-                chosen["absorbing_cells"] = _pml_cells(scenario, chosen, model, survey, duration)
+            if "absorbing_cells" not in scenario.boundary.model_fields_set:
+                chosen["absorbing_cells"] = _layer_cells(scenario, chosen, model, survey, duration)
         grid = _grid(scenario, chosen)
         grid = replace(grid, stencil=predictor.weights(stencil, grid.coarsest))
         is_too_small = any(axis.cells <= stencil.radius for axis in grid.axes)
         excess = 1 if table.spacing == "auto" else max(predictor.misfit(grid) / allowed, 1)
-        work = (
-            _COSTS.get(order, (1, 1))[len(grid.axes) != 2]
-            * grid.cells
-            / stability.cfl_limit(grid, 1)
+        is_blocked = (
+            len(grid.axes) == 2 and grid.cells > _LARGE_CELLS and not model.speeds.slowest_s.any()
         )
+        cost = _COSTS.get(order, _COSTS[8])[2 if is_blocked else len(grid.axes) == 3]
+        work = cost * grid.cells / stability.cfl_limit(grid, 1)
         options.append(((is_too_small, round(excess, 1), work), chosen))
     return min(options, key=lambda option: option[0])[1]
 
@@ -115,11 +115,15 @@ def _least_points(model: Model) -> float:
     return max(_CUT_POINTS[model.grid.surfaces], _AVERAGED_POINTS * is_averaged)
 
 
-def _pml_cells(
+def _layer_cells(
     scenario: GridScenario, chosen: Mapping[str, Any], model: Model, survey: Survey, duration: float
 ) -> int:
     """Return the fewest whose echoes are small, at normal and at grazing incidence."""
     allowed = _ECHO_SHARE * scenario.accuracy.tolerance
+    if model.grid.has_supergrid:  # which adds cells of its own, and echoes 1e-3 at worst with 20
+        return int(
+            np.clip(round(_THINNEST - 14 * math.log10(allowed / 0.0025)), _THINNEST, _THICKEST)
+        )
     for cells in range(_THINNEST, _THICKEST + 1, 2):
         grid = _grid(scenario, {**chosen, "absorbing_cells": cells})
         found = (

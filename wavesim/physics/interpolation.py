@@ -24,7 +24,7 @@ def windowed_sinc(distance: Array, radius: float, beta: float) -> Array:
     window = i0(beta * np.sqrt(np.maximum(1 - (distance / radius) ** 2, 0))) / i0(beta)
     at_sample = distance == np.rint(distance)
     inside = np.abs(distance) < radius
-    return np.where(at_sample, distance == 0, np.sinc(distance) * window * inside)
+    return np.asarray(np.where(at_sample, distance == 0, np.sinc(distance) * window * inside))
 
 
 def lagrange(distance: Array, used: Array) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """Steps the unfinished shots of a run in batches, with checkpoints, whether new or resumed."""
 
+import bisect
 import itertools
 import math
 import time
@@ -57,7 +58,13 @@ def work_left(
     # Join consecutive shots, whose number less their index is constant. Never cross a multiple of
     # the batch size, since the rounding of a matrix run depends on which shots share a product.
     numbered = enumerate(np.flatnonzero(unassigned).tolist())
-    for _, run in itertools.groupby(numbered, lambda n: (n[1] - n[0], n[1] // plan.batch_size)):
+    firsts = plan.first_shots
+
+    def batch_of(index: int, shot: int) -> tuple[int, ...]:
+        first = firsts[bisect.bisect(firsts, shot) - 1]
+        return shot - index, first, (shot - first) // plan.batch_size
+
+    for _, run in itertools.groupby(numbered, lambda pair: batch_of(*pair)):
         neighbours = [shot for _, shot in run]
         batches.append(range(neighbours[0], neighbours[-1] + 1))
     batches.sort(key=lambda shots: shots.start)

@@ -42,6 +42,8 @@ def estimate_errors(
     given: Document, backend: str, shot: int, announce: Callable[[str], None]
 ) -> dict[str, Estimate]:
     """Return an estimate for each output, by its path in a result."""
+    if isinstance(shots := given.get("shots"), dict):  # both runs take the whole grid
+        given = given | {"shots": {key: value for key, value in shots.items() if key != "aperture"}}
     plan = make_plan(given, backend, PlanOptions(interactive=True))
     if not (isinstance(plan, GridPlan) and isinstance(scenario := plan.scenario, GridScenario)):
         raise ScenarioError("converge refines a grid, and this scenario has matrices instead")

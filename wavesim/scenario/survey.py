@@ -185,5 +185,10 @@ class Receiver(Points, Traces):
 
 
 class Shots(Table):
-    count: Annotated[Count, Field(le=10**6)]
+    count: Annotated[Count, Field(le=10**6)] | None = None
     shift: Position = Field(default_factory=dict)
+    aperture: dict[AxisName, Positive] | None = None
+
+    def model_post_init(self, context: Any) -> None:
+        if not self.count and (self.shift or not self.aperture):
+            raise ValueError("count is missing; add it")

@@ -80,6 +80,11 @@ class Plan:
     warnings: Sequence[str]
     backend_reason: str
 
+    @property
+    def first_shots(self) -> Sequence[int]:
+        """The shots at which a new batch must begin."""
+        return [0]
+
 
 @dataclass(frozen=True)
 class Built:

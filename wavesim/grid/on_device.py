@@ -1,0 +1,167 @@
+"""Plans what the device holds for a model: its program, its coefficients and their memory."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from wavesim.arrays import PIECE_BYTES, Array
+from wavesim.backends import host
+from wavesim.backends.base import Backend
+from wavesim.codegen.layout import Layout
+from wavesim.codegen.program import Accumulator, Program
+from wavesim.grid import (
+    batching,
+    energy,
+    points,
+    timestep,
+)
+from wavesim.grid.cut import tables
+from wavesim.grid.cut.sampling import fields_read
+from wavesim.grid.cut.tables import CutTables
+from wavesim.grid.cut.walls import find_walls
+from wavesim.grid.history import history_steps
+from wavesim.grid.model import Model
+from wavesim.grid.recording import ReceiverGroup
+from wavesim.grid.sampling import Sampling
+from wavesim.physics import stability
+from wavesim.physics.grid import Grid
+from wavesim.physics.terms import Expression, Field
+from wavesim.scenario.tables import GridScenario
+from wavesim.solver.plan import Memory, PlanOptions, check_device_memory, transfer_size
+from wavesim.solver.stepper import Area, Map
+
+
+class OnDevice(NamedTuple):
+    program: Program
+    coefficients: Mapping[str, Array]
+    cut: CutTables | None
+    memory: Memory
+
+
+def plan_device(
+    model: Model,
+    sampling: Sampling,
+    speed: float,
+    shots: int,
+    backend: Backend,
+    options: PlanOptions,
+    warnings: list[str],
+) -> OnDevice:
+    """The absorbing layers are tuned for `speed`, and a batch has at most so many `shots`."""
+    record, dtype = sampling.recording, np.dtype(sampling.scenario.run.precision)
+    layout = Layout(model.grid, dtype, backend.vector_bytes // dtype.itemsize)
+    coefficients, cut = _discretise(sampling.scenario, model, layout, sampling.dt, speed, warnings)
+    program = _program(model, layout, coefficients, cut, record.receivers, record.maps)
+    extra_bytes = dtype.itemsize * _extra_values(model, program, sampling)
+    program = batching.arrange(program, shots, extra_bytes, backend, options)
+    memory = _memory(program, cut.bytes if cut else 0, extra_bytes, sampling, backend)
+    return OnDevice(program, coefficients, cut, memory)
+
+
+def _discretise(
+    scenario: GridScenario,
+    model: Model,
+    layout: Layout,
+    dt: float,
+    speed: float,
+    warnings: list[str],
+) -> tuple[dict[str, Array], CutTables | None]:
+    """Return the coefficients on the nodes, and the tables that replace them in cut cells."""
+    grid, equation, material, cut = model.grid, model.equation, model.material, None
+    if model.cut and not equation.staggered:
+        vp = tables.averaged_speeds(model.cut, material["vp"], stability.cfl_limit(grid, dt))
+        material = replace(material, properties={"vp": vp})
+    elif model.cut:
+        walls = find_walls(model.cut, scenario.boundary, warnings)
+        is_near_limit = dt > timestep.CUT_SAFETY["welded"] * timestep.cut_limit(model)
+        needs_lifting = is_near_limit or grid.surfaces == "sharp"
+        cut = tables.make_tables(
+            model.cut, walls, equation, material, layout, dt, speed, needs_lifting
+        )
+    return equation.coefficients(grid, material, dt), cut
+
+
+def _program(
+    model: Model,
+    layout: Layout,
+    coefficients: Mapping[str, Array],
+    cut: CutTables | None,
+    receivers: Sequence[ReceiverGroup],
+    maps: Sequence[Map],
+) -> Program:
+    scheme = model.equation.scheme(model.grid, len(model.material.relaxation_frequencies))
+
+    def read(value: Expression) -> list[Field]:
+        return fields_read(cut.marked.cut, scheme, value) if cut else value.fields
+
+    injected = [field for source in model.sources for field in read(source.pattern)]
+    injected += [scheme.fields[name] for name in cut.program.coupled] if cut else []
+    recorded = (scheme.observables[name].value for group in receivers for name in group.fields)
+    sampled = sorted({field.name for value in recorded for field in read(value)})
+    uniform = frozenset(name for name, values in coefficients.items() if values.size == 1)
+    accumulators = _accumulators(model.grid, maps)
+    return Program(
+        model.equation,
+        scheme.with_sources_in(injected),
+        layout,
+        uniform,
+        tuple(sampled),
+        accumulators,
+        cut=cut.program if cut else None,
+    )
+
+
+def _accumulators(grid: Grid, maps: Sequence[Map]) -> tuple[Accumulator, ...]:
+    found: list[Accumulator] = []
+    for request in maps:
+        cells = tuple(
+            range(nodes.start + axis.absorbing[0], nodes.stop + axis.absorbing[0], nodes.step)
+            for axis, nodes in zip(grid.axes, request.window, strict=True)
+        )
+        for field in request.fields:
+            name, column = f"map{len(found)}", sum(earlier.planes for earlier in found)
+            found.append(Accumulator(name, request.kind, field, request.planes, column, cells))
+    return tuple(found)
+
+
+def _extra_values(model: Model, program: Program, sampling: Sampling) -> int:
+    """Count a shot's values on the device beyond the program's, such as signals and histories."""
+    record, scheme = sampling.recording, program.scheme
+    signals = sum(source.most_signals for source in model.sources) * record.steps
+    host.check_memory("sources: preparing the run", 3 * 8 * signals)  # three copies in float64
+    areas: list[Area] = [*record.snapshots, *record.maps]
+    buffered = points.buffered_steps(record.receivers, program.layout)
+    histories = (
+        len(series.group.fields)
+        * series.group.positions.shape[1]
+        * (
+            history_steps(series, sampling.steps, record.steps, buffered)
+            + math.ceil(buffered / series.interval)
+        )
+        for series in record.series
+    )
+    return (
+        signals
+        + energy.sums_size(model.grid)
+        + sum(math.prod(a.shape) for a in areas for f in a.fields if not scheme.is_nodal(f))
+        + sum(histories)
+    )
+
+
+def _memory(
+    program: Program, shared_bytes: int, extra_bytes: int, sampling: Sampling, backend: Backend
+) -> Memory:
+    receivers, snapshots = sampling.recording.receivers, sampling.snapshots
+    shots, itemsize = program.layout.shots, program.layout.dtype.itemsize
+    upload = min(math.prod(program.layout.grid.shape) * itemsize, PIECE_BYTES)
+    buffered_steps, step_bytes = points.trace_buffer(receivers, itemsize, shots)
+    traces = shots * round(buffered_steps * step_bytes)
+    held = program.bytes + shared_bytes + shots * extra_bytes + traces + upload
+    spare = check_device_memory("grid.shape", held, backend)
+    frame = sum(request.values * min(len(request.shots), shots) for request in snapshots)
+    return Memory(
+        held, program.bytes_of(*program.state), transfer_size(frame * itemsize + traces, spare)
+    )

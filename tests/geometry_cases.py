@@ -58,6 +58,8 @@ def record(scenario, receivers, fields, duration, **options):
     """The times, and the traces as (time, receiver, field)."""
     table = {"at": [place(r) for r in receivers], "fields": list(fields), "every": EVERY}
     time = scenario.get("time", {}) | {"duration": duration}
+    # The cases set their own grids, on which Rayleigh waves would be warned of at 1%.
+    scenario = {"accuracy": {"tolerance": 0.06}} | scenario
     found = run(scenario | {"receivers": [table], "time": time}, **options).traces["main"]
     values = np.stack([found[name][0] for name in fields], axis=-1)
     return np.asarray(found[fields[0]].coords["time"]), values.astype(float)

@@ -91,7 +91,7 @@ def test_what_cannot_be_run_is_named(scenario, words):
                     DOWN | {"at": {"x": 9.0, "z": 70.0}, "wavelet": RICKER | {"frequency": 19.0}}
                 ],
             ),
-            "Rayleigh waves need 10",
+            "excites Rayleigh waves",
         ),
     ],
 )

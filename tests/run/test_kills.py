@@ -97,6 +97,8 @@ wavesim.cli.main()
 def test_a_second_ctrl_c_leaves_at_once(either, tmp_path):
     scenario, folder = either(time={"steps": 10**7, "dt": 0.001}, snapshots=[]), tmp_path / "broken"
     scenario["receivers"][0]["every_steps"] = 1000
+    if "grid" in scenario:  # a run of another length might choose otherwise
+        scenario["time"]["dispersion_correction"] = False
     arguments = "run", save(scenario, tmp_path / "long.toml"), "-o", folder, "--backend", "cpu"
     process = start(*arguments, program=(sys.executable, "-c", SLOW_CHECKPOINT))
     try:

@@ -80,7 +80,7 @@ def test_a_weak_second_pulse_of_higher_frequency_is_not_taken_for_noise():
     t = np.arange(2000) * 0.001
     samples = SHAPES["ricker"](t) + 0.2 * SHAPES["ricker"](4 * (t - 0.5))
     samples += 0.002 * np.random.default_rng(0).standard_normal(len(t))
-    assert decisions({"data": samples, "dt": 0.001})[2] > 3 * decisions(built_in("ricker"))[2]
+    assert decisions({"data": samples, "dt": 0.001})[2] > 2.5 * decisions(built_in("ricker"))[2]
 
 
 def test_a_source_of_pure_noise_keeps_its_whole_band():

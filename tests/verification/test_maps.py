@@ -97,7 +97,8 @@ def test_the_spectrum_of_a_steady_tone_is_its_amplitude():
 def test_mistakes_in_maps():
     assert "give both or neither" in refusal(small(maps=[{"kind": "spectrum"}]))
     assert "only up to 250 Hz" in refusal(
-        small(maps=[{"kind": "spectrum", "frequencies": [300.0]}])
+        small(maps=[{"kind": "spectrum", "frequencies": [300.0]}]),
+        set=["time.dispersion_correction=false"],
     )
     assert '"peak" is taken' in refusal(small(maps=[{"kind": "peak"}] * 2))
 

@@ -230,4 +230,4 @@ def test_samples_that_end_loud_are_not_blamed_on_the_grid():
     (warning,) = warnings_of(scenario)
     assert "sources.0.wavelet ends at 100% of its peak, and at 0.376 s drops to zero" in warning
     assert not warnings_of(scenario, "time.duration=0.37")
-    assert "will disperse" in warnings_of(scenario, "grid.spacing=50")[0]
+    assert "will disperse" in warnings_of(scenario, "grid.spacing=50", "accuracy.tolerance=0.01")[0]

@@ -272,7 +272,7 @@ def test_check_prints_the_true_limit_though_dt_is_far_below_it(tmp_path):
         "medium": {"equation": "acoustic", "vp": 343.0, "rho": 21.53, "regions": [ROOM]}
         | {"sampling": "nodes"},  # on which the cheap bound falls short
         "boundary": {"default": "rigid"},
-        "time": {"duration": 0.1},
+        "time": {"duration": 0.1, "dispersion_correction": False},
         "sources": [{"at": dict.fromkeys("xyz", 1.0), "wavelet": RICKER | {"frequency": 250.0}}],
     }
     printed = command("check", save(scenario, tmp_path / "room.toml"), "--backend", "cpu")[1]

@@ -174,7 +174,7 @@ def _dispersion(chosen: Discretisation) -> Iterator[str]:
             f"so the waves will disperse: their misfit over the run is about {percent(misfit)}, "
             f"and accuracy.tolerance is {percent(tolerance)}"
         )
-        if wave.misfit(model.grid) > wave.step_misfit(dt):
+        if wave.misfit(model.grid) > min(wave.step_misfit(dt), tolerance):
             highest = model.spectra[wave.key].highest
             spacing = chosen.predictor.spacing_for(model.grid.stencil, SHARE * tolerance)
             has_surface = any(paths.surface for paths in wave.paths)

@@ -54,7 +54,10 @@ def choose(
 
     def at(step: TimeStep, band: float | None, remark: str) -> Discretisation:
         transform = Transform(min(2 * math.pi * band * step.dt, WIDEST_BAND)) if band else None
-        sampling = plan_sampling(scenario, model, survey, step.dt, transform, choices)
+        # An automatic dt is stored with the correction that it was chosen for.
+        settled = time if fixed else time.model_copy(update={"dispersion_correction": bool(band)})
+        given = scenario.model_copy(update={"time": settled})
+        sampling = plan_sampling(given, model, survey, step.dt, transform, numerics)
         return Discretisation(model, step, sampling, predictor, remark)
 
     def uncorrected(reason: str) -> Discretisation:
@@ -78,15 +81,13 @@ def choose(
                 f"time.dispersion_correction: cannot be done, {obstacle}; remove it"
             )
         return uncorrected(obstacle)
-    choices.setdefault("exact_frames", not fixed)
     longest = _corrected_dt(scenario, model)
     step = fixed or timestep.choose(model, None, longest, (), options.find_limit, digits=3)
     corrected = at(step, band := _bandwidth(model), removed)
     # With a given dt this does not depend on the run's length, so a longer run chooses alike.
     shortening = step.dt / (_leapfrog_dt(model) if fixed else short)
     worth = _WORTH * (1 if shortening <= 1 else shortening * (_NEEDED if fixed else 1))
-    if not is_asked and relative_cost(corrected.sampling, model) > worth:
-        del choices["exact_frames"]
+    if not is_asked and relative_cost(corrected.sampling, model, bool(fixed)) > worth:
         return uncorrected("since that would cost too much for these outputs")
     choices["corrected_band"] = band
     return corrected

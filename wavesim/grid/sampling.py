@@ -20,13 +20,14 @@ from wavesim.scenario.base import numbered
 from wavesim.scenario.outputs import Traces
 from wavesim.scenario.tables import GridScenario
 from wavesim.solver import schedules
-from wavesim.solver.plan import Choices
 from wavesim.solver.stepper import Map, Snapshots
 
 _MAP_PHASE = 0.4  # between a corrected map's samples, in radians at the top of the corrected band
 # The work of resampling, in updates of one field in one cell. They are the same for all devices,
 # so that a scenario has the same time step everywhere.
-_WEIGHT, _TAP, _FRAME_TAP, _PROBE, _POINT = 40.0, 0.06, 1.2, 12.0, 8.0
+_WEIGHT, _FRAME = 40.0, 4000.0  # on the host: to compute a weight, and to look up a frame's
+_TAP, _FRAME_TAP = 0.06, 1.2  # to add a value to a sample, and to a frame
+_PROBE, _POINT = 12.0, 8.0  # to interpolate a value to a node, and to record one
 _FEWEST_CELLS = 100_000  # a smaller grid takes about as long, as each step has to be launched
 _SPARE_VALUES = 1 << 26  # that histories and frames may take, beyond as many as the fields do
 
@@ -59,10 +60,10 @@ def plan_sampling(
     survey: Survey,
     dt: float,
     transform: Transform | None,
-    choices: Choices,
+    numerics: int,
 ) -> Sampling:
-    """Corrected frames lie at the very times that are asked for, unless dt is given."""
-    numerics, rounded = choices["numerics"], not (transform and choices.get("exact_frames"))
+    """Frames lie at the very times that are given only if the scenario asks for the correction."""
+    rounded = not (transform and scenario.time.dispersion_correction)
     scheme, steps = model.equation.scheme(model.grid, 0), schedules.count_steps(scenario.time, dt)
     scenario = schedules.with_defaults(scenario, list(scheme.observables), steps, dt)
     due = schedules.Schedules(model.grid.axes, survey.shots, steps, dt, numerics, [])
@@ -127,8 +128,11 @@ def _recording(
     return Recording(last, [s.group for s in series], snapshots, maps, series, resamplings)
 
 
-def relative_cost(sampling: Sampling, model: Model) -> float:
-    """Return the work of a corrected run over that of its steps, or infinity if it is too large."""
+def relative_cost(sampling: Sampling, model: Model, is_fixed: bool) -> float:
+    """Return the work of a corrected run over that of its steps, or infinity if it is too large.
+
+    If dt `is_fixed`, no shorter step competes, and all work on a small grid counts as slight.
+    """
     grid, record, steps = model.grid, sampling.recording, sampling.steps
     scheme = model.equation.scheme(grid, len(model.material.relaxation_frequencies))
     state = len(scheme.fields) * grid.cells
@@ -153,7 +157,9 @@ def relative_cost(sampling: Sampling, model: Model) -> float:
         )
         probes = 0 if scheme.is_nodal(sums.fields[0]) else _PROBE * steps
         work += sums.values * share * (_FRAME_TAP * taps + probes)
+        weights += _FRAME * len(sums.times) * sums.planes
         held += sums.values * sums.planes
     if held > state + _SPARE_VALUES:
         return math.inf
-    return 1 + (work / state + weights / max(state, 2 * _FEWEST_CELLS)) / steps
+    launched = max(state, 2 * _FEWEST_CELLS)
+    return 1 + (work / (launched if is_fixed else state) + weights / launched) / steps

@@ -50,10 +50,11 @@ def stored_scenarios(stored: Attributes, folder: Path) -> list[Document]:
 
 
 def inherit_choices(scenario: Document, stored: Attributes) -> None:
-    """Fill in the dt and default snapshots of the stored run, so that they are not chosen anew."""
+    """Fill in what the stored run chose for [time], and its default snapshots."""
     before = tomllib.loads(stored["scenario"])
     if isinstance(scenario.setdefault("time", {}), dict):
-        scenario["time"].setdefault("dt", before["time"]["dt"])
+        for key in before["time"].keys() & {"dt", "dispersion_correction"}:
+            scenario["time"].setdefault(key, before["time"][key])
     others = any(table.get(key) for table in (scenario, before) for key in ("receivers", "maps"))
     if not others and not scenario.get("snapshots"):
         scenario["snapshots"] = before["snapshots"]

@@ -9,6 +9,8 @@ from wavesim.errors import ScenarioError
 # srun to reach the nodes. SLURM_NTASKS would not do: a batch script has it without any launcher.
 _SIZES = ("OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 
+may_fork = False  # true if wavesim is the whole program, and no rank of an MPI job
+
 IF_SLOW = "if it was only slow, set WAVESIM_RANK_TIMEOUT to more seconds"
 
 

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tomllib
 from urllib.parse import unquote
 
@@ -179,3 +180,13 @@ def test_the_report_names_no_other_file_and_goes_with_its_run(tmp_path):
     run(small(), tmp_path, overwrite=True)
     assert wavesim.open(tmp_path).complete
     assert not {"report.html", "plots"} & set(names(tmp_path))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there does the command fork")
+def test_several_processes_draw_what_one_does(tmp_path, monkeypatch):
+    result, pages = run(small(), tmp_path), []
+    for processes in 1, 6:
+        monkeypatch.setattr("wavesim.plots.parallel.processes", lambda count=processes: count)
+        paths = plots.draw_all(result, RunFolder(tmp_path))
+        pages.append([re.sub(rb"Drawn by .*", b"", path.read_bytes()) for path in paths])
+    assert pages[0] == pages[1]

@@ -1,6 +1,9 @@
 """The commands and their arguments."""
 
+import ctypes
 import json
+import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +11,7 @@ import typer
 from typer import Argument, Option
 
 import wavesim
+from wavesim import launcher
 from wavesim.cli import status
 
 app = typer.Typer(
@@ -77,6 +81,8 @@ def run(
     """Check a scenario, run it and plot it."""
     folder = output or Path("outputs", scenario.stem)
     with status.running(folder, mpi=not no_mpi):
+        if backend != "cpu" and launcher.size() == 1:
+            _start_the_driver()
         result = wavesim.run(
             scenario,
             folder,
@@ -258,6 +264,18 @@ def doctor() -> None:
 
         if not examine():
             raise typer.Exit(status.FAILED)
+
+
+def _start_the_driver() -> None:
+    """Open the first GPU on a thread, which takes about as long as the imports do."""
+
+    def start() -> None:
+        with suppress(OSError):
+            driver = ctypes.CDLL("libcuda.so.1")
+            if driver.cuInit(0) == 0:
+                driver.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)
+
+    threading.Thread(target=start).start()
 
 
 def main() -> None:

@@ -57,6 +57,7 @@ def running(folder: Path, mpi: bool) -> Iterator[None]:
             signal.signal(number, signal.default_int_handler)
     if mpi and launcher.size() != 1:
         _never_leave_alone()
+    launcher.may_fork = sys.platform == "linux" and launcher.size() == 1
     with reporting(folder):
         try:
             yield

@@ -51,7 +51,8 @@ def plan_grid(
     )
     model, sampling, survey = chosen.model, chosen.sampling, reading.survey
     dt, steps = sampling.dt, sampling.steps
-    speed: float = choices.setdefault("pml_speed", chosen.step.speed)
+    choices.setdefault("pml_speed", chosen.step.speed)
+    speed = choices["pml_speed"]
     acquisition.check_in_material(settled, survey, model.medium)
     warnings += [*sampling.warnings, *checks.warnings(chosen, survey)]
     stepped, outputs, most = model, sampling, survey.shots

@@ -74,6 +74,7 @@ def choose(
         return TimeStep(
             dt, speed, reason, " and to divide the trace interval", limits.describe(limit)
         )
+    digits = 2 if 1e-5 <= longest < 1e-4 else digits  # SEG-Y needs whole microseconds
     return TimeStep(round_down(longest, digits), speed, reason, "", limits.describe(limit))
 
 

@@ -1,18 +1,22 @@
 """Draw the figures, movies and report of a `Result`. No display is needed."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from wavesim.errors import ScenarioError
-from wavesim.plots import colours, gathers, maps, movies, report, setup, snapshots, style
+from wavesim.plots import colours, gathers, maps, movies, parallel, report, setup, snapshots, style
+from wavesim.plots.report import player
 from wavesim.plots.series import Series, describe_missing, find_series
 from wavesim.store import durable
 from wavesim.store.folder import RunFolder
 from wavesim.store.result import Result
+
+_Drawing = tuple[str, str, Callable[[], Figure]]  # a file name, a caption, and what draws it
 
 
 def draw_all(
@@ -32,18 +36,25 @@ def draw_all(
     if not found and (flags := _flags(time=time, field=field, shot=shot, snapshots=output)):
         raise _nothing_to_draw(result, flags)
     limits = {s: colours.snapshot_limit(s) for s in found if s.kind == "snapshots"}
-    figures = _figures(result, shot or 0, found, limits) if time is None else _frames(limits, time)
-    paths, html = [], {}
+    figures = list(
+        _figures(result, shot or 0, found, limits) if time is None else _frames(limits, time)
+    )
+    clips = player.clip_parts(limits) if time is None else []
+
+    def save(name: str, caption: str, draw: Callable[[], Figure]) -> str:
+        image = style.render(draw())
+        folder.plots.mkdir(parents=True, exist_ok=True)
+        image.save(folder.plots / f"{name}.png", dpi=(style.DPI, style.DPI), compress_level=3)
+        return report.figure_html(name, caption, image)
+
+    paths = [folder.plots / f"{name}.png" for name, *_ in figures]
     with style.context():
-        for name, caption, figure in figures:
-            image = style.render(figure)
-            folder.plots.mkdir(parents=True, exist_ok=True)
-            paths.append(folder.plots / f"{name}.png")
-            image.save(paths[-1], dpi=(style.DPI, style.DPI), compress_level=3)
-            html[name] = report.figure_html(name, caption, image)
-        if time is None:
-            report.write(result, folder, html, limits, describe_missing(result, found, shot))
-            paths.append(folder.report)
+        drawn = parallel.results_of([*(partial(save, *figure) for figure in figures), *clips])
+    if time is None:
+        html = {name: text for (name, *_), text in zip(figures, drawn, strict=False)}
+        joined = player.joined(drawn[len(figures) :])
+        report.write(result, folder, html, joined, describe_missing(result, found, shot))
+        paths.append(folder.report)
     return paths
 
 
@@ -65,43 +76,49 @@ def draw_movie(
     if not (series := next(find_series(result, "snapshots", output, field, shot, gain), None)):
         flags = _flags(field=field, shot=shot, snapshots=output)
         raise _nothing_to_draw(result, flags or "--movie")
-    with _atomic_output(path, "--movie", (".gif", ".mp4")) as partial, style.context():
-        return movies.write(series, partial, is_gif=path.suffix.lower() == ".gif")
+    with _atomic_output(path, "--movie", (".gif", ".mp4")) as draft, style.context():
+        return movies.write(series, draft, is_gif=path.suffix.lower() == ".gif")
 
 
 def draw_setup(result: Result, path: Path) -> None:
     """Save the set-up figure of the first shot. The run need not have started."""
-    with _atomic_output(path, "--plot", (".png", ".pdf", ".svg", ".jpg", ".jpeg")) as partial:
+    with _atomic_output(path, "--plot", (".png", ".pdf", ".svg", ".jpg", ".jpeg")) as draft:
         if not result.medium:
             raise ScenarioError("--plot: a matrix scenario has no medium or survey to draw")
         with style.context():
-            setup.draw(result, 0).savefig(partial, format=path.suffix[1:].lower(), dpi=200)
+            setup.draw(result, 0).savefig(draft, format=path.suffix[1:].lower(), dpi=200)
 
 
 def _figures(
     result: Result, shot: int, found: list[Series], limits: Mapping[Series, float]
-) -> Iterator[tuple[str, str, Figure]]:
-    """Yield each figure with its file name and caption, so that only one is in memory at a time."""
+) -> Iterator[_Drawing]:
     if result.medium:
-        yield f"setup_shot{shot}", "The medium and the survey", setup.draw(result, shot)
+        yield f"setup_shot{shot}", "The medium and the survey", partial(setup.draw, result, shot)
     for series in found:
         label, caption = series.label, series.caption
         if series.kind == "snapshots":
-            yield f"snapshots_{label}", caption, snapshots.draw(series, limits[series])
+            yield f"snapshots_{label}", caption, partial(snapshots.draw, series, limits[series])
         elif series.kind == "maps":
-            yield f"map_{label}", caption, maps.draw(series)
+            yield f"map_{label}", caption, partial(maps.draw, series)
         elif gathers.trace_count(series) > gathers.MAX_CURVES:
-            yield f"traces_{label}", caption, gathers.draw_image(series)
-            yield f"wiggles_{label}", f"{caption}, as wiggles", gathers.draw_wiggles(series)
+            yield f"traces_{label}", caption, partial(gathers.draw_image, series)
+            yield (
+                f"wiggles_{label}",
+                f"{caption}, as wiggles",
+                partial(gathers.draw_wiggles, series),
+            )
         elif gathers.trace_count(series):
-            yield f"traces_{label}", caption, gathers.draw_curves(series)
+            yield f"traces_{label}", caption, partial(gathers.draw_curves, series)
 
 
-def _frames(limits: Mapping[Series, float], time: float) -> Iterator[tuple[str, str, Figure]]:
-    for series, limit in limits.items():
+def _frames(limits: Mapping[Series, float], time: float) -> Iterator[_Drawing]:
+    def draw(series: Series, frame: int) -> Figure:
+        return snapshots.draw_frame(series, limits[series], frame).figure
+
+    for series in limits:
         frame = int(abs(series.times - time).argmin())
         name = f"frame_{series.label}_step{round(series.times[frame] / series.result.dt)}"
-        yield name, series.caption, snapshots.draw_frame(series, limit, frame).figure
+        yield name, series.caption, partial(draw, series, frame)
 
 
 def _check_options(

@@ -12,7 +12,6 @@ import tomli_w
 from PIL import Image
 
 from wavesim.plots.report import player, text
-from wavesim.plots.series import Series
 from wavesim.store import durable
 from wavesim.store.folder import RunFolder
 from wavesim.store.history import History
@@ -35,10 +34,10 @@ def write(
     result: Result,
     folder: RunFolder,
     figures: Mapping[str, str],
-    limits: Mapping[Series, float],
+    clips: list[player.Clip],
     missing: Iterable[str],
 ) -> None:
-    """Write the report, given each figure's HTML by name and each snapshot series' colour limit.
+    """Write the report, given each figure's HTML by name, and the player's clips.
 
     `missing` has a sentence for each output that has no figure.
     """
@@ -49,7 +48,7 @@ def write(
     shorten = partial(text.without_folders, result=result, run_folder=folder.path)
     messages = _items([f"Error: {shorten(history.error)}"] if history.error else [], "error")
     messages += _items((f"Warning: {shorten(words)}" for words in history.warnings), "warning")
-    clips, not_shown = player.clips(limits), _items(missing, "missing")
+    not_shown = _items(missing, "missing")
     page = Template(files.joinpath("page.html").read_text("utf-8")).substitute(
         name=escape(folder.path.resolve().name),
         description=escape(text.description(result)),

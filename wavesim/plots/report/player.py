@@ -3,12 +3,15 @@
 import base64
 import io
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
+from wavesim.plots import parallel
 from wavesim.plots.movies import BlittedFigure
 from wavesim.plots.series import Series, animation_frames
 
@@ -19,12 +22,32 @@ _MAX_CLIP_BYTES = 8 << 30  # large frames are slow to read
 _PLAYER_DPI = 92
 
 
-def clips(limits: Mapping[Series, float]) -> list[dict[str, Any]]:
-    """Return the data that player.js shows."""
+Clip = dict[str, Any]  # the data that player.js shows
+
+
+def clip_parts(limits: Mapping[Series, float]) -> list[Callable[[], Clip]]:
+    """Return jobs that each draw some frames of a clip. Spare processes get parts of their own."""
     shots = min(max(_TOTAL_CLIPS // max(len(limits), 1), 1), _MAX_SHOTS)
     chosen = [(series, shot) for series in limits for shot in _player_shots(series, shots)]
-    frames = min(_TOTAL_FRAMES // max(len(chosen), 1), _MAX_CLIP_FRAMES)
-    return [_clip(replace(series, shot=k), limits[series], frames) for series, k in chosen]
+    most = min(_TOTAL_FRAMES // max(len(chosen), 1), _MAX_CLIP_FRAMES)
+    jobs: list[Callable[[], Clip]] = []
+    for series, shot in chosen:
+        own, parts = replace(series, shot=shot), max(parallel.processes() // (2 * len(chosen)), 1)
+        frame_bytes = math.prod(own.array.shape[2:]) * own.array.dtype.itemsize
+        count = max(min(most, _MAX_CLIP_BYTES // frame_bytes), _MIN_CLIP_FRAMES)
+        frames = animation_frames(len(own.times), count)
+        split = np.array_split(frames, min(parts, len(frames)))
+        jobs += [partial(_clip, own, limits[series], part.tolist()) for part in split]
+    return jobs
+
+
+def joined(parts: Iterable[Clip]) -> list[Clip]:
+    clips: dict[tuple[str, int], Clip] = {}
+    for part in parts:
+        clips.setdefault((part["field"], part["shot"]), part | {"frames": []})["frames"] += part[
+            "frames"
+        ]
+    return list(clips.values())
 
 
 def _player_shots(series: Series, count: int) -> list[int]:
@@ -34,10 +57,7 @@ def _player_shots(series: Series, count: int) -> list[int]:
     return [series.shot, *shots]
 
 
-def _clip(series: Series, limit: float, max_frames: int) -> dict[str, Any]:
-    frame_bytes = math.prod(series.array.shape[2:]) * series.array.dtype.itemsize
-    max_frames = max(min(max_frames, _MAX_CLIP_BYTES // frame_bytes), _MIN_CLIP_FRAMES)
-    frames = animation_frames(len(series.times), max_frames)
+def _clip(series: Series, limit: float, frames: list[int]) -> Clip:
     images = BlittedFigure(series, limit, _PLAYER_DPI).render(frames)
     return {
         "field": series.field if series.name == "main" else f"{series.field} ({series.name})",

@@ -128,6 +128,37 @@ def surfaces(backend):
             yield f"{equation} {name}", f"{seconds / plain[1] - 1:+.1%}", remark
 
 
+def many_points(backend):
+    """A bowl, or 20,000 receivers between the nodes, against one source and one receiver."""
+    middle, rng = dict.fromkeys("xyz", 1601.0), np.random.default_rng(0)
+    wavelet = {"kind": "ricker", "frequency": 15.0}
+    scenario = {
+        "grid": {"shape": dict.fromkeys("xyz", 320), "spacing": 10.0},
+        "medium": {"equation": "acoustic", "vp": 2000.0, "rho": 1000.0},
+        "time": {"steps": 1025, "dt": 0.002, "dispersion_correction": True},
+        "sources": [{"at": middle, "wavelet": wavelet}],
+        "receivers": [{"at": middle}],
+    }
+    bowl = {"apex": middle | {"z": 103.0}, "diameter": 2000.0, "curvature_radius": 2000.0}
+    places = np.c_[rng.uniform(100, 3100, (20_000, 2)), np.full(20_000, 53.0)]
+
+    def timed(tables):
+        simulation = wavesim.Simulation(scenario | tables, backend)
+        for _ in range(2):
+            backends.load(backend).fence()()
+            start = time.perf_counter()
+            simulation.step(512)
+            backends.load(backend).fence()()
+        return time.perf_counter() - start
+
+    plain = timed({})
+    for name, tables in {
+        "bowl": {"sources": [{"bowl": bowl | {"facing": middle}, "wavelet": wavelet}]},
+        "receivers": {"receivers": [{"points": {"data": places, "axes": ["x", "y", "z"]}}]},
+    }.items():
+        yield name, f"{timed(tables) / plain - 1:+.1%}", f"320³, on {plain / 512 * 1e6:.0f} µs"
+
+
 def python_steps(backend):
     """A loop of `Simulation.step()` against one call for all steps, until the device is done."""
     cases = {name: scenario_for(name) for name in ("line2d", "large3d")}
@@ -158,13 +189,16 @@ def python_steps(backend):
         yield name, more, f"a step takes {seconds[count] * 1e6:.1f} µs in one call"
 
 
-def command(*arguments):
-    """The best of three, so with warm caches."""
+def command(*arguments, tries=3, **environment):
+    """The best of three has warm caches."""
     times = []
-    for _ in range(3):
+    for _ in range(tries):
         start = time.perf_counter()
         subprocess.run(
-            [sys.executable, "-m", "wavesim", *arguments], check=True, capture_output=True
+            [sys.executable, "-m", "wavesim", *arguments],
+            check=True,
+            capture_output=True,
+            env=os.environ | environment,
         )
         times.append(time.perf_counter() - start)
     return f"{min(times):.2f} s"
@@ -188,6 +222,19 @@ def commands(backend):
         yield "line2d", command("run", saved(line, folder), *options), "5,001 steps, 50 snapshots"
         cube["time"]["steps"], cube["shots"] = 1, {"count": 2}  # so that no checkpoint is kept
         yield "large3d", command("run", saved(cube, folder), *options), "set-up, and one step"
+
+
+def whole_command(backend):
+    """The first time has empty caches for kernels and for matplotlib's fonts."""
+    with tempfile.TemporaryDirectory() as name:
+        scenario = Path(__file__).parent.parent / "scenarios/salt_dome.toml"
+        run = "run", str(scenario), "-o", name + "/run", "--overwrite", "--backend", backend
+        caches = {
+            key: f"{name}/{key}" for key in ("CUPY_CACHE_DIR", "CUDA_CACHE_PATH", "MPLCONFIGDIR")
+        }
+        yield "salt_dome", command(*run, tries=1, **caches), "the first time"
+        yield "salt_dome", command(*run, **caches), "with figures"
+        yield "salt_dome", command(*run, "--no-plot", **caches), "without"
 
 
 def peak_memory(*arguments):
@@ -300,7 +347,16 @@ _ON_BOTH = surfaces, python_steps, shots, ranks
 CASES = {
     "cuda": {
         case.__name__: case
-        for case in (snapshots, checkpoints, peak_map, commands, memory, *_ON_BOTH)
+        for case in (
+            snapshots,
+            checkpoints,
+            peak_map,
+            many_points,
+            commands,
+            whole_command,
+            memory,
+            *_ON_BOTH,
+        )
     },
     "cpu": {case.__name__: case for case in _ON_BOTH},
 }

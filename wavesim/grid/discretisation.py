@@ -135,7 +135,7 @@ def _uncorrected_dt(model: Model, predictor: Predictor, tolerance: float) -> flo
 def _corrected_dt(scenario: GridScenario, model: Model) -> float:
     """Losses and walls take the trapezoidal rule, which leaves a relative error of (ω dt)² / 8."""
     conditions = [side for _, side in scenario.boundary] + [r.wall for r in scenario.medium.regions]
-    longest = _HIGHEST_PHASE / (2 * math.pi * _highest(model))
+    longest = min(_HIGHEST_PHASE / (2 * math.pi * _highest(model)), timestep.least_lifted(model))
     if model.material.relaxation or any(isinstance(side, Wall) for side in conditions):
         centre = max(spectrum.centre for spectrum in model.carried_spectra)
         phase = math.sqrt(8 * SHARE * scenario.accuracy.tolerance)

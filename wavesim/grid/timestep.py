@@ -21,7 +21,10 @@ _SAFETY = 0.95  # the largest share of the CFL limit that an automatic step take
 # The same for the limit of the fastest material in cut cells. An averaged interface is a little
 # faster than that, and small cells beside a sharp surface need less lifting at a shorter step.
 CUT_SAFETY = {"none": 1.0, "welded": 0.85, "sharp": 0.78}
-_MARGIN = 0.99  # likewise for a given step, if the weights are to be optimized
+_LEAST_SHARE = 0.7  # of that limit, in a corrected run of a solid
+_MARGIN = (
+    0.99  # the largest share of the CFL limit for a given step, if the weights are to be optimized
+)
 _WEAKER = 0.7, 0.5, 0.25, 0.1, 0.03  # shares of a supergrid layer's usual dissipation
 _LIMP = 0.01  # a factor of the speeds that takes a node out of the stability bound
 _ROUNDING = 1e-5  # of a bound that is computed in the run's precision
@@ -74,8 +77,17 @@ def choose(
         return TimeStep(
             dt, speed, reason, " and to divide the trace interval", limits.describe(limit)
         )
-    digits = 2 if 1e-5 <= longest < 1e-4 else digits  # SEG-Y needs whole microseconds
-    return TimeStep(round_down(longest, digits), speed, reason, "", limits.describe(limit))
+    return TimeStep(
+        round_down(longest, _digits(longest, digits)), speed, reason, "", limits.describe(limit)
+    )
+
+
+def least_lifted(model: Model) -> float:
+    """Return a shorter step beside a solid's sharp surfaces, since lifting costs accuracy."""
+    if model.grid.surfaces != "sharp" or not model.speeds.slowest_s.any():
+        return math.inf
+    dt = _LEAST_SHARE * cut_limit(model)
+    return dt + 10.0 ** (math.floor(math.log10(dt)) + 1 - _digits(dt, 3))  # it is rounded down
 
 
 def if_stable(model: Model, step: TimeStep, find_limit: bool) -> TimeStep | None:
@@ -159,6 +171,11 @@ def _divisor(wanted: float, receivers: Sequence[Traces], may_resample: bool) -> 
     if common < (wanted / 1.25 if may_resample else min(wanted, float(min(intervals))) / 10):
         return None
     return float(common / math.ceil(common / Fraction(wanted)))
+
+
+def _digits(dt: float, wanted: int) -> int:
+    """SEG-Y needs whole microseconds."""
+    return 2 if 1e-5 <= dt < 1e-4 else wanted
 
 
 def _fraction(value: float) -> Fraction:

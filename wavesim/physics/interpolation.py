@@ -18,6 +18,8 @@ from wavesim.physics.terms import Derivative, Leaf
 
 # The window's half-width and shape keep the error under 3e-4 down to four points per wavelength.
 RADIUS, KAISER_BETA = 5, 7.9
+# That error does not fall with the spacing, so a refined grid takes a window for longer waves.
+_REFINED_BETA = 10.5
 
 
 def windowed_sinc(distance: Array, radius: float, beta: float) -> Array:
@@ -112,7 +114,8 @@ class Interpolator:
         if isinstance(self.operand, Derivative) and self.operand.axis == name:
             weight = lagrange(distance, used)[1]
         else:
-            weight, near = windowed_sinc(distance, RADIUS, KAISER_BETA), missing.any(axis=1)
+            beta = _REFINED_BETA if self.grid.is_refined else KAISER_BETA
+            weight, near = windowed_sinc(distance, RADIUS, beta), missing.any(axis=1)
             weight[near] = lagrange(distance[near], used[near])[0]
         if axis.periodic:
             return cell % count, weight

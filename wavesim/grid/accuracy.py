@@ -1,5 +1,6 @@
 """Predicts the misfit that dispersion causes in a run's outputs, on its own grid or on another."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from wavesim.physics.dispersion import Paths
 from wavesim.physics.grid import Grid
 from wavesim.physics.sources import SourceGroup
 from wavesim.physics.stencils import Stencil
-from wavesim.physics.wavelets import Spectrum
+from wavesim.physics.wavelets import Sine, Spectrum
 from wavesim.scenario.tables import GridScenario
 
 SHARE = 0.7  # of the tolerance, at which a choice of spacing or time step aims
@@ -47,7 +48,7 @@ class Waves:
 
 
 class Predictor:
-    """Follows the direct waves in an open and uniform medium.
+    """Follows the direct waves and their echoes in a uniform medium, if no axis is closed.
 
     Elsewhere waves may also arrive at any time. These count as travelling for the root mean square
     of all times of the run, in any direction, at the slowest speed.
@@ -101,35 +102,34 @@ class Predictor:
 
     def _waves(self, key: str, source: SourceGroup | None) -> Waves:
         model, axes = self._model, self._model.grid.axes
-        corners = np.stack(np.meshgrid(*([a.origin, a.end] for a in axes)), -1).reshape(
-            -1, len(axes)
-        )
+        corners = np.array(list(itertools.product(*([a.origin, a.end] for a in axes))))
         starts = self._some(source.positions, _SAMPLED) if source else corners[None]
+        images = _images(starts, model.grid) if self._is_direct else starts[:, :0]
         lag = max(float(source.delays.min()), 0) if source else 0
         left, speed = max(self._duration - lag, 0), model.slowest
-        has_surface = any(b.condition != "absorbing" for a in axes for b in a.boundaries)
-        if source and source.kind == "pressure" and self._is_direct and not has_surface:
+        if source and source.kind == "pressure" and self._is_direct and not images.size:
             speed = float(model.speeds.slowest_p.min())  # it makes no S waves
         inverse_q = min((float(q.min()) for q in model.material.inverse_q.values()), default=0.0)
 
-        farthest = float(np.nanmax(np.linalg.norm(corners[:, None, None] - starts, axis=-1)))
+        both = np.concatenate([starts, images], axis=1)
+        farthest = float(np.nanmax(np.linalg.norm(corners[:, None, None] - both, axis=-1)))
         time = min(max(self._last_area - lag, 0), farthest / speed if self._is_direct else math.inf)
         time = max(time, 0 if self._is_direct else left / math.sqrt(3))
         paths = [Paths(speed, np.array([time]), _all_directions(len(axes))[None], inverse_q)]
-        pairs = [
-            np.stack(np.broadcast_arrays(starts[:, :, None], ends[:, None]), -2).reshape(
-                -1, 2, len(axes)
-            )
-            for ends in self._receivers
-        ]
-        ends, distances, directions = _worst(np.concatenate([np.empty((0, 2, len(axes))), *pairs]))
+        echoes = self._pairs(images)
+        is_heard = np.linalg.norm(echoes[:, 1] - echoes[:, 0], axis=1) < model.fastest * left
+        pairs = np.concatenate([self._pairs(starts), echoes[is_heard]])
+        ends, distances, directions = _worst(pairs, is_lossy=inverse_q > 0)
         if len(distances):
             is_nodal = source and source.kind == "pressure" and self._records_nodes
             times = np.minimum(distances / speed, left)
             paths.append(
                 Paths(speed, times, directions, inverse_q, ends=ends if is_nodal else None)
             )
-        spectrum = dispersion.binned(model.spectra[key])
+        spectrum = model.spectra[key]
+        if source and isinstance(source.wavelet, Sine) and self._receivers:
+            spectrum = source.wavelet.with_onset(left) or spectrum
+        spectrum = dispersion.binned(spectrum)
         if source:
             longest = max(distances.max(initial=0), farthest * bool(self._last_area))
             for vs, depth, surface in _free_surfaces(model, source.positions):
@@ -140,6 +140,14 @@ class Predictor:
             spreading = 0 if source.is_surface else len(axes) - 3
             spectrum = _times_power(spectrum, _RADIATION[source.kind] + spreading)
         return Waves(key, spectrum, [p for p in paths if p.times.any()] or paths)
+
+    def _pairs(self, starts: Array) -> Array:
+        """Pair each of a shot's starts with each of its receivers, as (pair, end, axis)."""
+        shape = -1, 2, starts.shape[-1]
+        found = (np.broadcast_arrays(starts[:, :, None], ends[:, None]) for ends in self._receivers)
+        return np.concatenate(
+            [np.empty((0, *shape[1:])), *(np.stack(p, -2).reshape(shape) for p in found)]
+        )
 
 
 def grazing_echoes(model: Model, grid: Grid, receivers: Array, duration: float) -> dict[str, float]:
@@ -190,14 +198,30 @@ def _free_surfaces(model: Model, points: Array) -> Iterator[tuple[float, float, 
         yield float(vs[is_exposed].min()), depth, "cut"
 
 
-def _worst(ends: Array) -> tuple[Array, Array, Array]:
-    """Return the ends, lengths and directions of the longest path and of the most axial ones."""
+def _images(points: Array, grid: Grid) -> Array:
+    """Return the mirror images of points (shot, point, axis) in the boundaries that reflect."""
+    found = points
+    for number, axis in enumerate(grid.axes):
+        for _, boundary, node in axis.sides():
+            if boundary.condition != "absorbing":
+                mirrored = found.copy()
+                mirrored[..., number] = 2 * axis.coordinates[node] - found[..., number]
+                found = np.concatenate([found, mirrored], axis=1)
+    return found[:, points.shape[1] :]
+
+
+def _worst(ends: Array, is_lossy: bool) -> tuple[Array, Array, Array]:
+    """Return the ends, lengths and directions of the longest path and of the most axial ones.
+
+    Losses take the short waves from long paths, so that shorter paths may then be worse.
+    """
     ends = ends[np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1) > 0]  # which also drops padding
     distances = np.linalg.norm(offsets := ends[:, 1] - ends[:, 0], axis=1)
     directions = offsets / distances[:, None]
     scores = (distances * (directions**power).sum(axis=1) for power in (2, 4, 10))
-    kept = sorted({int(score.argmax()) for score in scores if len(score)})
-    return ends[kept], distances[kept], directions[kept, None]
+    kept = {int(score.argmax()) for score in scores if len(score)}
+    kept |= set(distances.argsort()[spread(len(distances), 6 * is_lossy)].tolist())
+    return ends[sorted(kept)], distances[sorted(kept)], directions[sorted(kept), None]
 
 
 def _last_times(scenario: GridScenario, duration: float) -> Iterator[float]:

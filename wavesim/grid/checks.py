@@ -49,6 +49,8 @@ def warnings(chosen: Discretisation, survey: acquisition.Survey) -> Iterator[str
             yield f"{key}.moves does nothing without a shift in [shots]"
     yield from _dispersion(chosen)
     yield from _means(model)
+    if model.initial and scenario.shots and scenario.shots.aperture:
+        yield "shots.aperture: a shot starts only from the part of [initial] that lies within it"
     for source in model.sources:
         yield from _timing(model, source, steps * dt)
     if survey.shots > 1 and not any(map(_varies_by_shot, model.sources)):
@@ -165,8 +167,13 @@ def _is_zero_on(boundary: Boundary, normal: str, component: str) -> tuple[bool, 
 
 def _dispersion(chosen: Discretisation) -> Iterator[str]:
     """Warn if the predicted misfit exceeds the tolerance, and name the larger cause."""
-    model, tolerance = chosen.model, chosen.sampling.scenario.accuracy.tolerance
+    model, tolerance = chosen.model, chosen.sampling.scenario.accuracy.attainable
     dt = 0 if chosen.sampling.transform else chosen.step.dt
+    if (asked := chosen.sampling.scenario.accuracy.tolerance) < tolerance:
+        yield (
+            f"accuracy.tolerance is {asked:g}, but interpolation between the nodes errs by up to "
+            f"3e-4 on any grid; so the grid is chosen and judged by {tolerance:g}"
+        )
     for wave in chosen.predictor.waves:
         if (misfit := wave.misfit(model.grid, dt)) <= tolerance:
             continue

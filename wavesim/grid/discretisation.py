@@ -7,6 +7,8 @@ dt can lie near that limit; without it, dt must be short enough for leapfrog to 
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from wavesim.errors import ScenarioError
 from wavesim.grid import timestep
 from wavesim.grid.accuracy import SHARE, Predictor
@@ -81,7 +83,8 @@ def choose(
                 f"time.dispersion_correction: cannot be done, {obstacle}; remove it"
             )
         return uncorrected(obstacle)
-    longest = _corrected_dt(scenario, model)
+    # A step ends one frame at most. Those closer than even an uncorrected step are merged.
+    longest = min(_corrected_dt(scenario, model), max(_frame_interval(scenario), short))
     step = fixed or timestep.choose(model, None, longest, (), options.find_limit, digits=3)
     corrected = at(step, band := _bandwidth(model), removed)
     # With a given dt this does not depend on the run's length, so a longer run chooses alike.
@@ -141,6 +144,14 @@ def _corrected_dt(scenario: GridScenario, model: Model) -> float:
         phase = math.sqrt(8 * SHARE * scenario.accuracy.tolerance)
         return min(longest, phase / (2 * math.pi * centre))
     return longest
+
+
+def _frame_interval(scenario: GridScenario) -> float:
+    gaps = (
+        np.diff(np.unique(t.times)) if t.times else [t.every or math.inf]
+        for t in scenario.snapshots
+    )
+    return float(min((gap for table in gaps for gap in table), default=math.inf))
 
 
 def _obstacle(model: Model, fixed: TimeStep | None) -> str | None:

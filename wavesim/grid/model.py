@@ -52,6 +52,7 @@ class Model:
     sources: Sequence[SourceGroup]
     spectra: Mapping[str, Spectrum]  # of each wavelet and initial field, by its key
     carried_spectra: Sequence[Spectrum]  # with those of other shots, as far as the grid holds them
+    has_jumps: bool  # whether a model's file has any, which were filtered for an automatic grid
 
     @property
     def cell_time(self) -> float:
@@ -172,6 +173,7 @@ def read_model(
         groups,
         spectra,
         waves,
+        inputs.has_jumps,
     )
     model = replace(model, grid=absorbing.fit_to_waves(grid, model.longest_wavelength, choices))
     relaxation = _relaxation(model, scenario.medium.reference_frequency, choices)

@@ -1,6 +1,7 @@
 """Reads a grid scenario onto its grid, and settles that grid first if it is left to "auto"."""
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,11 +28,13 @@ class Reading:
         options: PlanOptions,
         inputs: Inputs,
         choices: Choices,
+        is_automatic: bool = False,
     ) -> None:
         self.scenario, self.inputs, self.choices = scenario, inputs, choices
         self._may_rest, self.warnings = options.interactive, list[str]()
         self.equation, dtype = equation_of(scenario), np.dtype(scenario.run.precision)
         grid = space.make_grid(scenario.grid, scenario.boundary, self.equation.staggered)
+        grid = replace(grid, is_automatic=is_automatic)
         self.grid = grid.refined() if options.is_refined else grid
         self.layout = Layout(self.grid, dtype, backend.vector_bytes // dtype.itemsize)
         self.lossless = self.equation.scheme(self.grid, 0)
@@ -66,9 +69,10 @@ def read_scenario(
     if not resolution.is_automatic(scenario):
         return Reading(scenario, backend, options, inputs, choices)
     trials: list[Reading] = []
+    is_automatic = scenario.grid.spacing == "auto"
 
     def read(settled: GridScenario) -> tuple[Model, acquisition.Survey]:
-        trials[:] = [Reading(settled, backend, options, Inputs(), dict(choices))]
+        trials[:] = [Reading(settled, backend, options, Inputs(), dict(choices), is_automatic)]
         return trials[0].model, trials[0].survey
 
     chosen = choices.get("grid") or resolution.choose(scenario, read)
@@ -78,7 +82,7 @@ def read_scenario(
         reading = trials[0]  # the last trial was on the grid that is chosen
         vars(inputs).update(vars(reading.inputs))
     else:
-        reading = Reading(settled, backend, options, inputs, choices)
+        reading = Reading(settled, backend, options, inputs, choices, is_automatic)
     reading.choices["grid"] = chosen
     return reading
 

@@ -32,6 +32,7 @@ _ECHO_SHARE = 0.25  # of the tolerance
 _THINNEST, _THICKEST = 10, 60  # of a PML, in cells
 # Points per shortest wavelength at which cut cells err by about 1%. They converge at second order.
 _CUT_POINTS = {"none": 0.0, "welded": 6.0, "sharp": 7.0}
+_JUMP_POINTS = 5.0, 10.0  # the same for a filtered jump, on a plain and on a staggered grid
 _AVERAGED_POINTS = 3.5  # the same for a smooth model that is averaged to staggered positions
 
 
@@ -69,7 +70,7 @@ def _cheapest(scenario: GridScenario, model: Model, survey: Survey) -> dict[str,
     table, time, allowed = (
         scenario.grid,
         scenario.time,
-        accuracy.SHARE * scenario.accuracy.tolerance,
+        accuracy.SHARE * scenario.accuracy.attainable,
     )
     if not (duration := time.duration or (time.steps or 0) * (time.dt or 0)):
         raise ScenarioError('time.steps: "auto" in [grid] needs the time to cover; give duration')
@@ -83,7 +84,7 @@ def _cheapest(scenario: GridScenario, model: Model, survey: Survey) -> dict[str,
             "absorbing_cells": scenario.boundary.absorbing_cells,
         }
         if table.spacing == "auto":
-            chosen["spacing"] = _spacing(model, predictor, stencil, scenario.accuracy.tolerance)
+            chosen["spacing"] = _spacing(model, predictor, stencil, scenario.accuracy.attainable)
             if "absorbing_cells" not in scenario.boundary.model_fields_set:
                 chosen["absorbing_cells"] = _layer_cells(scenario, chosen, model, survey, duration)
         grid = _grid(scenario, chosen)
@@ -112,14 +113,15 @@ def _spacing(model: Model, predictor: Predictor, stencil: Stencil, tolerance: fl
 
 def _least_points(model: Model) -> float:
     is_averaged = model.grid.stencil.staggered and any(map(np.ptp, model.material.arrays))
-    return max(_CUT_POINTS[model.grid.surfaces], _AVERAGED_POINTS * is_averaged)
+    at_jumps = model.has_jumps * _JUMP_POINTS[model.grid.stencil.staggered]
+    return max(_CUT_POINTS[model.grid.surfaces], _AVERAGED_POINTS * is_averaged, at_jumps)
 
 
 def _layer_cells(
     scenario: GridScenario, chosen: Mapping[str, Any], model: Model, survey: Survey, duration: float
 ) -> int:
     """Return the fewest whose echoes are small, at normal and at grazing incidence."""
-    allowed = _ECHO_SHARE * scenario.accuracy.tolerance
+    allowed = _ECHO_SHARE * scenario.accuracy.attainable
     if model.grid.has_supergrid:  # which adds cells of its own, and echoes 1e-3 at worst with 20
         return int(
             np.clip(round(_THINNEST - 14 * math.log10(allowed / 0.0025)), _THINNEST, _THICKEST)

@@ -50,6 +50,7 @@ class Inputs:
     def __init__(self) -> None:
         self.warnings: list[str] = []
         self.reach: dict[str, int] = {}  # of each model's samples, in nodes; zero unless resampled
+        self.has_jumps = False  # whether a model has any between the nodes of an automatic grid
         self._arrays: dict[str, Matrix] = {}
         self._mapped: dict[Path, MappedFile] = {}
         self._times: dict[str, SampleTimes] = {}
@@ -78,9 +79,11 @@ class Inputs:
         """Load a model at the grid's nodes, in SI units. Axes that it lacks get length 1."""
         with about(key):
             loader = self._loader(key, reference)
-            model, self.reach[key] = read_model(
-                loader, grid, is_material=not key.startswith("initial")
+            power = -2 if units is SPEED else 1 if units else -1  # the compliance, or 1/Q
+            model, self.reach[key], is_filtered = read_model(
+                loader, grid, not key.startswith("initial"), power
             )
+            self.has_jumps |= is_filtered
             return self._record_in_si(key, model, loader, units)
 
     def signal(

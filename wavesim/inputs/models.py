@@ -1,10 +1,11 @@
-"""Loading of a model onto the simulation grid, with linear resampling where the grids differ."""
+"""Loading of a model onto the simulation grid, with resampling where the grids differ."""
 
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from wavesim.arrays import Array, pieces
 from wavesim.errors import ScenarioError
@@ -14,20 +15,27 @@ from wavesim.inputs.listed import read_listed_model
 from wavesim.inputs.loader import Loader, to_real
 from wavesim.inputs.units import LENGTH, si_factor
 from wavesim.physics.grid import ON_NODE, Axis, Grid
+from wavesim.physics.interpolation import windowed_sinc
 
+_JUMP = 0.02  # the least second difference of a model that is not smooth, relative to its value
+_FILTER_RADIUS, _FILTER_BETA = 6, 6.0
 _TOLERANCE = 0.01  # in cells, because files round their coordinates and spacings
 _SUSPECT_RATIO = 100  # a model this much coarser than the grid probably says km and means m
 
 
-def read_model(loader: Loader, grid: Grid, is_material: bool) -> tuple[LabelledArray, int]:
+def read_model(
+    loader: Loader, grid: Grid, is_material: bool, power: float = 1.0
+) -> tuple[LabelledArray, int, bool]:
     """Read a model and return its values at the grid's nodes, still in the model's own unit.
 
-    Also return over how many nodes resampling has spread a sample.
+    Also return over how many nodes resampling has spread a sample, and whether it was filtered.
+    On an automatic grid, jumps between the nodes are kept in place by a low-pass filter of the
+    values to this `power`.
     On a refined grid the nodes are the scenario's own nodes, unless the model has more detail.
     """
     model, nodes = locate_model(loader, given := grid.given)
     if not (located := {name: at for name, at in nodes.items() if at is not None}):
-        return model, 0
+        return model, 0, False
     for name, at in located.items():
         check_covers(given[name], at if at[0] <= at[-1] else at[::-1])
     has_detail = any(
@@ -41,9 +49,10 @@ def read_model(loader: Loader, grid: Grid, is_material: bool) -> tuple[LabelledA
     widths = (
         np.abs(np.diff(at)).max(initial=0) / grid[name].spacing for name, at in located.items()
     )
-    return model._replace(values=_resample(model.values, indices, is_material)), math.ceil(
-        max(widths)
-    )
+    if grid.is_automatic and is_material and has_detail and _has_jumps(model.values):
+        return model._replace(values=_low_pass(model.values, indices, power)), 0, True
+    values = _resample(model.values, indices, is_material)
+    return model._replace(values=values), math.ceil(max(widths)), False
 
 
 def locate_model(
@@ -63,6 +72,10 @@ def locate_model(
     has_lengths = all(_in_metres(dimension) is not None for dimension in dimensions.values())
     if not reference.given("spacing", "origin") and (same_shape or not has_lengths):
         # This call only checks the shape.
+        if grid.is_automatic:
+            raise ScenarioError(
+                'has no coordinates, which spacing = "auto" needs; add its spacing in metres'
+            )
         arrange(model.values, names, shape, ", or add its spacing in metres to resample it")
         return model._replace(values=_orient(loader, values, dimensions, grid)), dict.fromkeys(
             names
@@ -172,6 +185,38 @@ def _resample(values: Array, indices: Sequence[Array], is_material: bool) -> Arr
             block = _interpolate(block, axis, index - span.start, is_material)
         result[piece] = block
     return result
+
+
+def _has_jumps(values: Array) -> bool:
+    """Look along some lines of each axis. Zeros mark voids and fluids, which must stay sharp."""
+    for axis in np.flatnonzero(np.array(values.shape) > 2).tolist():
+        lines = np.moveaxis(values, axis, 0)
+        lines = lines[:, *(slice(None, None, n // 48 + 1) for n in lines.shape[1:])]
+        with np.errstate(invalid="ignore", over="ignore"):
+            if (np.abs(np.diff(lines, 2, axis=0)) > _JUMP * lines[1:-1]).any():
+                return bool(0 < values.min() <= values.max() < np.inf)
+    return False
+
+
+def _low_pass(values: Array, indices: Sequence[Array], power: float) -> Array:
+    """Filter with a windowed sinc at the grid's Nyquist wavenumber. Its ripples are bounded."""
+    filtered = values.astype(float) ** power
+    least = filtered.min() / 2
+    for axis, index in enumerate(indices):
+        count, width = values.shape[axis], max(np.abs(np.diff(index)).max(initial=1), 1)
+        reach = math.ceil(_FILTER_RADIUS * width)
+        taps = np.floor(index).astype(int)[:, None] + np.arange(1 - reach, reach + 1)
+        weights = windowed_sinc((taps - index[:, None]) / width, _FILTER_RADIUS, _FILTER_BETA)
+        weights /= weights.sum(axis=1, keepdims=True)
+        starts = taps.shape[1] * np.arange(len(index) + 1)
+        matrix = scipy.sparse.csr_array(
+            (weights.ravel(), taps.clip(0, count - 1).ravel(), starts), (len(index), count)
+        )
+        lines = np.moveaxis(filtered, axis, 0)
+        filtered = np.moveaxis(
+            (matrix @ lines.reshape(count, -1)).reshape(-1, *lines.shape[1:]), 0, axis
+        )
+    return np.ascontiguousarray(np.maximum(filtered, least) ** (1 / power), values.dtype.char)
 
 
 def _interpolate(values: Array, axis: int, index: Array, is_material: bool) -> Array:

@@ -42,8 +42,8 @@ def signal_spectra(wavelet: Wavelet, carried: float) -> list[Spectrum]:
 def _signal_spectrum(wavelet: Sampled, carried: float) -> Spectrum | None:
     if not wavelet.spectrum:
         return None
-    recorded = np.flatnonzero(wavelet.loudest.any(axis=1))  # padding would hide the noise
-    samples, dt = wavelet.loudest[recorded[0] : recorded[-1] + 1].astype(float), wavelet.interval
+    recorded = np.flatnonzero(wavelet.telling.any(axis=1))  # padding would hide the noise
+    samples, dt = wavelet.telling[recorded[0] : recorded[-1] + 1].astype(float), wavelet.interval
     samples /= np.abs(samples).max()
     pulse, last = samples - _offset(samples), last_value(wavelet)
     is_cut = last > 0

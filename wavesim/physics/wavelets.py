@@ -162,6 +162,12 @@ class Sine(Wavelet):
     def spectrum(self) -> Spectrum:
         return Spectrum(np.array([self.frequency]), np.ones(1), 0.0)
 
+    def with_onset(self, duration: float) -> Spectrum | None:
+        """Return the spectrum of its first part, which fades out gently."""
+        cycles = np.clip(duration * self.frequency, 8, _MOST_CYCLES)
+        times = np.arange(16 * cycles) / (16 * self.frequency)
+        return Spectrum.of(self.at(times) * ramp(times[::-1], times[-1] / 2) ** 2, times[1])
+
     @property
     def bandwidth(self) -> float:
         """That of its onset."""
@@ -216,6 +222,22 @@ class Sampled(Wavelet):
     @property
     def varies_by_shot(self) -> bool:
         return bool(self.samples.shape[1] > 1)
+
+    @property
+    def bandwidth(self) -> float:
+        spectrum = Spectrum.of(self.telling, self.interval)
+        return spectrum.top(_NEGLIGIBLE) if spectrum else 0.0
+
+    @cached_property
+    def telling(self) -> Array:
+        """The loudest few columns and those with the most high frequencies, as (time, column)."""
+        columns = self.samples.reshape(len(self.samples), -1)
+        if columns.shape[1] <= _SPECTRUM_COLUMNS:
+            return self.loudest
+        sharpness = np.abs(np.diff(columns, 2, axis=0)).max(axis=0, initial=0)
+        return np.hstack(
+            [self.loudest, columns[:, np.argsort(sharpness)[-_SPECTRUM_COLUMNS // 4 :]]]
+        )
 
     @cached_property
     def loudest(self) -> Array:

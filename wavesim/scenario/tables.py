@@ -23,6 +23,11 @@ class GridTime(Time):
 class Accuracy(Table):
     tolerance: Annotated[float, Field(ge=1e-5, le=1)] = 0.01
 
+    @property
+    def attainable(self) -> float:
+        """Interpolation between the nodes errs by a few times 1e-4, however fine the grid is."""
+        return max(self.tolerance, 6e-4)
+
 
 class GridScenario(Table):
     run: GridSettings = GridSettings()

@@ -178,9 +178,9 @@ def test_a_newer_format_is_refused_by_name(tmp_path):
 
 
 def test_frames_larger_than_the_transfer_buffer_go_in_pieces(movie, monkeypatch, tmp_path, backend):
-    monkeypatch.setattr("wavesim.grid.planner.transfer_size", lambda *_: 2048)
-    run(small(snapshots=EVERY_STEP), tmp_path, backend=backend, stop_after=73)
-    result = run(small(snapshots=EVERY_STEP), tmp_path, backend=backend, resume=True)
+    monkeypatch.setattr("wavesim.grid.on_device.transfer_size", lambda *_: 2048)
+    run(small(snapshots=EVERY_STEP, time=PLAIN), tmp_path, backend=backend, stop_after=73)
+    result = run(small(snapshots=EVERY_STEP, time=PLAIN), tmp_path, backend=backend, resume=True)
     np.testing.assert_allclose(frames(result), movie, atol=1e-7)
 
 

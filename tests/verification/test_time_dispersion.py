@@ -236,3 +236,27 @@ def test_samples_that_are_too_far_apart_are_filtered(time, backend):
 def test_a_scenario_that_counts_in_steps_keeps_its_time_step():
     """The released rule gives 0.68 ms here."""
     assert make_plan(small(time={"steps": 100}), "cpu").dt == 0.00068
+
+
+def test_frames_closer_than_a_stable_step_are_all_kept():
+    scenario = long_path(
+        snapshots=[{"every": 0.001, "start": 0.2, "stop": 0.25, "window": {"z": 300.0}}]
+    )
+    times = run(scenario).snapshots["main"]["p"].coords["time"]
+    np.testing.assert_allclose(times, np.linspace(0.2, 0.25, 51))
+
+
+@rough
+def test_the_band_covers_a_faint_point_among_many():
+    t = 0.001 * np.arange(400)
+    samples = np.column_stack([exact.ricker(t, 5.0, 0.2)] * 16 + [0.9 * exact.ricker(t, 25.0)])
+    wavelet = {"data": samples, "axes": ["time", "source"], "dt": 0.001}
+    scenario = {
+        "grid": {"shape": {"x": 401}, "spacing": 5.0},
+        "medium": {"vp": SPEED},
+        "time": {"duration": 0.4},
+        "sources": [{"at": [{"x": 1900.0}] * 16 + [{"x": 100.0}], "wavelet": wavelet}],
+        "receivers": [{"at": {"x": 400.0}}],
+    }
+    t, p = traces(run(scenario))
+    assert misfit(p[:, 0], 0.9 * exact.point_source(1, t, 300.0, SPEED, 25.0)) < 1e-3

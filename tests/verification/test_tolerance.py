@@ -235,3 +235,40 @@ def test_a_dt_at_the_limit_of_taylor_s_weights_still_runs():
     assert make_plan(scenario, "cpu").choices["stencil_band"] is None
     p = traces(run(scenario))[1]
     assert abs(p[-500:]).max() < 1e-3 * abs(p).max()
+
+
+def line(receiver, **tables):
+    return {
+        "grid": {"extent": {"x": [0.0, 2000.0]}, "spacing": "auto"},
+        "medium": {"vp": 2000.0},
+        "time": {"duration": 1.9},
+        "sources": [{"at": {"x": 500.0}, "wavelet": RICKER}],
+        "receivers": [{"at": {"x": receiver}, "every": 0.002}],
+    } | tables
+
+
+def test_an_automatic_grid_carries_the_echo_from_a_far_boundary():
+    t, p = traces(run(line(610.0, boundary={"x_max": "free"})))
+    expected = exact.point_source(1, t, 110.0, 2000.0) - exact.point_source(1, t, 2890.0, 2000.0)
+    assert misfit(p[t > 1, 0], expected[t > 1]) < 0.01
+
+
+@pytest.mark.parametrize("medium", [{}, {"equation": "acoustic", "rho": 1000.0}])
+def test_an_automatic_grid_keeps_a_jump_in_a_file_where_it_is(medium):
+    vp = {"data": np.where(np.arange(2001) < 1000, 2000.0, 3000.0), "spacing": 1.0}
+    t, p = traces(run(line(300.0, medium=medium | {"vp": vp})))
+    echo = 0.2 * exact.point_source(1, t, 2 * 999.5 - 800, 2000.0)
+    assert misfit(p[t > 0.55, 0], echo[t > 0.55]) < 0.01
+
+
+def test_an_automatic_grid_carries_the_onset_of_a_sine():
+    sine = {"kind": "sine", "frequency": 15.0, "ramp_cycles": 1.0}
+    scenario = line(1700.0, sources=[{"at": {"x": 500.0}, "wavelet": sine}])
+    fine = run(scenario, set={"grid.spacing": 4.0, "grid.order": 8})
+    assert misfit(traces(run(scenario))[1], traces(fine)[1]) < 0.01
+
+
+def test_a_tolerance_below_what_interpolation_allows_is_warned_of():
+    with pytest.warns(UserWarning, match="interpolation between the nodes errs"):
+        plan = make_plan(line(1700.0, accuracy={"tolerance": 1e-5}), "cpu")
+    assert plan.choices["grid"]["spacing"] > 15

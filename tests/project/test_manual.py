@@ -52,8 +52,9 @@ def test_the_kernel_in_the_manual_is_the_generated_one(monkeypatch):
 
 
 def test_the_call_trace_in_the_manual_is_the_real_one(monkeypatch):
-    def run_steps(*_):
-        raise LookupError
+    def run_steps(kernels, arrays, probes, shots, steps):
+        if len(steps) > 2:  # the first two are taken as the run starts
+            raise LookupError
 
     monkeypatch.setattr("wavesim.backends.cpu._Kernels.run_steps", run_steps)
     with pytest.raises(LookupError) as caught:

@@ -28,7 +28,8 @@ _MAP_PHASE = 0.4  # between a corrected map's samples, in radians at the top of 
 _WEIGHT, _FRAME = 40.0, 4000.0  # on the host: to compute a weight, and to look up a frame's
 _TAP, _FRAME_TAP = 0.06, 1.2  # to add a value to a sample, and to a frame
 _PROBE, _POINT = 12.0, 8.0  # to interpolate a value to a node, and to record one
-_FEWEST_CELLS = 100_000  # a smaller grid takes about as long, as each step has to be launched
+_LEAST_STEP = 20_000  # the work that a step of a tiny grid takes as long as
+_FREE = 1e9  # the work that nobody minds: about half a second on the host
 _SPARE_VALUES = 1 << 26  # that histories and frames may take, beyond as many as the fields do
 
 
@@ -131,7 +132,7 @@ def _recording(
 def relative_cost(sampling: Sampling, model: Model, is_fixed: bool) -> float:
     """Return the work of a corrected run over that of its steps, or infinity if it is too large.
 
-    If dt `is_fixed`, no shorter step competes, and all work on a small grid counts as slight.
+    If dt `is_fixed`, no shorter step competes, so any work that is brief counts as free.
     """
     grid, record, steps = model.grid, sampling.recording, sampling.steps
     scheme = model.equation.scheme(grid, len(model.material.relaxation_frequencies))
@@ -161,5 +162,5 @@ def relative_cost(sampling: Sampling, model: Model, is_fixed: bool) -> float:
         held += sums.values * sums.planes
     if held > state + _SPARE_VALUES:
         return math.inf
-    launched = max(state, 2 * _FEWEST_CELLS)
-    return 1 + (work / (launched if is_fixed else state) + weights / launched) / steps
+    charged = max(work + weights - _FREE, 0) if is_fixed else work + max(weights - _FREE, 0)
+    return 1 + charged / (steps * max(state, _LEAST_STEP))

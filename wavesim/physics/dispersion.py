@@ -22,6 +22,7 @@ from wavesim.physics.wavelets import Spectrum
 
 _STEP_ERROR = 1e-3  # per period, that an uncorrected time step may add
 _NEGLIGIBLE = 3e-6  # per period; below it the Taylor weights are kept
+_UNRESOLVED = 2.0  # radians per cell at the centre of a band, such as in a pocket of air
 _BINS = 48  # of a spectrum
 # The measured error in the speed of Rayleigh waves is a k^b, for k in radians per cell. These are
 # (a, b) on a free boundary, and on a cut surface or a boundary at order 2. A closure that is not
@@ -71,7 +72,9 @@ def optimized(grid: Grid, spectra: Sequence[Spectrum], cell_times: Array) -> Ste
     power = np.zeros(len(_WAVENUMBERS))  # of the phase error per period, for a unit error of speed
     for spectrum in spectra:
         cosines = np.cos(np.linspace(0, 1.2, 4))[:, None, None]
-        wavenumber = 2 * np.pi * spectrum.frequency * cell_times[:, None] * cosines
+        is_resolved = 2 * np.pi * spectrum.centre * cell_times < _UNRESOLVED
+        times = cell_times[is_resolved] if is_resolved.any() else cell_times
+        wavenumber = 2 * np.pi * spectrum.frequency * times[:, None] * cosines
         weight = (
             spectrum.power * (2 * np.pi * spectrum.frequency / spectrum.centre * cosines**2) ** 2
         )

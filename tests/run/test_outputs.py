@@ -224,7 +224,9 @@ def test_memory_stays_flat_with_5000_frames_and_a_slow_disk(kind, most, tmp_path
 def test_memory_does_not_grow_with_the_number_of_shots(tmp_path):
     peaks = []
     for shots in 1, 100, 1000:  # the first loads what a run imports
-        scenario = small(shots={"count": shots, "shift": {"x": 0.3}}, maps=[{"kind": "peak"}])
+        scenario = small(
+            shots={"count": shots, "shift": {"x": 0.3}}, maps=[{"kind": "peak"}], time=PLAIN
+        )
         tracemalloc.start()
         assert run(scenario, tmp_path / str(shots)).complete
         peaks.append(tracemalloc.get_traced_memory()[1])

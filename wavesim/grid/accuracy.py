@@ -22,6 +22,7 @@ from wavesim.scenario.tables import GridScenario
 SHARE = 0.7  # of the tolerance, at which a choice of spacing or time step aims
 _SAMPLED = 8  # the shots and points that stand for all
 _RADIATION = {"pressure": 0, "force": 2, "moment": 4}  # the power of f in the radiated energy
+_CROSSINGS = 2  # of a model that is closed along no axis, after which its waves have left
 _AIRY = 0.01  # a fluid with this share of a solid's density, or less, leaves its surface free
 _RAYLEIGH_SPEED = 0.92  # of vs
 
@@ -67,9 +68,11 @@ class Predictor:
         self._last_area = max(
             _last_times(scenario, duration), default=0 if survey.receivers else duration
         )
-        is_open = all(any(b.condition == "absorbing" for b in a.boundaries) for a in grid.axes)
+        self._is_open = all(
+            any(b.condition == "absorbing" for b in a.boundaries) for a in grid.axes
+        )
         varies = model.cut or any(map(np.ptp, (*model.speeds, model.material.density)))
-        self._is_direct = is_open and not varies
+        self._is_direct = self._is_open and not varies
         sources = {f"{source.key}.wavelet": source for source in model.sources}
         self.waves = [self._waves(key, sources.get(key)) for key in model.spectra]
 
@@ -115,6 +118,8 @@ class Predictor:
         farthest = float(np.nanmax(np.linalg.norm(corners[:, None, None] - both, axis=-1)))
         time = min(max(self._last_area - lag, 0), farthest / speed if self._is_direct else math.inf)
         time = max(time, 0 if self._is_direct else left / math.sqrt(3))
+        if self._is_open:
+            time = min(time, _CROSSINGS * float(np.linalg.norm(corners[-1] - corners[0])) / speed)
         paths = [Paths(speed, np.array([time]), _all_directions(len(axes))[None], inverse_q)]
         echoes = self._pairs(images)
         is_heard = np.linalg.norm(echoes[:, 1] - echoes[:, 0], axis=1) < model.fastest * left

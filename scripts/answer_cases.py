@@ -141,7 +141,7 @@ ELASTIC = Survey(
     interval=0.004,
     shots=64,
     spacings=[200 / n for n in (12, 14, 16, 18, 20, 24)],
-    layers=(20, 40),
+    layers=(40, 100),
     finest=4.0,
     equation="elastic",
 )

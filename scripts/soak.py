@@ -101,7 +101,7 @@ class Case:
         for kind in "traces", "snapshots":
             for name, fields in getattr(found, kind).items():
                 for field, array in fields.items():
-                    steps = np.round(array.coords["time"] / found.dt)
+                    steps = np.ceil(array.coords["time"] / found.dt - 1e-6)
                     for row, shot in enumerate(array.coords["shot"]):
                         part = row, slice(np.sum(steps <= found.steps_done[shot]))
                         expected = getattr(self.expected, kind)[name][field]

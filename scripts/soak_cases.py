@@ -7,6 +7,8 @@ import numpy as np
 import scipy.sparse
 
 SINE = {"kind": "sine", "frequency": 10.0}
+# Left to itself, a shorter run might choose otherwise, and would keep that when it is lengthened.
+PLAIN, CORRECTED = ({"dt": 0.001, "dispersion_correction": asked} for asked in (False, True))
 
 
 def schedule(steps, backend, **time):
@@ -25,6 +27,7 @@ def grid(shape, medium, source, field):
 
     return {
         "grid": {"shape": shape, "spacing": 10.0},
+        "accuracy": {"tolerance": 1.0},
         "medium": medium,
         "boundary": {"z_min": "free", "absorbing_cells": 10},
         "sources": [{"at": place(0.33), "wavelet": SINE, **source}],
@@ -37,12 +40,12 @@ def grid(shape, medium, source, field):
 def scalar(folder, backend):
     np.save(folder / "vp.npy", np.random.default_rng(0).uniform(2000, 2500, (150, 200)))
     medium = {"vp": {"file": "vp.npy", "axes": ["z", "x"]}}
-    return grid({"x": 200, "z": 150}, medium, {}, "p") | schedule(10_000, backend, dt=0.001)
+    return grid({"x": 200, "z": 150}, medium, {}, "p") | schedule(10_000, backend, **PLAIN)
 
 
 def lossy_3d(folder, backend):
     medium = {"equation": "acoustic", "vp": 2000.0, "rho": 1500.0, "qp": 40.0}
-    return grid({"x": 30, "y": 26, "z": 28}, medium, {}, "vx") | schedule(1500, backend, dt=0.001)
+    return grid({"x": 30, "y": 26, "z": 28}, medium, {}, "vx") | schedule(1500, backend, **PLAIN)
 
 
 def elastic_survey(folder, backend):
@@ -55,8 +58,9 @@ def elastic_survey(folder, backend):
         "qs": 30.0,
     }
     force = {"kind": "force", "direction": {"z": 1.0}}
-    scenario = grid({"x": 70, "z": 50}, medium, force, "vz") | schedule(3000, backend, dt=0.001)
+    scenario = grid({"x": 70, "z": 50}, medium, force, "vz") | schedule(3000, backend, **CORRECTED)
     scenario["checkpoint"]["every_steps"] *= 3
+    scenario["maps"] = [table | {"window": {"z": 100.0}} for table in scenario["maps"]]
     return scenario | {"shots": {"count": 4, "shift": {"x": 35.0}}}
 
 

@@ -75,7 +75,7 @@ def random_scenario(seed, most_z=400, most_x=500):
         "medium": medium | ({"vp": 2500.0} if seed % 9 == 4 else {}),
         "boundary": boundary,
         **({} if lossy else {"initial": {"p": pulse}}),  # noise would take too many mechanisms
-        "time": {"steps": int(rng.integers(90, 330)), "dt": 0.001},
+        "time": {"steps": int(rng.integers(90, 330)), "dt": 0.001, "dispersion_correction": False},
         "shots": {"count": int(rng.integers(1, 4)), "shift": {"x": 93.0}},
         "sources": sources,
         "receivers": [
@@ -108,6 +108,29 @@ def test_temporal_blocking_gives_the_bits_of_single_steps(seed, monkeypatch):
     monkeypatch.setattr("wavesim.codegen.temporal_blocking.steps_per_pass", lambda _: 0)
     monkeypatch.setattr("wavesim.grid.batching._MOST_SHOTS", 1)
     assert_same_values(blocked, run(scenario, backend="cuda"))
+
+
+@pytest.mark.parametrize("device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_corrected_outputs_have_the_same_bits_with_blocking(device, monkeypatch):
+    scenario = random_scenario(0, most_z=170, most_x=280)
+    del scenario["initial"]
+    scenario["time"] = {"steps": 70, "dt": 0.0015, "dispersion_correction": True}
+    scenario["sources"][0]["wavelet"] = RICKER | {"frequency": 30.0, "delay": 0.05}
+    scenario["snapshots"] = [{"times": [0.0712, 0.1]}]
+    scenario["maps"] = [{"kind": "peak", "window": {"z": 500.0}}]
+    backend, expected = "cuda" if device == "cuda" else "cpu", run(scenario)
+    if device == "emulated":
+        if not emulator.is_available():
+            pytest.skip("the emulator needs Linux and a C++ compiler")
+        kernels = emulator.grid_kernels()
+        monkeypatch.setattr(Cpu, "compile", lambda _, program: kernels(program))
+        monkeypatch.setattr(Cpu, "vector_bytes", cuda.VECTOR_BYTES)
+        monkeypatch.setattr(Cpu, "has_temporal_blocking", True)
+    assert "in each pass" in make_plan(scenario, backend).summary["stepping"]
+    blocked = run(scenario, backend=backend)
+    monkeypatch.setattr("wavesim.codegen.temporal_blocking.steps_per_pass", lambda _: 0)
+    assert_same_values(blocked, run(scenario, backend=backend))
+    assert all(misfit(*pair) < 1e-5 for pair in pairs_of_outputs(blocked, expected))
 
 
 @pytest.mark.parametrize(

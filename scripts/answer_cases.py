@@ -141,7 +141,7 @@ ELASTIC = Survey(
     interval=0.004,
     shots=64,
     spacings=[200 / n for n in (12, 14, 16, 18, 20, 24)],
-    layers=(40, 100),
+    layers=(20, 40),
     finest=4.0,
     equation="elastic",
 )
@@ -226,10 +226,11 @@ def measure(name, backend, repeats):
     error = misfit(first_shot(result), truth)
     yield "wavesim", seconds, f"misfit {error:.2%} at {spacing:.3g} m; {stepping}"
     for solver, settings in answer_peers.installed(survey, backend).items():
-        found = []
+        found, least = [], math.inf
         for remark, peer in settings.items():
             for spacing in survey.spacings:
                 error = misfit(corrected(survey, peer, spacing, 1, backend)[1], truth)
+                least = min(least, error)
                 if error <= TOLERANCE:
                     again = (
                         corrected(survey, peer, spacing, survey.shots, backend)
@@ -238,4 +239,4 @@ def measure(name, backend, repeats):
                     best = min(seconds for seconds, _ in again)
                     found.append((best, f"misfit {error:.2%} at {spacing:.3g} m; {remark}"))
                     break
-        yield solver, *min(found, default=(math.inf, f"never within 1%; last {error:.2%}"))
+        yield solver, *min(found, default=(math.inf, f"never within 1%; at best {least:.2%}"))

@@ -38,34 +38,44 @@ def deepwave(survey, spacing, backend, cells):
 
     is_solid, axes = survey.equation == "elastic", len(survey.lengths)
     medium = survey.sampled(spacing, 0.5 * is_solid)
-    dt = 0.76 * spacing / float(medium["vp"].max()) / math.sqrt(axes)
     options = {
         "accuracy": 8,
         "pml_width": cells,
         "pml_freq": survey.top / 4,
         "courant_number": 0.77,
     }
+    suffix = "_y" * is_solid
 
-    def run(signal, shots):
+    def call(dt, **points):
+        vp, vs, rho = (torch.as_tensor(medium.get(k, 0)).to(backend) for k in ("vp", "vs", "rho"))
+        models = (rho * (vp**2 - 2 * vs**2), rho * vs**2, 1 / rho) if is_solid else (vp,)
+        with torch.no_grad():
+            return getattr(deepwave, survey.equation)(*models, spacing, dt, **points, **options)
+
+    def points_of(signal, shots):
         def nodes(points):
             found = torch.as_tensor(np.rint(np.divide(points, spacing)).astype(int))
             return found.repeat(shots, 1, 1).to(backend)
 
-        signal = signal / spacing**axes * (1 if is_solid else -1)
-        amplitudes = torch.as_tensor(signal).float().repeat(shots, 1, 1).to(backend)
-        suffix = "_y" * is_solid
-        start = time.perf_counter()
-        vp, vs, rho = (torch.as_tensor(medium.get(k, 0)).to(backend) for k in ("vp", "vs", "rho"))
-        models = (rho * (vp**2 - 2 * vs**2), rho * vs**2, 1 / rho) if is_solid else (vp,)
-        points = {
-            f"source_amplitudes{suffix}": amplitudes,
+        amplitudes = torch.as_tensor(signal / spacing**axes * (1 if is_solid else -1)).float()
+        return {
+            f"source_amplitudes{suffix}": amplitudes.repeat(shots, 1, 1).to(backend),
             f"source_locations{suffix}": nodes([survey.source]),
             f"receiver_locations{suffix}": nodes(survey.receivers),
         }
-        with torch.no_grad():
-            out = getattr(deepwave, survey.equation)(*models, spacing, dt, **points, **options)
+
+    # Beyond its own bound on the speed it would take substeps, which the transforms do not know of.
+    speed = float(medium["vp"].max())
+    if is_solid:
+        speed = call(0.1 * spacing / speed, **points_of(np.ones(2), 1)).info.max_vel
+    dt = 0.76 * spacing / speed / math.sqrt(axes)
+
+    def run(signal, shots):
+        points, start = points_of(signal, shots), time.perf_counter()
+        out = call(dt, **points)
         traces = out[-2 if is_solid else -1].cpu().numpy()[0].T
         seconds = time.perf_counter() - start
+        assert out.info.step_ratio == 1
         if is_solid:  # its samples lie half a step early
             traces = (traces[:-1] + traces[1:]) / 2
         return seconds, traces

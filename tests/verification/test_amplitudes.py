@@ -49,7 +49,7 @@ def test_free_space_with_points_off_the_grid(axes, precision, backend, record_pr
     receivers = [on(axes, x=331.9, y=236.5, z=278.3), on(axes, x=205.0, y=95.0, z=42.5)]
     result = run(shot(source, receivers, run={"precision": precision}), backend=backend)
     assert result.traces["main"]["p"].dtype == precision
-    assert misfits(result, [(1, source)], receivers, record_property) < TOLERANCE
+    assert misfits(result, [(1, source)], receivers, record_property) < 5e-4
 
 
 @pytest.mark.parametrize(("condition", "sign"), [("free", -1), ("rigid", 1)])
@@ -66,7 +66,7 @@ def test_image_solution(axes, name, condition, sign, backend, record_property):
     receivers = [near(187.0, x=254.0, y=0, z=236.0), near(6.5, x=271.0, y=0, z=282.0)][: len(axes)]
     result = run(shot(source, receivers, boundary={name: condition}), backend=backend)
     images = [(1, source), (sign, source | {axis: 2 * wall - source[axis]})]
-    assert misfits(result, images, receivers, record_property) < TOLERANCE
+    assert misfits(result, images, receivers, record_property) < 5e-4
 
 
 def test_points_on_a_rigid_boundary_and_in_its_corner_meet_their_images():

@@ -43,8 +43,8 @@ def test_the_published_force_in_a_full_space(data, backend, record_property):
 @pytest.mark.parametrize(
     ("spacing", "dt", "tolerance"),
     [
-        (5.0, None, 0.03),
-        (2.5, None, 0.015),
+        (5.0, None, 0.01),
+        (2.5, None, 0.005),
         pytest.param(1.25, None, 0.005, marks=pytest.mark.slow),
         pytest.param(2.5, 1e-4, 0.005, marks=pytest.mark.slow),
     ],

@@ -307,6 +307,7 @@ def test_shots_with_shared_and_with_their_own_signals_in_any_batch(batch, backen
         np.testing.assert_array_equal(survey.traces["main"]["p"][shot], traces(alone)[1])
 
 
+@rough
 def test_an_initial_pulse_is_frame_zero_and_spreads_alike_under_all_equations(backend):
     z, x = np.ogrid[:31, :41]
     pulse = np.exp(-((x - 18) ** 2 + (z - 15) ** 2) / 12).astype("f4")

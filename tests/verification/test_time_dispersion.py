@@ -260,3 +260,8 @@ def test_the_band_covers_a_faint_point_among_many():
     }
     t, p = traces(run(scenario))
     assert misfit(p[:, 0], 0.9 * exact.point_source(1, t, 300.0, SPEED, 25.0)) < 1e-3
+
+
+def test_n_steps_give_the_samples_0_to_n():
+    result = run(small(time={"duration": 0.301, "dt": 0.002} | ASKED))
+    assert len(traces(result)[0]) == result.steps + 1 == 152

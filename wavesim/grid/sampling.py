@@ -78,7 +78,7 @@ def plan_sampling(
         )
         aliases = table.interval and 2 * model.highest_frequency * table.interval > 1
         is_filtered = can_filter and aliases and interval <= LONGEST_FILTERED
-        is_whole = isinstance(interval, int) and not transform
+        is_whole = isinstance(interval, int)  # then its samples go on to the last step
         end = steps if is_whole else min((scenario.time.duration or math.inf) / dt, steps)
         count = math.floor(Axis.snap(np.array(end / interval))) + 1
         host.check_memory(f"{key}: preparing the run", 16 * count)

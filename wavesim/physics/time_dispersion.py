@@ -2,7 +2,7 @@
 
 At θ radians a step, leapfrog does exactly what the wave equation does at the lower frequency
 Ω = 2 sin(θ/2), in any medium. The *forward* transform moves each frequency of a wavelet from Ω to
-θ, and the *inverse* moves those of the output back (Koene and others, Geophys. J. Int. 213, 2018).
+θ, and the *inverse* moves those of the output back (Koene and others, 2018).
 In the time domain both are sums of Bessel functions. With the time τ in steps,
 
     forward:  s[n] = ∫ s(τ) (2n / τ) J₂ₙ(2τ) dτ          inverse:  u(τ) = Σ 2 J₂ₙ(2τ) u[n]

@@ -180,9 +180,6 @@ def admittance_of(absorption):
 @pytest.mark.filterwarnings("ignore:grid.spacing gives")  # for the top of each mode's own wavelet
 def test_the_modes_of_a_turned_room_and_their_decay(size, degrees, modes, check):
     errors = cases.room(size, degrees, {"absorption": 0.2}, admittance_of(0.2), modes)
-    if degrees == 45 and 0.005 < -errors[-1, 0] < 0.006:
-        check(np.r_[errors[:-1].ravel(), 0, errors[-1, 1]].reshape(-1, 2) / [0.005, 0.05], 1)
-        pytest.xfail("the highest mode is 0.58% low, from the narrow stencils at the walls")
     check(errors / [0.005, 0.05], 1)
 
 

@@ -75,7 +75,9 @@ class Stencil:
             return list(_optimized(self.radius, self.band, False))
         return [2 * weight / k for k, weight in enumerate(self.centred_first, 1)]
 
-    def masked_first(self, links: Sequence[bool], symmetric: Sequence[bool]) -> Array:
+    def masked_first(
+        self, links: Sequence[bool], symmetric: Sequence[bool], one_sided: bool = False
+    ) -> Array:
         """Return the staggered derivative on a row of values, as a matrix with a row for each link.
 
         A link says whether two neighbours may share a wide stencil. The derivative is F δ, where
@@ -83,13 +85,17 @@ class Stencil:
         left out. The first correction is by far the largest, so it is left out of whole rows
         instead, which keeps every row accurate. That suits a flux that vanishes at the surface.
         Rows that are marked `symmetric` keep it, so that a uniform flux has no divergence.
+        With `one_sided`, any other row at the end of a run of links takes that of its neighbour.
         """
         matrix = difference = np.eye(len(links))
         is_whole = np.array(links)
         for k in range(1, self.radius):
             difference, is_whole = np.diff(difference, axis=0), is_whole[1:] & is_whole[:-1]
             term = difference.T @ (is_whole[:, None] * difference)
-            term *= ((term.diagonal() == 2) | symmetric)[:, None] if k == 1 else 1
+            if k == 1:
+                is_inner, is_end = term.diagonal() == 2, (term.diagonal() == 1) > symmetric
+                neighbours = (term < 0) & is_inner & is_end[:, None] & one_sided
+                term = (np.diag(is_inner | symmetric) | neighbours) @ term
             matrix = matrix + self._correction(k) * term
         return np.asarray(matrix @ np.diff(np.eye(len(links) + 1), axis=0))
 

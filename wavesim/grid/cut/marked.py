@@ -92,7 +92,9 @@ class MarkedCells:
             held = self._bits(which[masked], d.axis, staggered, offsets, is_held)
             broken[masked] += held << len(offsets)
         distinct, entry = distinct_keys(broken)
-        table = [_weights(self.grid.stencil, key, to_flux) for key in distinct.tolist()]
+        stencil = self.grid.stencil  # a solid's quadrature makes up for its narrow stencils instead
+        one_sided = domain != SOLID and stencil.band > 0 and radius > 2
+        table = [_weights(stencil, key, to_flux, one_sided) for key in distinct.tolist()]
         return np.array(table), entry
 
     def _bits(
@@ -124,12 +126,12 @@ def distinct_keys(keys: Array) -> tuple[Array, Array]:
 
 
 @functools.cache
-def _weights(stencil: Stencil, key: int, to_flux: bool) -> Array:
+def _weights(stencil: Stencil, key: int, to_flux: bool, one_sided: bool) -> Array:
     """Return a row of the masked derivative or, on the way back from the flux, minus a column.
 
     The key has a bit for each link that is broken, and then one for each row that stays symmetric.
     """
     count = stencil.order + (-1 if to_flux else 2)
     bits = [bool(key >> k & 1) for k in range(2 * count)]
-    matrix = stencil.masked_first([not bit for bit in bits[:count]], bits[count:])
+    matrix = stencil.masked_first([not bit for bit in bits[:count]], bits[count:], one_sided)
     return np.asarray(matrix[stencil.radius - 1] if to_flux else -matrix[1:-1, stencil.radius + 1])

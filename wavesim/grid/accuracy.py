@@ -112,7 +112,10 @@ class Predictor:
         left, speed = max(self._duration - lag, 0), model.slowest
         if source and source.kind == "pressure" and self._is_direct and not images.size:
             speed = float(model.speeds.slowest_p.min())  # it makes no S waves
-        inverse_q = min((float(q.min()) for q in model.material.inverse_q.values()), default=0.0)
+        material, inverse_q = model.material, 0.0
+        if fit := material.relaxation:
+            losses = (material.inverse_q_at(c, f) for c in material.inverse_q for f in fit.band)
+            inverse_q = min(float(loss.min()) for loss in losses)
 
         both = np.concatenate([starts, images], axis=1)
         farthest = float(np.nanmax(np.linalg.norm(corners[:, None, None] - both, axis=-1)))

@@ -23,6 +23,7 @@ from wavesim.scenario.tables import GridScenario
 from wavesim.solver.plan import Choices, PlanOptions
 
 _HIGHEST_PHASE = 1.1  # Ω dt at the top of the band, above which the correction would cut it off
+_POWER_LAW_ERROR = 0.008  # of α at the top of the band, that the time step may add
 _WORTH = 1.5  # a corrected run is the more accurate, so it may cost this much more
 _NEEDED = 3  # and this much again, if dt is given, and too long for leapfrog to be accurate
 
@@ -46,13 +47,13 @@ def choose(
 ) -> Discretisation:
     time, numerics, fixed = scenario.time, choices["numerics"], None
     if time.dt or time.steps or numerics < 3:  # then dt does not depend on the other choices
-        accurate = _leapfrog_dt(model)
+        accurate = min(_leapfrog_dt(model), _lossy_dt(model))
         fixed = timestep.choose(model, time.dt, accurate, scenario.receivers, options.find_limit)
     duration = time.duration or (time.steps or 0) * (fixed.dt if fixed else 0)
     predictor = Predictor(scenario, model, survey, duration)
     if numerics > 2:
         model, fixed = _with_weights(model, predictor, fixed, choices, options.find_limit)
-    short = _uncorrected_dt(model, predictor, scenario.accuracy.tolerance)
+    short = min(_uncorrected_dt(model, predictor, scenario.accuracy.tolerance), _lossy_dt(model))
 
     def at(step: TimeStep, band: float | None, remark: str) -> Discretisation:
         transform = Transform(min(2 * math.pi * band * step.dt, WIDEST_BAND)) if band else None
@@ -142,8 +143,16 @@ def _corrected_dt(scenario: GridScenario, model: Model) -> float:
     if model.material.relaxation or any(isinstance(side, Wall) for side in conditions):
         centre = max(spectrum.centre for spectrum in model.carried_spectra)
         phase = math.sqrt(8 * SHARE * scenario.accuracy.tolerance)
-        return min(longest, phase / (2 * math.pi * centre))
+        return min(longest, phase / (2 * math.pi * centre), _lossy_dt(model))
     return longest
+
+
+def _lossy_dt(model: Model) -> float:
+    """The trapezoidal rule shifts frequencies by up to (ω dt)² / 8, which a power law feels."""
+    fit = model.material.relaxation
+    if not fit or not (slope := max(abs(power - 1) for power in fit.tables)):
+        return math.inf
+    return math.sqrt(8 * _POWER_LAW_ERROR / slope) / (2 * math.pi * fit.band[1])
 
 
 def _frame_interval(scenario: GridScenario) -> float:

@@ -15,7 +15,16 @@ from wavesim.grid.refinement import (
     refined_speed,
 )
 from wavesim.inputs import Inputs, about
-from wavesim.inputs.units import ATTENUATION, DENSITY, PRESSURE, SPEED, Units, in_si
+from wavesim.inputs.units import (
+    ATTENUATION,
+    DENSITY,
+    PRESSURE,
+    SPEED,
+    Units,
+    attenuation_units,
+    in_si,
+    si_factor,
+)
 from wavesim.physics.equations.base import Equation
 from wavesim.physics.grid import Grid
 from wavesim.scenario.base import ArrayReference, Table
@@ -32,6 +41,7 @@ class Given(NamedTuple):
     is_array: bool
     is_refined: bool = False  # whether it is interpolated from every second node
     reach: int = 0  # the nodes over which resampling has spread each sample
+    power: float = 1.0  # of frequency, in an attenuation
 
 
 def read_values(
@@ -44,10 +54,14 @@ def read_values(
         for number, (where, table) in enumerate(tables.items()):
             for name in table.given(*units):
                 key, given = f"{where}.{name}", getattr(table, name)
-                values = _evaluate(key, given, units[name], grid, dtype, inputs)
+                power = 1.0 if getattr(given, "power", None) is None else given.power
+                known = (
+                    _attenuation(key, given, power) if units[name] is ATTENUATION else units[name]
+                )
+                values = _evaluate(key, given, known, grid, dtype, inputs)
                 is_array, reach = isinstance(given, ArrayReference), inputs.reach.get(key, 0)
                 is_coarse, values = needs_refining(values, grid), refined(values, grid, True)
-                found[number] = Given(key, values, is_array, is_coarse, reach)
+                found[number] = Given(key, values, is_array, is_coarse, reach, power)
         return found
 
     columns = [({p.name: UNITS.get(p.unit, {})}, p.default) for p in equation.properties]
@@ -85,6 +99,17 @@ def without_gaps(given: list[dict[int, Given]], is_empty: Array) -> list[dict[in
     return given
 
 
+def _attenuation(key: str, given: object, power: float) -> Units:
+    if not (unit := getattr(given, "unit", None)):
+        raise ScenarioError(f'{key}: give its unit, as in {{ value = 0.5, unit = "dB/cm/MHz" }}')
+    if si_factor(unit, ATTENUATION) is None:
+        raise ScenarioError(
+            f"{key}: the unit {unit!r} is not known here; use one of {', '.join(ATTENUATION)}, "
+            "and give any exponent of frequency apart, as in power = 1.5"
+        )
+    return attenuation_units(power)
+
+
 def _evaluate(
     key: str,
     given: float | Gradient | ArrayReference,
@@ -94,8 +119,6 @@ def _evaluate(
     inputs: Inputs,
 ) -> Array:
     unit = getattr(given, "unit", None)
-    if units is ATTENUATION and not unit:
-        raise ScenarioError(f'{key}: give its unit, as in {{ value = 0.5, unit = "dB/cm/MHz" }}')
     if isinstance(given, ArrayReference):
         return cast(inputs.on_grid(key, given, grid, units), dtype)
     if not isinstance(given, Gradient):

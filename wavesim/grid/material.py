@@ -1,6 +1,7 @@
 """Checks the values of a medium, and turns them into a Material. Errors name the node at fault."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from wavesim.arrays import Array
 from wavesim.errors import ScenarioError, collect, collect_each
 from wavesim.geometry.positions import describe
 from wavesim.grid.given import Given
-from wavesim.inputs.units import ATTENUATION
+from wavesim.inputs.units import attenuation_units
 from wavesim.physics.equations.base import Equation, Material, Property, QualityFactor
 from wavesim.physics.grid import Grid
 
@@ -45,7 +46,14 @@ def checked_material(
             ((q, given[k], arrays[k], owners[k], values[q.speed], places) for k, q in qualities),
         ),
     )
-    return Material(values, {q.speed: loss for (_, q), loss in zip(qualities, losses, strict=True)})
+    inverse_q = {q.speed: loss for (_, q), loss in zip(qualities, losses, strict=True)}
+    powers = {}
+    for k, q in qualities:
+        if any(table.power != 1 for table in given[k].values()):
+            of_table = np.ones(max(given[k]) + 1, arrays[k].dtype)
+            of_table[list(given[k])] = [table.power for table in given[k].values()]
+            powers[q.speed] = of_table[owners[k]] + np.zeros_like(inverse_q[q.speed])
+    return Material(values, inverse_q, powers=powers)
 
 
 def _inverse_q(
@@ -58,25 +66,31 @@ def _inverse_q(
 ) -> Array:
     """Return 1/Q. Where the speed is zero, as vs is in a fluid, any value of Q is accepted."""
 
-    def forms() -> Iterator[tuple[str, Array, Array, Array, str]]:
-        yield quality.name, 1 / values, values, values >= 1, "Q must be 1 or more, or inf"
-        angle = 2 * np.arctan(values * speed / (2 * np.pi))  # αf nepers a metre: tan(δ/2) = αc/2π
+    def converted(is_q: bool, power: float) -> tuple[Array, Array, Array, str]:
+        """Return 1/Q, the values as the user gave them, which are valid, and the rule."""
+        if is_q:
+            return 1 / values, values, values >= 1, "Q must be 1 or more, or inf"
+        shown, loss = values / attenuation_units(power)["dB/cm/MHz"], values * speed / np.pi
+        if power != 1:
+            good = (values >= 0) & np.isfinite(values)
+            return loss, shown, good, "in dB/cm/MHz, it must be 0 or more"
+        angle = 2 * np.arctan(loss / 2)  # αf nepers a metre: tan(δ/2) = αc/2π
         good = (angle >= 0) & (angle <= np.pi / 4)
         good |= ~(np.isfinite(speed) & (speed >= 0))  # that has an error of its own
         rule = "in dB/cm/MHz, it must be 0 or more, and leave a Q of at least 1"
-        yield quality.attenuation, np.tan(angle), values / ATTENUATION["dB/cm/MHz"], good, rule
+        return np.tan(angle), shown, good, rule
 
-    whole = np.zeros_like(values)
+    forms, whole = defaultdict(list), np.zeros_like(values)
+    for number, given in tables.items():
+        forms[given.key.endswith(f".{quality.name}"), given.power].append(number)
     with np.errstate(all="ignore"):
-        for name, loss, shown, good, rule in forms() if tables else ():
-            if numbers := [n for n, given in tables.items() if given.key.endswith(f".{name}")]:
-                matters = np.isin(owner, numbers) & (speed > 0 if np.any(speed == 0) else True)
-                good = good | ~matters
-                blamed = np.broadcast_to(owner, good.shape).flat[good.argmin()] if good.size else 0
-                check_values(
-                    tables.get(int(blamed), tables[numbers[0]]).key, shown, good, places, rule
-                )
-                whole = np.where(matters, loss, whole)
+        for form, numbers in sorted(forms.items(), reverse=True):
+            loss, shown, good, rule = converted(*form)
+            matters = np.isin(owner, numbers) & (speed > 0 if np.any(speed == 0) else True)
+            good = good | ~matters
+            blamed = np.broadcast_to(owner, good.shape).flat[good.argmin()] if good.size else 0
+            check_values(tables.get(int(blamed), tables[numbers[0]]).key, shown, good, places, rule)
+            whole = np.where(matters, loss, whole)
     return whole
 
 

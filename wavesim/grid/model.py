@@ -9,7 +9,7 @@ import numpy as np
 
 from wavesim.arrays import Array
 from wavesim.errors import ScenarioError, collect, collect_each, raise_all
-from wavesim.grid import absorbing, medium, sources
+from wavesim.grid import absorbing, losses, medium, sources
 from wavesim.grid.acquisition import Survey
 from wavesim.grid.cut.cells import CutCells
 from wavesim.grid.cut.search import find_cut_cells
@@ -18,7 +18,6 @@ from wavesim.grid.initial import read_initial
 from wavesim.grid.medium import Medium
 from wavesim.grid.regions import Phase, Regions
 from wavesim.inputs import Inputs
-from wavesim.physics.attenuation import Relaxation
 from wavesim.physics.band import signal_spectra
 from wavesim.physics.equations import EQUATIONS
 from wavesim.physics.equations.acoustic import StaggeredScalar
@@ -26,16 +25,13 @@ from wavesim.physics.equations.base import Equation, Material, SpeedBounds
 from wavesim.physics.grid import Grid
 from wavesim.physics.sources import SourceGroup
 from wavesim.physics.wavelets import Spectrum
-from wavesim.quantities import quantity
 from wavesim.scenario.base import numbered
 from wavesim.scenario.medium import Boundary
 from wavesim.scenario.properties import Wall
 from wavesim.scenario.tables import GridScenario
 from wavesim.solver.plan import Choices
 
-_NARROWEST, _WIDEST = 1.4, 100  # the band of constant Q, as its top over its bottom
 _LONG_WAVE = 500  # in cells
-_TABULATED = 33  # values of 1/Q at which the relaxation strengths are fitted
 
 
 @dataclass(frozen=True)
@@ -176,47 +172,16 @@ def read_model(
         inputs.has_jumps,
     )
     model = replace(model, grid=absorbing.fit_to_waves(grid, model.longest_wavelength, choices))
-    relaxation = _relaxation(model, scenario.medium.reference_frequency, choices)
-    return replace(model, material=replace(material, relaxation=relaxation))
-
-
-def describe_band(band: tuple[float, float]) -> str:
-    return " to ".join(quantity(frequency, "Hz", 3) for frequency in band)
-
-
-def _relaxation(model: Model, reference: float | None, choices: Choices) -> Relaxation | None:
-    """Fit the relaxation mechanisms over the band of all the waves that the scenario makes."""
-    materials = [model.material, model.cut.matter_items] if model.cut else [model.material]
-    losses = [loss for material in materials for loss in material.inverse_q.values() if loss.any()]
-    if not losses:
-        return None
-    least = min(float(loss.min(initial=1, where=loss > 0)) for loss in losses)
-    most = max(float(loss.max()) for loss in losses)
-    inverse_q = np.unique(np.linspace(least, most, _TABULATED))
-    if stored := choices.get("relaxation"):
-        band = tuple(stored["band"])
-        return Relaxation.of(band, stored["reference"], np.array(stored["frequencies"]), inverse_q)
-    if not (model.sources or model.initial or reference):
+    materials = [material, cut.matter_items] if cut else [material]
+    reference = scenario.medium.reference_frequency
+    if not (groups or initial or reference) and any(q.any() for q in material.inverse_q.values()):
         raise ScenarioError(
             "medium.reference_frequency is missing, and no source tells at which frequency the "
             "speeds of this lossy medium hold; add it"
         )
-    spectra = model.carried_spectra
-    top = max((s.highest for s in spectra), default=model.slowest / (4 * model.grid.coarsest))
-    bottom = max(min((s.lowest for s in spectra), default=0), top / _WIDEST)
-    widen = max(_NARROWEST * bottom / top, 1) ** 0.5
-    band, centre = (bottom / widen, top * widen), np.mean([s.centre for s in spectra] or [top])
-    if not (fit := Relaxation.fit(band, reference or float(f"{centre:.3g}"), inverse_q)):
-        raise ScenarioError(
-            f"medium: a Q of {1 / most:.3g} cannot be held constant from {describe_band(band)}; "
-            "raise the lowest Q, or narrow the wavelets' band"
-        )
-    choices["relaxation"] = {
-        "band": band,
-        "reference": fit.reference,
-        "frequencies": fit.frequencies.tolist(),
-    }
-    return fit
+    band, centre = losses.band_of(waves, slowest / (4 * grid.coarsest))
+    relaxation = losses.relaxation(materials, band, reference or centre, choices)
+    return replace(model, material=replace(material, relaxation=relaxation))
 
 
 def _check_speed_units(key: str, spectrum: Spectrum, speeds: SpeedBounds, grid: Grid) -> None:

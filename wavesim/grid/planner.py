@@ -14,12 +14,13 @@ from wavesim.grid import (
     batching,
     checks,
     discretisation,
+    losses,
     space,
     timestep,
 )
 from wavesim.grid.aperture import Aperture
 from wavesim.grid.discretisation import Discretisation
-from wavesim.grid.model import Model, describe_band
+from wavesim.grid.model import Model
 from wavesim.grid.on_device import plan_device
 from wavesim.grid.plan import GridPlan
 from wavesim.grid.reading import read_scenario
@@ -142,12 +143,17 @@ def _aperture_summary(cuts: Aperture | None) -> dict[str, str]:
 
 
 def _stored_medium(model: Model) -> list[tuple[str, Array, str]]:
-    """Return the name, values and unit of each property, and of each Q that is finite anywhere."""
+    """Return the name, values and unit of each property. Q is that at the reference frequency."""
     material, equation = model.material, model.equation
-    losses = ((q.name, material.inverse_q[q.speed]) for q in equation.quality_factors)
-    with np.errstate(divide="ignore"):
-        qualities = [(name, 1 / loss, "1") for name, loss in losses if loss.any()]
-    return [(p.name, material[p.name], p.unit) for p in equation.properties] + qualities
+    stored = [(p.name, material[p.name], p.unit) for p in equation.properties]
+    for q in equation.quality_factors:
+        if material.relaxation and material.inverse_q[q.speed].any():
+            with np.errstate(divide="ignore"):
+                quality = 1 / material.inverse_q_at(q.speed, material.relaxation.reference)
+            stored.append((q.name, quality, "1"))
+        if q.speed in material.powers:
+            stored.append((f"{q.attenuation}_power", material.powers[q.speed], "1"))
+    return stored
 
 
 def _contents(
@@ -182,11 +188,7 @@ def _medium_summary(model: Model) -> dict[str, str]:
     if model.cut:
         rows["surfaces"] = "placed within the cells that they cut"
     if fit := model.material.relaxation:
-        rows["attenuation"] = (
-            f"{plural(len(fit.frequencies), 'relaxation mechanism')}, within {fit.error:.1%} of "
-            f"constant Q from {describe_band(fit.band)}; "
-            f"speeds hold at {quantity(fit.reference, 'Hz')}"
-        )
+        rows["attenuation"] = losses.describe(fit)
     return rows
 
 

@@ -37,6 +37,14 @@ _SPELLINGS = {
 }
 
 
+def attenuation_units(power: float) -> Units:
+    """Return the factors to nepers a metre at one hertz, if α rises as this power of frequency."""
+    return {
+        name: factor * (1e6 if name.endswith("MHz") else 1e3) ** (1 - power)
+        for name, factor in ATTENUATION.items()
+    }
+
+
 def si_factor(unit: str | None, units: Units) -> float | None:
     """Return the factor from `unit` to SI, or None if it is not one of `units`."""
     return {normalise(name): factor for name, factor in units.items()}.get(normalise(unit or ""))

@@ -1,15 +1,16 @@
-"""Nearly constant Q, by a generalised standard linear solid with a few relaxation mechanisms.
+"""Attenuation, by a generalised standard linear solid with a few relaxation mechanisms.
 
     M(ω) = Mᵤ - Σ ΔMₗ ωₗ / (ωₗ + iω)          1/Q = Im M / Re M
 
 Mᵤ is the unrelaxed modulus. The relaxation frequencies ωₗ are the same everywhere. Each node has
-its own relaxation strengths ΔMₗ, from the least-squares problem of Emmerich and Korn (Geophysics
-52, 1987), so that the fit holds at low Q too.
+its own relaxation strengths ΔMₗ. For a constant Q they come from the least-squares problem of
+Emmerich and Korn (Geophysics 52, 1987), which holds at low Q too. power_law.py fits other laws.
 """
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,28 +20,41 @@ from wavesim.physics.terms import Coefficient, Expression, Field, Update, total
 TOLERANCE = 0.02  # of Q, anywhere in the band
 MOST_MECHANISMS = 8
 
+Band = tuple[float, float]  # in hertz
+
+
+class Strengths(NamedTuple):
+    """The fit for one power of frequency, tabulated over the model's range of losses."""
+
+    losses: Array  # ascending; 1/Q if that is constant
+    relaxing: Array  # ΔMₗ / Mᵤ, as (loss, mechanism)
+    stiffening: Array  # Mᵤ / ρc² - 1, for the speed c at the reference frequency
+
 
 @dataclass(frozen=True)
 class Relaxation:
-    """Relaxation mechanisms, with their strengths tabulated over the model's range of 1/Q."""
-
-    band: tuple[float, float]  # of the fit, in hertz
+    band: Band  # of the fit
     reference: float  # the frequency at which the medium's speeds hold, in hertz
     frequencies: Array  # ωₗ, in radians a second
-    inverse_q: Array  # ascending
-    strengths: Array  # ΔMₗ / Mᵤ, as (1/Q, mechanism)
+    tables: Mapping[float, Strengths]  # by the power of frequency in α; one for a constant Q
     error: float  # the largest relative error of Q
 
     @classmethod
-    def of(
-        cls, band: tuple[float, float], reference: float, frequencies: Array, inverse_q: Array
-    ) -> "Relaxation":
-        return cls(band, reference, frequencies, inverse_q, *_fit(frequencies, band, inverse_q))
+    def of(cls, band: Band, reference: float, frequencies: Array, inverse_q: Array) -> "Relaxation":
+        """Fit these mechanisms to constant values of Q.
+
+        They are valid only within the band. From a reference outside it, the speed is first
+        carried to the middle of the band by the dispersion law of constant Q.
+        """
+        strengths, error = _fit(frequencies, band, inverse_q)
+        anchor = reference if band[0] <= reference <= band[1] else np.sqrt(band[0] * band[1])
+        relative = relative_modulus(frequencies, strengths, 2 * np.pi * np.array([anchor]))[:, 0]
+        carried = (anchor / reference) ** (2 / np.pi * np.arctan(inverse_q))
+        table = Strengths(inverse_q, strengths, carried * (relative**-0.5).real ** 2 - 1)
+        return cls(band, reference, frequencies, {1.0: table}, error)
 
     @classmethod
-    def fit(
-        cls, band: tuple[float, float], reference: float, inverse_q: Array
-    ) -> "Relaxation | None":
+    def fit(cls, band: Band, reference: float, inverse_q: Array) -> "Relaxation | None":
         """Return the fewest mechanisms that meet the tolerance, or None if too many are needed."""
         for count in range(1, MOST_MECHANISMS + 1):
             best = min(_candidates(count, band, inverse_q[[0, -1]]), key=lambda pair: pair[0])[1]
@@ -48,29 +62,32 @@ class Relaxation:
                 return relaxation
         return None
 
-    def unrelaxed(self, modulus: Array, inverse_q: Array) -> Array:
-        """Return Mᵤ, given ρ c² at the reference frequency.
+    @property
+    def most_relaxed(self) -> float:
+        """The largest share of an unrelaxed modulus that all mechanisms together take."""
+        return max(float(table.relaxing.sum(axis=1).max()) for table in self.tables.values())
 
-        The mechanisms are valid only within the band. From a reference outside it, the speed is
-        first carried to the middle of the band by the dispersion law of constant Q.
-        """
-        low, high = self.band
-        anchor = self.reference if low <= self.reference <= high else np.sqrt(low * high)
-        omega = 2 * np.pi * np.array([anchor])
-        relative = _relative_modulus(self.frequencies, self.strengths, omega)[:, 0]
-        carried = (anchor / self.reference) ** (2 / np.pi * np.arctan(self.inverse_q))
-        stiffening = carried * (relative**-0.5).real ** 2 - 1
-        return np.asarray(modulus * (1 + self._interpolate(inverse_q, stiffening)))
+    def unrelaxed(self, modulus: Array, loss: Array, power: Array) -> Array:
+        """Return Mᵤ, given ρ c² at the reference frequency."""
+        return np.asarray(modulus * (1 + self._interpolate(loss, power, None)))
 
-    def moduli(self, modulus: Array, inverse_q: Array) -> list[Array]:
+    def moduli(self, modulus: Array, loss: Array, power: Array) -> list[Array]:
         """Return Mᵤ and then each ΔMₗ, given ρ c² at the reference frequency."""
-        unrelaxed = self.unrelaxed(modulus, inverse_q)
-        return [unrelaxed, *(unrelaxed * self._interpolate(inverse_q, s) for s in self.strengths.T)]
+        unrelaxed, mechanisms = self.unrelaxed(modulus, loss, power), range(len(self.frequencies))
+        return [unrelaxed, *(unrelaxed * self._interpolate(loss, power, k) for k in mechanisms)]
 
-    def _interpolate(self, inverse_q: Array, table: Array) -> Array:
-        """Interpolate table × Q, which is nearly constant, and so keep zero loss exactly zero."""
-        ratio = np.interp(inverse_q, self.inverse_q, table / self.inverse_q)
-        return np.asarray(inverse_q * ratio, inverse_q.dtype)
+    def _interpolate(self, loss: Array, power: Array, mechanism: int | None) -> Array:
+        """Interpolate a strength, or else the stiffening, over the loss.
+
+        That ratio is nearly constant, and keeps zero loss exactly zero.
+        """
+        ratio = np.zeros(())
+        for own, table in self.tables.items():
+            column = table.stiffening if mechanism is None else table.relaxing[:, mechanism]
+            ratio = np.where(
+                power == own, np.interp(loss, table.losses, column / table.losses), ratio
+            )
+        return np.asarray(loss * ratio, loss.dtype)
 
 
 def viscoelastic_updates(
@@ -105,9 +122,7 @@ def _gains(frequencies: Array, dt: float) -> list[float]:
     return [float(omega * dt / (2 + omega * dt)) for omega in frequencies]
 
 
-def _candidates(
-    count: int, band: tuple[float, float], inverse_q: Array
-) -> Iterator[tuple[float, Array]]:
+def _candidates(count: int, band: Band, inverse_q: Array) -> Iterator[tuple[float, Array]]:
     """Yield sets of log-spaced relaxation frequencies around the band, each after its error."""
     middle, ratio = 2 * np.pi * np.sqrt(band[0] * band[1]), band[1] / band[0]
     for margin, shift in itertools.product(np.geomspace(0.4, 8, 16), np.linspace(0, 1.5, 4)):
@@ -116,17 +131,17 @@ def _candidates(
         yield _fit(frequencies, band, inverse_q)[1], frequencies
 
 
-def _fit(frequencies: Array, band: tuple[float, float], inverse_q: Array) -> tuple[Array, float]:
+def _fit(frequencies: Array, band: Band, inverse_q: Array) -> tuple[Array, float]:
     """Return the strengths and the error of Q, which is infinite unless the solid is passive."""
     omega = 2 * np.pi * np.geomspace(*band, 48)
     terms = frequencies / (frequencies + 1j * omega[:, None])
     strengths = np.linalg.pinv(terms.real - terms.imag / inverse_q[:, None, None]).sum(axis=2)
-    modulus = _relative_modulus(frequencies, strengths, omega)
+    modulus = relative_modulus(frequencies, strengths, omega)
     error = float(np.abs(modulus.real / modulus.imag * inverse_q[:, None] - 1).max())
     passive = strengths.min() >= 0 and strengths.sum(axis=1).max() < 1
     return strengths, error if passive else np.inf
 
 
-def _relative_modulus(frequencies: Array, strengths: Array, omega: Array) -> Array:
+def relative_modulus(frequencies: Array, strengths: Array, omega: Array) -> Array:
     """Return M / Mᵤ, as (1/Q, ω)."""
     return np.asarray(1 - strengths @ (frequencies[:, None] / (frequencies[:, None] + 1j * omega)))

@@ -28,20 +28,41 @@ class Gradient(Table):
 
 
 def _form(value: Any) -> str:
+    if isinstance(value, Gradient | ArrayReference):
+        return "<Gradient>" if isinstance(value, Gradient) else "<ArrayReference>"
     if not isinstance(value, dict):
-        return "<number>" if isinstance(value, int | float) else f"<{type(value).__name__}>"
+        return "<number>" if isinstance(value, int | float) else "<other>"
     return "<Gradient>" if {"value", "gradient"} & value.keys() else "<ArrayReference>"
 
 
+_FORMS = Discriminator(
+    _form,
+    custom_error_type="property",
+    custom_error_message="must be a number, { value, gradient } or { file, axes }",
+)
 Property = Annotated[
     Annotated[T, Tag("<number>")]
     | Annotated[Gradient, Tag("<Gradient>")]
     | Annotated[ArrayReference, Tag("<ArrayReference>")],
-    Discriminator(
-        _form,
-        custom_error_type="property",
-        custom_error_message="must be a number, { value, gradient } or { file, axes }",
-    ),
+    _FORMS,
+    BareArray,
+]
+_Power = Annotated[float, Field(ge=0, le=2)] | None  # of frequency
+
+
+class PowerGradient(Gradient):
+    power: _Power = None
+
+
+class PowerArray(ArrayReference):
+    power: _Power = None
+
+
+_Attenuation = Annotated[
+    Annotated[NotNegative, Tag("<number>")]
+    | Annotated[PowerGradient, Tag("<Gradient>")]
+    | Annotated[PowerArray, Tag("<ArrayReference>")],
+    _FORMS,
     BareArray,
 ]
 _SIGNS = {"positive": Positive, "non-negative": NotNegative, "any": Number}
@@ -51,9 +72,9 @@ _Quality = Annotated[float, Field(ge=0, allow_inf_nan=True)]
 def keys_of(equation: Equation) -> dict[str, Any]:
     """Return the keys that an equation's medium may have, with the type of each."""
     numbers = {p.name: _SIGNS[p.sign] for p in equation.properties}
-    for q in equation.quality_factors:
-        numbers |= {q.name: _Quality, q.attenuation: NotNegative}
-    return {key: Property[number] for key, number in numbers.items()}  # type: ignore[misc, valid-type]
+    numbers |= {q.name: _Quality for q in equation.quality_factors}
+    keys = {key: Property[number] for key, number in numbers.items()}  # type: ignore[misc, valid-type]
+    return keys | {q.attenuation: _Attenuation for q in equation.quality_factors}
 
 
 def optional_keys(name: str, types: dict[str, Any]) -> Any:

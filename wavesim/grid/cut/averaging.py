@@ -54,7 +54,7 @@ class Averages:
         )
         self._density = self._material.density * self._extreme
         # What relaxes must stay positive under the overshoot too.
-        self._room = 1 - (relaxation.strengths.sum(axis=1).max() if relaxation else 0)
+        self._room = 1 - (relaxation.most_relaxed if relaxation else 0)
 
     def fluid(self) -> Fluid:
         cells, live = self._cells, self._cells.live[FLUID]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -46,6 +46,9 @@ class Material:
     properties: Mapping[str, Array]
     inverse_q: Mapping[str, Array]  # 1/Q, by the name of the speed; zero where there is no loss
     relaxation: Relaxation | None = None
+    # By the speed too, if it is not one everywhere: the power of frequency in α. Q is then that at
+    # one hertz; see power_law.py.
+    powers: Mapping[str, Array] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Array:
         return self.properties[name]
@@ -57,7 +60,7 @@ class Material:
 
     @property
     def arrays(self) -> list[Array]:
-        return [*self.properties.values(), *self.inverse_q.values()]
+        return [*self.properties.values(), *self.inverse_q.values(), *self.powers.values()]
 
     def map(self, function: Callable[..., Array], *others: "Material") -> "Material":
         """Apply a function to each array, together with the same array of the other materials."""
@@ -66,7 +69,14 @@ class Material:
             {k: function(*(m.properties[k] for m in both)) for k in self.properties},
             {k: function(*(m.inverse_q[k] for m in both)) for k in self.inverse_q},
             self.relaxation,
+            {k: function(*(m.powers[k] for m in both)) for k in self.powers},
         )
+
+    def power(self, speed: str) -> Array:
+        return self.powers.get(speed, np.ones((), self[speed].dtype))
+
+    def inverse_q_at(self, speed: str, frequency: float) -> Array:
+        return np.asarray(self.inverse_q[speed] * frequency ** (self.power(speed) - 1))
 
     @property
     def relaxation_frequencies(self) -> Array:
@@ -75,17 +85,17 @@ class Material:
     def moduli(self, speed: str) -> list[Array]:
         """Return ρ c² for a speed; with losses, the unrelaxed modulus and then each ΔM."""
         modulus = self.density * np.square(self[speed])
-        return (
-            self.relaxation.moduli(modulus, self.inverse_q[speed]) if self.relaxation else [modulus]
-        )
+        if not self.relaxation:
+            return [modulus]
+        return self.relaxation.moduli(modulus, self.inverse_q[speed], self.power(speed))
 
     def unrelaxed(self) -> "Material":
         """Return the lossless material that has this one's speeds at infinite frequency."""
         if not self.relaxation:
             return self
         speeds = {
-            speed: np.sqrt(self.relaxation.unrelaxed(np.square(self[speed]), inverse_q))
-            for speed, inverse_q in self.inverse_q.items()
+            c: np.sqrt(self.relaxation.unrelaxed(np.square(self[c]), inverse_q, self.power(c)))
+            for c, inverse_q in self.inverse_q.items()
         }
         return Material({**self.properties, **speeds}, {})
 

@@ -148,11 +148,13 @@ class Elastic(Equation):
             yield a + b, mean("compliance", a + b) * mean(f"s{a}{b}", "") ** 2
 
     def has_gain(self, grid: Grid, material: Material) -> bool:
-        p_loss, s_loss = material.inverse_q["vp"], material.inverse_q["vs"]
-        shear_loss = 0.999 * _shear_weight(grid) * s_loss
-        return bool(
-            s_loss.any() and np.any(p_loss * material["vp"] ** 2 < shear_loss * material["vs"] ** 2)
-        )
+        for frequency in material.relaxation.band if material.relaxation else ():
+            p_loss, s_loss = (
+                material.inverse_q_at(c, frequency) * material[c] ** 2 for c in ("vp", "vs")
+            )
+            if np.any(p_loss < 0.999 * _shear_weight(grid) * s_loss):
+                return True
+        return False
 
     def constraints(self, values: Mapping[str, Array]) -> Iterator[tuple[str, Array, str]]:
         vp, vs = values["vp"], values["vs"]

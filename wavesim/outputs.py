@@ -58,6 +58,8 @@ class Outputs:
                 values = (values + 1j * sums[:, 1::2][piece]) * (2 / count)
             elif request.kind == "rms":
                 values = (values / count) ** 0.5
+            elif request.kind == "mean":
+                values = values / count
             shot, *rest = (span.start for span in piece)
             self._writer.write(f"maps/{request.name}/{field}", (row + shot, *rest), values)
 

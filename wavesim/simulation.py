@@ -100,6 +100,8 @@ class Simulation:
             self._advance(last, lambda: ctrl_c.received)
         if self._finite_step < self.steps_done == self._plan.steps:
             self._check_finite()
+        for warning in self._stepper.take_warnings() if last == self._plan.steps else ():
+            warnings.warn(warning, stacklevel=2)
 
     def run(
         self, callback: Callable[["Simulation"], object] | None = None, every_steps: int = 1

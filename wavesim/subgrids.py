@@ -1,6 +1,6 @@
 """Steps each shot of a run with `shots.aperture` on its own subgrid; see grid/aperture.py."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from wavesim.arrays import Array, DeviceArray
 from wavesim.backends.base import Backend
@@ -75,6 +75,9 @@ class Subgrids(Stepper):
         traces = self._inner.take_traces()
         self._follow()
         return traces
+
+    def take_warnings(self) -> Iterable[str]:
+        return self._inner.take_warnings()
 
     def is_finite(self) -> bool:
         return self._inner.is_finite()

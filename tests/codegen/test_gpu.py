@@ -39,6 +39,8 @@ CASES = [
     ("acoustic", {"x": 45, "z": 37}, 2, {"absorbing_cells": 3}),
     ("acoustic", {"x": 149, "z": 67}, 8, MIXED | {"layer": "pml"}),
     ("elastic", {"x": 43, "y": 23, "z": 29}, 8, MIXED | {"damping": "heavy"}),
+    ("lossy nonlinear acoustic", {"x": 149, "z": 67}, 8, MIXED),
+    ("lossy nonlinear elastic", {"x": 23, "y": 19, "z": 17}, 4, {"absorbing_cells": 5}),
 ]
 cases = pytest.mark.parametrize(("equation", "shape", "order", "boundary"), CASES)
 precisions = pytest.mark.parametrize("precision", ["float32", "float64"])
@@ -52,11 +54,11 @@ def random_scenario(equation, shape, order, boundary, precision):
         ends = [(shape[axis] - 1) * spacing[axis] - 3 for axis in axes]
         return {"data": rng.uniform(0, ends, (count, len(axes))), "axes": axes}
 
-    *lossy, equation = equation.split()
+    *options, equation = equation.split()
     scenario = {
         "run": {"precision": precision},
         "grid": {"shape": shape, "spacing": spacing, "order": order},
-        "medium": random_medium(equation, shape, bool(lossy)),
+        "medium": random_medium(equation, shape, "lossy" in options),
         "boundary": boundary,
         "initial": {"p": {"data": 1e-2 * rng.standard_normal(sizes), "axes": axes}},
         "time": {"steps": 301, "dt": 0.001},
@@ -85,6 +87,14 @@ def random_scenario(equation, shape, order, boundary, precision):
         fields = ["p", "vx", "div", *([f"sx{axes[-1]}"] if equation == "elastic" else [])]
         for kind in "receivers", "maps", "snapshots":
             scenario[kind][-1]["fields"] = fields
+    if "nonlinear" in options:
+        scenario["medium"]["b_over_a"] = 1e9  # since the pressures are small
+        scenario["maps"] += [
+            {"kind": "peak_positive"},
+            {"kind": "peak_negative", "fields": ["p", "vx"], "stride": 2},
+            {"kind": "intensity", "fields": ["intensity", "intensity_x"], "start": 0.05},
+            {"kind": "heating", "start": 0.1, "stop": 0.2505},
+        ]
     return scenario
 
 

@@ -14,6 +14,7 @@ from wavesim.runner import convergence, runs
 from wavesim.scenario import document
 from wavesim.solver.plan import PlanOptions
 from wavesim.store import checkpoints
+from wavesim.store.beams import Beam, find_beams
 from wavesim.store.compressed import find_result
 from wavesim.store.folder import RunFolder
 from wavesim.store.history import History
@@ -88,6 +89,7 @@ def print_run(path: Path, as_json: bool) -> None:
         f"{done.count(steps)} of {plural(len(done), 'shot')} finished",
         "time": f"{quantity(steps * dt, 's')} in steps of {quantity(dt, 's')}",
         **{name: _describe(**array) for name, array in summary["contents"].items()},
+        **{f"beam in {path}": str(Beam(**beam)) for path, beam in summary["beams"].items()},
         "checkpoints": ", ".join(summary["checkpoints"]) or "none",
     }
     if speed:
@@ -120,6 +122,7 @@ def _summary(file: Path) -> tuple[dict[str, Any], str]:
             }
             for name, a in arrays.items()
         },
+        "beams": {path: beam._asdict() for path, beam in find_beams(result).items()},
         "checkpoints": sorted(filter(checkpoints.NAME.fullmatch, saved)),
         "speed": result.timing,
     }, history.speed

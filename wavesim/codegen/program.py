@@ -20,8 +20,8 @@ class Accumulator:
     """The running sums of one map of one observable."""
 
     name: str  # of its array, which checkpoints store
-    kind: str
-    observable: str
+    kind: str  # that of the map, or "mean" for an exposure
+    observable: str  # or exposure
     planes: int
     column: int  # of its first plane in the table of weights
     cells: tuple[range, ...]
@@ -64,7 +64,7 @@ class Program:
         stencil = self.layout.grid.stencil
         weights = [w for d in self.scheme.derivatives for w in self.weights(d)]
         weights += [] if stencil.staggered else stencil.centred_first  # for the PML
-        factors = [term.factor for update in self.scheme.updates for term in update.value.terms]
+        factors = [term.factor for term in terms.all_terms(self.scheme.updates)]
         found = tuple(dict.fromkeys([*weights, *(f for f in factors if f not in (1, -1, 2))]))
         return found + (0.0,) * (len(found) % 2)
 

@@ -69,6 +69,7 @@ def function(program: Program, number: int) -> str:
         "SBP closures and absorbing layers": boundary.derivatives(),
         "Sources": ["const int points = has_points(a, at);"] * bool(sources or samples) + sources,
         "Fluid against solids and walls": cut.source_terms(program, stage),
+        "Intermediates": statements.intermediates(stage),
         "The update": [line for update in stage for line in statements.result(update)],
         "Damping in the layers, and fields that are zero on a boundary": boundary.results(),
         "Store, with ghost cells": [line for update in stage for line in boundary.store(update)],

@@ -16,7 +16,9 @@ from wavesim.physics import terms
 from wavesim.physics.terms import (
     Coefficient,
     Derivative,
+    Expression,
     Field,
+    Intermediate,
     Interpolation,
     InverseMean,
     Operand,
@@ -64,10 +66,18 @@ class Statements:
         weights = map(self._number, self.program.weights(derivative))
         return _weighted_sum(name_of(derivative), list(zip(weights, parts, strict=True))[::-1])
 
+    def intermediates(self, stage: Stage) -> Iterator[str]:
+        for part in terms.intermediates(stage):
+            yield from self._sum(part.name, part.name, part.value)
+
     def result(self, update: Update) -> Iterator[str]:
-        """Define the field's next value. Terms that share a coefficient are summed first."""
+        """Define the field's next value."""
+        return self._sum(f"{update.field.name}_next", update.field.name, update.value)
+
+    def _sum(self, name: str, prefix: str, value: Expression) -> Iterator[str]:
+        """Terms that share a coefficient are summed first."""
         groups: dict[Coefficient | None, list[Term]] = {}
-        for term in update.value.terms:
+        for term in value.terms:
             groups.setdefault(term.coefficient, []).append(term)
         parts: list[tuple[float | str, str]] = []
         for coefficient, group in groups.items():
@@ -75,10 +85,10 @@ class Statements:
             if coefficient is None:
                 parts += scaled
             else:
-                name = f"{update.field.name}_by_{name_of(coefficient)}"
-                yield from _weighted_sum(name, scaled)
-                parts.append((name_of(coefficient), name))
-        yield from _weighted_sum(f"{update.field.name}_next", parts)
+                partial = f"{prefix}_by_{name_of(coefficient)}"
+                yield from _weighted_sum(partial, scaled)
+                parts.append((name_of(coefficient), partial))
+        yield from _weighted_sum(name, parts)
 
     def _number(self, value: float) -> float | str:
         numbers = self.program.numbers
@@ -149,7 +159,7 @@ class MapStatements:
     def store(self, address: str) -> str:
         """Store `sum`. A peak mostly stays as it was `before`, and then needs no write."""
         return (
-            "if (differ(sum, before)) " * (self.accumulator.kind == "peak")
+            "if (differ(sum, before)) " * self.accumulator.kind.startswith("peak")
             + f"store({address}, sum);"
         )
 
@@ -178,7 +188,7 @@ def name_of(part: Operand | Coefficient) -> str:
             return "_".join(("inverse", part.name, *part.position))
         case Coefficient() if part.component:
             return f"{part.name}_{part.component}"
-        case Coefficient() | Field():
+        case Coefficient() | Field() | Intermediate():
             return part.name
         case Derivative():
             return f"{part.field.name}_{part.axis * part.order}" + "_centred" * part.centred

@@ -83,6 +83,7 @@ class Strips:
         yield from inputs
         sources = (leaf for leaf in leaves(level.stage) if isinstance(leaf, SourceTerm))
         yield from (f"const Vec {name_of(leaf)} = NO_SOURCE;" for leaf in sources)
+        yield from statements.intermediates(level.stage)
 
         row = f"n - {level.number * pipeline.radius}"
         for update in level.stage:

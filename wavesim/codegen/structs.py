@@ -15,13 +15,22 @@ def _struct(names: str, **arrays: Any) -> np.dtype:
 
 PRODUCT = _struct("starts columns weights input output rows count input_stride output_stride")
 ENERGY = _struct("sums first_row stop_row band_rows bands columns")
-PROBE_KINDS = ("frame", "peak", "rms", "spectrum", "frames")
+PROBE_KINDS = (
+    "frame",
+    "peak",
+    "peak_positive",
+    "peak_negative",
+    "rms",
+    "mean",
+    "spectrum",
+    "frames",
+)
 GROUP = 8
 RESAMPLING = _struct("starts weights history samples groups taps channels first stop")
 REDUCTION = _struct("samples weights sums kind count planes channels")
 GATHER = _struct("starts columns weights states")
 PROBE = _struct(
-    "terms count nodes kind planes output before weights rows one_sided",
+    "terms count nodes kind planes output before factor weights rows one_sided",
     one_sided=GATHER,
     terms=(_struct("field axes", axes=(_struct("cells weights taps"), 3)), 3),
     nodes="3u8",

@@ -9,6 +9,7 @@ import numpy as np
 
 from wavesim.arrays import Array, spread, take
 from wavesim.grid.acquisition import Survey
+from wavesim.grid.harmonics import MOST_HARMONICS, with_harmonics
 from wavesim.grid.model import Model
 from wavesim.grid.regions import Phase
 from wavesim.physics import dispersion, pml
@@ -90,6 +91,7 @@ class Predictor:
         """Return about the largest spacing at which the grid causes no more than this misfit."""
         high = self._model.slowest / (2 * max(waves.spectrum.centre for waves in self.waves))
         low = high / (16 if stencil.order > 4 and allowed > 1e-3 else 512)
+        low /= MOST_HARMONICS if self._model.steepening else 1
         # The places of the points within their cells are not known yet.
         anywhere = [replace(w, paths=[p._replace(ends=None) for p in w.paths]) for w in self.waves]
         while high > 1.02 * low:
@@ -137,6 +139,8 @@ class Predictor:
         spectrum = model.spectra[key]
         if source and isinstance(source.wavelet, Sine) and self._receivers:
             spectrum = source.wavelet.with_onset(left) or spectrum
+            if key in model.steepening:
+                spectrum = with_harmonics(spectrum, model.steepening[key].sigma)
         spectrum = dispersion.binned(spectrum)
         if source:
             longest = max(distances.max(initial=0), farthest * bool(self._last_area))

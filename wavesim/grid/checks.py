@@ -48,6 +48,7 @@ def warnings(chosen: Discretisation, survey: acquisition.Survey) -> Iterator[str
         if isinstance(table, Receiver) and table.moves and not is_shifted:
             yield f"{key}.moves does nothing without a shift in [shots]"
     yield from _dispersion(chosen)
+    yield from _shocks(model)
     yield from _means(model)
     if model.initial and scenario.shots and scenario.shots.aperture:
         yield "shots.aperture: a shot starts only from the part of [initial] that lies within it"
@@ -188,6 +189,7 @@ def _dispersion(chosen: Discretisation) -> Iterator[str]:
             yield (
                 f"grid.spacing gives {1 / (highest * model.cell_time):.2g} points per wavelength "
                 f"at {quantity(highest, 'Hz', 3)} of {wave.key}"
+                f"{' and its harmonics' * (wave.key in model.steepening)}"
                 f"{', which excites Rayleigh waves' * has_surface}, {outcome}; "
                 f"a spacing of {round_down(spacing, 2):g} m would do"
             )
@@ -196,6 +198,16 @@ def _dispersion(chosen: Discretisation) -> Iterator[str]:
             yield (
                 f"steps of {quantity(dt, 's')} are long for {wave.key}, {outcome}; "
                 f"time.dt = {round_down(longest, 2):g} would do"
+            )
+
+
+def _shocks(model: Model) -> Iterator[str]:
+    for key, (_, distance) in model.steepening.items():
+        if math.isfinite(distance):
+            after = quantity(float(f"{distance:.2g}"), "m")
+            yield (
+                f"{key} is so loud that a shock forms after about {after}. No grid carries its "
+                "harmonics, so the waves will ring; lower the amplitude, or give the absorption"
             )
 
 

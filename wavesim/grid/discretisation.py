@@ -18,6 +18,7 @@ from wavesim.grid.sampling import Sampling, plan_sampling, relative_cost
 from wavesim.grid.timestep import TimeStep
 from wavesim.physics import dispersion
 from wavesim.physics.time_dispersion import WIDEST_BAND, Transform
+from wavesim.scenario.outputs import EXPOSURES
 from wavesim.scenario.properties import Wall
 from wavesim.scenario.tables import GridScenario
 from wavesim.solver.plan import Choices, PlanOptions
@@ -78,7 +79,7 @@ def choose(
     is_asked = time.dispersion_correction
     if is_asked is False or (options.live and not is_asked):
         return uncorrected("as asked" if is_asked is False else "so that the fields are physical")
-    if obstacle := _obstacle(model, fixed):
+    if obstacle := _obstacle(scenario, model, fixed):
         if is_asked and not model.initial and model.sources:
             raise ScenarioError(
                 f"time.dispersion_correction: cannot be done, {obstacle}; remove it"
@@ -126,14 +127,14 @@ def _leapfrog_dt(model: Model) -> float:
 
 def _uncorrected_dt(model: Model, predictor: Predictor, tolerance: float) -> float:
     """Shorten that step if the run is so long that its errors would exceed the tolerance."""
-    dt = _leapfrog_dt(model)
-    if (
-        math.isinf(dt)
-        or (found := max(wave.step_misfit(dt) for wave in predictor.waves)) <= tolerance
-    ):
+    if math.isinf(dt := _leapfrog_dt(model)):
         return dt
-    allowed = max(SHARE * tolerance, predictor.misfit(model.grid))
-    return dt * math.sqrt(min(allowed / found, 1))
+    of_grid = predictor.misfit(model.grid)
+    if (found := max(wave.step_misfit(dt) for wave in predictor.waves)) > tolerance:
+        dt *= math.sqrt(min(max(SHARE * tolerance, of_grid) / found, 1))
+    while model.steepening and of_grid < 0.9 * tolerance < predictor.misfit(model.grid, dt):
+        dt *= 0.9  # for the harmonics, the errors of the stencil and of the step may add up
+    return dt
 
 
 def _corrected_dt(scenario: GridScenario, model: Model) -> float:
@@ -163,7 +164,11 @@ def _frame_interval(scenario: GridScenario) -> float:
     return float(min((gap for table in gaps for gap in table), default=math.inf))
 
 
-def _obstacle(model: Model, fixed: TimeStep | None) -> str | None:
+def _obstacle(scenario: GridScenario, model: Model, fixed: TimeStep | None) -> str | None:
+    if model.equation.is_nonlinear:
+        return "since the equation is nonlinear"
+    if kinds := [table.kind for table in scenario.maps if table.kind in EXPOSURES]:
+        return f"since a map of {kinds[0]} needs the physical fields"
     if model.initial:
         return "since the run starts from an initial field"
     if not model.carried_spectra:

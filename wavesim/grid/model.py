@@ -9,21 +9,22 @@ import numpy as np
 
 from wavesim.arrays import Array
 from wavesim.errors import ScenarioError, collect, collect_each, raise_all
-from wavesim.grid import absorbing, losses, medium, sources
+from wavesim.grid import absorbing, harmonics, losses, medium, sources
 from wavesim.grid.acquisition import Survey
 from wavesim.grid.cut.cells import CutCells
 from wavesim.grid.cut.search import find_cut_cells
 from wavesim.grid.given import Given, read_values
+from wavesim.grid.harmonics import Steepening
 from wavesim.grid.initial import read_initial
 from wavesim.grid.medium import Medium
 from wavesim.grid.regions import Phase, Regions
 from wavesim.inputs import Inputs
 from wavesim.physics.band import signal_spectra
-from wavesim.physics.equations import EQUATIONS
 from wavesim.physics.equations.acoustic import StaggeredScalar
 from wavesim.physics.equations.base import Equation, Material, SpeedBounds
 from wavesim.physics.grid import Grid
 from wavesim.physics.sources import SourceGroup
+from wavesim.physics.stability import cfl_limit
 from wavesim.physics.wavelets import Spectrum
 from wavesim.scenario.base import numbered
 from wavesim.scenario.medium import Boundary
@@ -49,6 +50,7 @@ class Model:
     spectra: Mapping[str, Spectrum]  # of each wavelet and initial field, by its key
     carried_spectra: Sequence[Spectrum]  # with those of other shots, as far as the grid holds them
     has_jumps: bool  # whether a model's file has any, which were filtered for an automatic grid
+    steepening: Mapping[str, Steepening]  # by the keys of `spectra`, which include the harmonics
 
     @property
     def cell_time(self) -> float:
@@ -84,7 +86,8 @@ class Model:
 
 def equation_of(scenario: GridScenario) -> Equation:
     """Return the scenario's equation. Only a staggered grid holds voids, rigid bodies and walls."""
-    equation = EQUATIONS[scenario.medium.equation]
+    heats = any(table.kind == "heating" for table in scenario.maps)
+    equation = scenario.medium.make_equation(heats)
     has_walls = any(isinstance(value, Wall) for _, value in scenario.boundary)
     has_surfaces = has_walls or not all(region.is_material for region in scenario.medium.regions)
     return StaggeredScalar() if has_surfaces and not equation.staggered else equation
@@ -156,6 +159,13 @@ def read_model(
     if choices["numerics"] == 1:  # which fitted Q to the raw spectra
         waves = [group.wavelet.spectrum for group in groups if group.wavelet.spectrum]
         waves += [spectra[key] for key in spectra if key.startswith("initial.")]
+    band, centre = losses.band_of(waves, slowest / (4 * grid.coarsest))
+    if steepening := _steepening(scenario, equation, grid, material, groups, initial, spectra):
+        third = min(3 * max(spectrum.highest for spectrum in waves), carried)
+        for key, (sigma, _) in steepening.items():
+            spectra[key] = harmonics.with_harmonics(spectra[key], sigma)
+        waves = [spectrum.below(carried) for spectrum in (*spectra.values(), *lower)]
+        band = losses.band_of(waves, 0, third)[0]  # even faint harmonics are what a user looks at
     model = Model(
         equation,
         grid,
@@ -170,6 +180,7 @@ def read_model(
         spectra,
         waves,
         inputs.has_jumps,
+        steepening,
     )
     model = replace(model, grid=absorbing.fit_to_waves(grid, model.longest_wavelength, choices))
     materials = [material, cut.matter_items] if cut else [material]
@@ -179,9 +190,32 @@ def read_model(
             "medium.reference_frequency is missing, and no source tells at which frequency the "
             "speeds of this lossy medium hold; add it"
         )
-    band, centre = losses.band_of(waves, slowest / (4 * grid.coarsest))
     relaxation = losses.relaxation(materials, band, reference or centre, choices)
+    if equation.heats and not relaxation:
+        raise ScenarioError("maps: a lossless medium has no heating; give it attenuation or qp")
     return replace(model, material=replace(material, relaxation=relaxation))
+
+
+def _steepening(
+    scenario: GridScenario,
+    equation: Equation,
+    grid: Grid,
+    material: Material,
+    groups: Sequence[SourceGroup],
+    initial: Mapping[str, Array],
+    spectra: Mapping[str, Spectrum],
+) -> dict[str, Steepening]:
+    if not equation.is_nonlinear:
+        return {}
+    time, found = scenario.time, {}
+    dt = time.dt or cfl_limit(grid, float(material["vp"].max()))
+    beams = harmonics.Beams(grid, material, time.duration or (time.steps or 0) * dt)
+    for group in groups:
+        if spectrum := spectra.get(key := f"{group.key}.wavelet"):
+            found[key] = beams.of_source(group, spectrum.centre)
+    if spectrum := spectra.get("initial.p"):
+        found["initial.p"] = beams.of_initial(initial["p"], spectrum.centre)
+    return found
 
 
 def _check_speed_units(key: str, spectrum: Spectrum, speeds: SpeedBounds, grid: Grid) -> None:

@@ -28,7 +28,7 @@ from wavesim.grid.recording import ReceiverGroup
 from wavesim.grid.sampling import Sampling
 from wavesim.physics import stability
 from wavesim.physics.grid import Grid
-from wavesim.physics.terms import Expression, Field
+from wavesim.physics.terms import Expression, Field, Scheme
 from wavesim.scenario.tables import GridScenario
 from wavesim.solver.plan import Memory, PlanOptions, check_device_memory, transfer_size
 from wavesim.solver.stepper import Area, Map
@@ -102,7 +102,7 @@ def _program(
     recorded = (scheme.observables[name].value for group in receivers for name in group.fields)
     sampled = sorted({field.name for value in recorded for field in read(value)})
     uniform = frozenset(name for name, values in coefficients.items() if values.size == 1)
-    accumulators = _accumulators(model.grid, maps)
+    accumulators = _accumulators(model.grid, scheme, maps)
     return Program(
         model.equation,
         scheme.with_sources_in(injected),
@@ -114,7 +114,7 @@ def _program(
     )
 
 
-def _accumulators(grid: Grid, maps: Sequence[Map]) -> tuple[Accumulator, ...]:
+def _accumulators(grid: Grid, scheme: Scheme, maps: Sequence[Map]) -> tuple[Accumulator, ...]:
     found: list[Accumulator] = []
     for request in maps:
         cells = tuple(
@@ -123,7 +123,9 @@ def _accumulators(grid: Grid, maps: Sequence[Map]) -> tuple[Accumulator, ...]:
         )
         for field in request.fields:
             name, column = f"map{len(found)}", sum(earlier.planes for earlier in found)
-            found.append(Accumulator(name, request.kind, field, request.planes, column, cells))
+            is_exposure = request.kind == "mean"
+            planes = len(scheme.exposures[field].components) if is_exposure else request.planes
+            found.append(Accumulator(name, request.kind, field, planes, column, cells))
     return tuple(found)
 
 
@@ -143,8 +145,11 @@ def _extra_values(model: Model, program: Program, sampling: Sampling) -> int:
         )
         for series in record.series
     )
+    # Intensity takes two readings of each velocity, and a copy for its length.
+    velocities = sum(m.values for m in record.maps if m.kind == "mean") * 2 * len(model.grid.axes)
     return (
         signals
+        + velocities
         + energy.sums_size(model.grid)
         + sum(math.prod(a.shape) for a in areas for f in a.fields if not scheme.is_nodal(f))
         + sum(histories)

@@ -28,6 +28,7 @@ class GridPlan(Plan):
     recording: Recording
     transform: Transform | None  # if time dispersion is removed
     misfit: float  # that dispersion is predicted to cause
+    tolerance: float
     cut: CutTables | None
     aperture: Aperture | None  # with it, what the device holds is that of the first subgrid
 

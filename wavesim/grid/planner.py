@@ -45,10 +45,11 @@ def plan_grid(
         reading.choices,
         reading.warnings,
     )
+    fields, exposures = list(reading.lossless.observables), list(reading.lossless.exposures)
     chosen, *_ = collect(
         lambda: discretisation.choose(settled, reading.model, reading.survey, choices, options),
         lambda: acquisition.check_inside(settled, reading.survey, grid),
-        lambda: schedules.check_outputs(settled, list(reading.lossless.observables), grid.axes),
+        lambda: schedules.check_outputs(settled, fields, grid.axes, exposures),
     )
     model, sampling, survey = chosen.model, chosen.sampling, reading.survey
     dt, steps = sampling.dt, sampling.steps
@@ -106,6 +107,7 @@ def plan_grid(
         recording=outputs.recording,
         transform=sampling.transform,
         misfit=chosen.misfit,
+        tolerance=scenario.accuracy.tolerance,
         cut=cut,
         aperture=cuts,
     )
@@ -160,6 +162,7 @@ def _contents(
     model: Model, program: Program, survey: acquisition.Survey, sampling: Sampling
 ) -> Contents:
     units = {name: observable.unit for name, observable in program.scheme.observables.items()}
+    units |= {name: exposure.unit for name, exposure in program.scheme.exposures.items()}
     builder = ContentsBuilder(
         Contents(survey.shots), model.grid.axes, "m", program.layout.dtype, units
     )
@@ -189,6 +192,9 @@ def _medium_summary(model: Model) -> dict[str, str]:
         rows["surfaces"] = "placed within the cells that they cut"
     if fit := model.material.relaxation:
         rows["attenuation"] = losses.describe(fit)
+    if model.steepening:
+        sigma = max(model.steepening.values()).sigma
+        rows["nonlinearity"] = f"the waves steepen to about {sigma:.2g} of the shock distance"
     return rows
 
 

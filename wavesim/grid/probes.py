@@ -5,7 +5,8 @@ receiver on each node would have. It is needed unless the observable is a field 
 half-step fields it takes the mean of two readings, one step apart.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from wavesim.grid.cut.device import CutArrays
 from wavesim.grid.fields import Fields
 from wavesim.grid.plan import GridPlan
 from wavesim.physics.interpolation import Interpolator
-from wavesim.physics.terms import Term
+from wavesim.physics.terms import Exposure, Observable, Term
 from wavesim.solver.stepper import Area, Map
 
 Arrays = Mapping[str, DeviceArray]
@@ -34,25 +35,27 @@ class Probe:
         program: Program,
         cut: CutArrays | None,
         area: Area,
-        name: str,
+        observable: Observable,
     ) -> None:
         self._backend = backend
         self._kernels = kernels
         self._layout = program.layout
         self.area = area
-        observable = program.scheme.observables[name]
-        self.half_step = observable.half_step
-        self.values = backend.xp.zeros((program.layout.shots, *area.shape), program.layout.dtype)
+        self.half_step, self._is_density = observable.half_step, observable.is_density
         self._terms = [(t.leaves[0].field.name, self._weights(t)) for t in observable.value.terms]
-        self._one_sided = cut.at_nodes(observable.value, area.window) if cut else None
+        self._one_sided = None
+        if cut and not observable.is_density:
+            self._one_sided = cut.at_nodes(observable.value, area.window)
+
+    @cached_property
+    def values(self) -> DeviceArray:
+        return self._backend.xp.zeros((self._layout.shots, *self.area.shape), self._layout.dtype)
 
     def read(self, arrays: Arrays, shots: int, *, mean: bool = False) -> None:
         """Set `values` to a new reading, or to the `mean` of that and the one that they hold."""
         self._kernels.observe(self.struct(arrays, "frame", self.values[:, None], mean), shots)
 
-    def struct(
-        self, arrays: Arrays, kind: str, out: DeviceArray, mean: bool, weights: int = 0
-    ) -> Array:
+    def struct(self, arrays: Arrays, kind: str, out: DeviceArray, mean: bool, **more: int) -> Array:
         """Return the kernel's argument. With `mean`, it keeps its last reading in `values`."""
         address = self._backend.address
         terms = np.zeros(3, structs.PROBE["terms"].base)
@@ -60,18 +63,17 @@ class Probe:
             tables = [(address(cells), address(by), by.shape[1]) for cells, by in axes]
             terms[number] = address(arrays[field]), tables
         near = self._one_sided
-        return structs.pack(
-            structs.PROBE,
-            terms=terms,
-            count=len(self._terms),
-            nodes=(1, 1, *self.area.shape)[-3:],
-            kind=structs.PROBE_KINDS.index(kind),
-            planes=out.shape[1],
-            output=address(out),
-            before=address(self.values) * mean,
-            weights=weights,
+        members = {
+            "terms": terms,
+            "count": len(self._terms),
+            "nodes": (1, 1, *self.area.shape)[-3:],
+            "kind": structs.PROBE_KINDS.index(kind),
+            "planes": out.shape[1],
+            "output": address(out),
+            "before": address(self.values) if mean else 0,
             **({"rows": address(near[0]), "one_sided": near[1].struct} if near else {}),
-        )
+        }
+        return structs.pack(structs.PROBE, **members | more)
 
     def _weights(self, term: Term) -> list[tuple[DeviceArray, DeviceArray]]:
         """Return offsets and weights as (node, tap) for three axes. Missing axes have one tap."""
@@ -81,17 +83,43 @@ class Probe:
         for axis, nodes, stride in zip(
             layout.grid.axes, self.area.window, layout.strides, strict=True
         ):
-            cells, weights = interpolator.along(axis.name, axis.coordinates[nodes])
+            along = interpolator.shared if self._is_density else interpolator.along
+            cells, weights = along(axis.name, axis.coordinates[nodes])
             used = weights.any(axis=0)
             axes.append((cells[:, used] * stride, weights[:, used]))
         axes[0] = axes[0][0] + layout.origin, axes[0][1] * term.factor
         return [(xp.asarray(c, order="C"), xp.asarray(w, layout.dtype, order="C")) for c, w in axes]
 
 
+class _ExposureProbes:
+    """Reads each velocity into a frame, and adds the products with those to a plane each."""
+
+    def __init__(
+        self, backend: Backend, exposure: Exposure, probe: Callable[[Observable], Probe]
+    ) -> None:
+        self._backend, self._components = backend, exposure.components
+        pairs = [pair for component in exposure.components for pair in component]
+        self._probes = {part: probe(part) for part in dict.fromkeys(sum(pairs, ())) if part}
+        self._frames = {v: backend.xp.zeros_like(self._probes[v].values) for _, v in pairs if v}
+
+    def structs(
+        self, arrays: Arrays, shots: int, sums: DeviceArray, weights: int
+    ) -> Iterator[Array]:
+        address = self._backend.address
+        for velocity, frame in self._frames.items():
+            self._probes[velocity].read(arrays, shots)
+            yield self._probes[velocity].struct(arrays, "frame", frame[:, None], mean=True)
+        for plane, component in enumerate(self._components):
+            for value, factor in component:
+                more = {"output": address(sums[:, plane]), "weights": weights}
+                more |= {"factor": address(self._frames[factor])} if factor else {}
+                yield self._probes[value].struct(arrays, "mean", sums, mean=False, **more)
+
+
 class _Entry(NamedTuple):
     request: Map
     accumulator: Accumulator
-    probe: Probe | None
+    probe: Probe | _ExposureProbes | None
 
 
 class Maps:
@@ -106,11 +134,13 @@ class Maps:
         self.probes: list[Array] = []  # to run after each step
         requests = (request for request in maps for _ in request.fields)
         for request, accumulator in zip(requests, plan.program.accumulators, strict=True):
-            name = accumulator.observable
-            nodal = plan.program.scheme.is_nodal(name)
-            probe = (
-                None if nodal else Probe(backend, kernels, plan.program, fields.cut, request, name)
-            )
+            name, scheme = accumulator.observable, plan.program.scheme
+            make = partial(Probe, backend, kernels, plan.program, fields.cut, request)
+            probe: Probe | _ExposureProbes | None = None
+            if request.kind == "mean":
+                probe = _ExposureProbes(backend, scheme.exposures[name], make)
+            elif not scheme.is_nodal(name):
+                probe = make(scheme.observables[name])
             self._entries.append(_Entry(request, accumulator, probe))
 
     def refresh_probes(self, shots: range) -> None:
@@ -118,24 +148,32 @@ class Maps:
         arrays, self.probes = self._fields.arrays, []
         self._active = [entry for entry in self._entries if entry.request.includes_any(shots)]
         for _, sums, probe in self._active:
-            if probe:
+            out, weights = arrays[sums.name], self._backend.address(self._weights[:, sums.column :])
+            if isinstance(probe, _ExposureProbes):
+                self.probes += probe.structs(arrays, len(shots), out, weights)
+            elif probe:
                 probe.read(arrays, len(shots))
-                weights = self._backend.address(self._weights[:, sums.column :])
                 self.probes.append(
-                    probe.struct(arrays, sums.kind, arrays[sums.name], probe.half_step, weights)
+                    probe.struct(arrays, sums.kind, out, probe.half_step, weights=weights)
                 )
 
     def record_start(self, shots: range) -> None:
         """Set the sums to sample zero, which no step computes. All fields must be at time zero."""
         self.refresh_probes(shots)
         xp = self._backend.xp
-        for request, sums, probe in (entry for entry in self._active if 0 in entry.request.steps):
-            values = (
-                probe.values if probe else self._fields.nodes(sums.observable)[:, *request.window]
-            )
-            cosines = self._view(sums)[:, ::2]  # the sines are zero
-            first = {"peak": xp.abs, "rms": xp.square, "spectrum": xp.positive}[sums.kind]
-            first(xp.broadcast_to(values[:, None], cosines.shape), out=cosines)
+        firsts = {
+            "peak": xp.abs,
+            "peak_positive": lambda x, out: xp.maximum(x, 0, out=out),
+            "peak_negative": lambda x, out: xp.maximum(-x, 0, out=out),
+            "rms": xp.square,
+            "spectrum": xp.positive,
+        }
+        for request, sums, probe in self._active:
+            if 0 in request.steps and not isinstance(probe, _ExposureProbes):
+                name, window = sums.observable, request.window
+                values = probe.values if probe else self._fields.nodes(name)[:, *window]
+                cosines = self._view(sums)[:, ::2]  # the sines are zero
+                firsts[sums.kind](xp.broadcast_to(values[:, None], cosines.shape), out=cosines)
 
     def prepare(self, step: int, count: int) -> None:
         """Set the weights of a chunk: the `count` steps that follow `step`."""

@@ -18,7 +18,6 @@ from wavesim.geometry.shapes import Shape
 from wavesim.grid.painter import Painter, Parts
 from wavesim.grid.refinement import needs_refining
 from wavesim.inputs import Inputs
-from wavesim.physics.equations import EQUATIONS
 from wavesim.physics.grid import ON_NODE, Grid
 from wavesim.scenario import regions as tables
 from wavesim.scenario.base import numbered
@@ -97,7 +96,7 @@ def read_regions(
     medium: Medium, grid: Grid, inputs: Inputs, averages: bool, warnings: list[str]
 ) -> Regions:
     """Paint the regions in order, so that later ones win. Only with `averages` are cells cut."""
-    equation, given = EQUATIONS[medium.equation], numbered("medium.regions", medium.regions)
+    equation, given = medium.make_equation(), numbered("medium.regions", medium.regions)
     columns: list[tuple[str, ...]] = [(p.name,) for p in equation.properties]
     columns += [(q.name, q.attenuation) for q in equation.quality_factors]
 

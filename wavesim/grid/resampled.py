@@ -1,6 +1,6 @@
 """A stepper whose outputs are resampled in time, which is how time dispersion is removed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -144,6 +144,9 @@ class ResampledStepper(Stepper):
         traces, self._traces = self._traces, []
         self.traces_full_at = self.step + self._buffered
         return traces
+
+    def take_warnings(self) -> Iterable[str]:
+        return self._scheme.take_warnings()
 
     def is_finite(self) -> bool:
         return self._scheme.is_finite()

@@ -1,7 +1,8 @@
 """Steps a finite-difference scheme, on any back end."""
 
+import functools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 
@@ -10,6 +11,7 @@ import numpy as np
 from wavesim.arrays import Array, DeviceArray
 from wavesim.backends.base import Backend, upload
 from wavesim.codegen.program import STATES
+from wavesim.grid.aliasing import AliasingMonitor
 from wavesim.grid.cut.device import MEMORIES, VELOCITIES
 from wavesim.grid.energy import EnergyMonitor, growth_cause
 from wavesim.grid.fields import Fields
@@ -37,6 +39,7 @@ class GridStepper(Stepper):
             for name in request.fields
             if not scheme.is_nodal(name)
         }
+        self._aliasing = AliasingMonitor(plan) if program.equation.is_nonlinear else None
         self._next_tables: Future[PointTables] | None = None
         self._whole_grid_probes: dict[str, Probe] = {}
         self._velocities = [name for name, field in scheme.fields.items() if field.half_step]
@@ -138,7 +141,10 @@ class GridStepper(Stepper):
         return self.blanked(values[: len(self.shots), None], request.window)
 
     def map_sums(self, request: Map, field: str) -> DeviceArray:
-        return self.blanked(self.sums(request, field), request.window)
+        sums = self.sums(request, field)
+        if field == "intensity":  # the length of its mean
+            sums = functools.reduce(self.backend.xp.hypot, abs(sums).swapaxes(0, 1))[:, None]
+        return self.blanked(sums, request.window)
 
     def sums(self, request: Map, field: str) -> DeviceArray:
         """View the sums themselves, with the ghost values in voids."""
@@ -152,13 +158,17 @@ class GridStepper(Stepper):
         self.traces_full_at = self.step + self._points.buffered_steps
         return self._points.take_traces()
 
+    def take_warnings(self) -> Iterable[str]:
+        return self._aliasing.take_warnings() if self._aliasing else ()
+
     def is_finite(self) -> bool:
         arrays = self._fields.arrays
         with np.errstate(over="ignore", invalid="ignore"):  # a sum needs no second array
             return all(math.isfinite(arrays[name].sum()) for name in self._plan.program.state)
 
     def _probe(self, area: Area, name: str) -> Probe:
-        return Probe(self.backend, self.kernels, self._plan.program, self._fields.cut, area, name)
+        setting = self.backend, self.kernels, self._plan.program, self._fields.cut
+        return Probe(*setting, area, self._scheme.observables[name])
 
     def _reset(self, shots: range, step: int) -> None:
         if shots != self.shots:
@@ -190,7 +200,8 @@ class GridStepper(Stepper):
         """Take the steps in chunks. Repeated single steps get their sources prepared ahead."""
         while self.step < to:
             measured = self._energy.next_step(self.step)
-            count = min(min(to, measured) - self.step, self._points.chunk_steps)
+            looked = self._aliasing.next_step(self.step) if self._aliasing else to
+            count = min(min(to, measured, looked) - self.step, self._points.chunk_steps)
             self._single_steps = self._single_steps + 1 if count == 1 else 0
             if count > 1 or self.step not in self._chunk:
                 self._end_chunk()
@@ -210,6 +221,10 @@ class GridStepper(Stepper):
             self.step += count
             if self.step == measured:
                 self._energy.measure(self.step, self._fields.structs[0, :1])
+            if self._aliasing and self.step == looked:
+                p = self._scheme.initial["p"].terms[0]
+                nodes = self._fields.nodes(p.leaves[0].field.name)
+                self._aliasing.look(self.step, self.shots, nodes, p.factor)
 
     def _end_chunk(self) -> None:
         self._points.record(self._chunk.start, self.step - self._chunk.start)

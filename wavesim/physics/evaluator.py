@@ -12,6 +12,7 @@ from wavesim.physics.terms import (
     Coefficient,
     Derivative,
     Field,
+    Intermediate,
     Interpolation,
     InverseMean,
     Operand,
@@ -68,6 +69,8 @@ class Evaluator:
         if isinstance(operand, Product):
             left, right = (self.operand(part, values) for part in (operand.left, operand.right))
             return np.asarray(left * right)
+        if isinstance(operand, Intermediate):
+            return self.sums([operand.value.terms], values)[0]
         if isinstance(operand, SourceTerm):
             return np.zeros(())
         result = values[operand.field.name]

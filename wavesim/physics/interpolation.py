@@ -101,6 +101,14 @@ class Interpolator:
         others = np.unravel_index(total.col, [axis.cells for axis in across]) if across else ()
         return signal, np.array([*others, along], np.int64), total.data
 
+    def shared(self, name: str, coordinates: Array) -> tuple[Array, Array]:
+        """Like `along` for nodes, but give each half of the values on its two sides."""
+        axis, staggered = self.grid[name], name in self.operand.field.position
+        node = np.rint(axis.locate(coordinates)).astype(np.int64)[:, None] + axis.absorbing[0]
+        cell, count = node - np.arange(1 + staggered), axis.count(staggered)
+        cell = cell % count if axis.periodic else cell.clip(0, count - 1)
+        return cell, np.full(cell.shape, 1 / cell.shape[1])
+
     def along(self, name: str, coordinates: Array) -> tuple[Array, Array]:
         """Return the cells and weights on one axis, as (point, tap). Ghost cells are mirrored."""
         axis, field = self.grid[name], self.operand.field

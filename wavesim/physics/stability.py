@@ -22,7 +22,14 @@ from wavesim.arrays import Array, Matrix
 from wavesim.physics import boundaries, supergrid, terms
 from wavesim.physics.evaluator import Evaluator, Values
 from wavesim.physics.grid import Axis, Grid
-from wavesim.physics.terms import Derivative, Interpolation, Product, Scheme, SourceTerm
+from wavesim.physics.terms import (
+    Derivative,
+    Intermediate,
+    Interpolation,
+    Product,
+    Scheme,
+    SourceTerm,
+)
 
 _EFFORT = 2e8  # derivatives at a node, summed over all iterations: a second or two
 _FEWEST_ITERATIONS, _MOST_ITERATIONS = 4, 300
@@ -133,7 +140,7 @@ class _Absolute(Evaluator):
                 [
                     replace(term, factor=abs(term.factor))
                     for term in update.value.terms
-                    if not isinstance(term.operand, Product | SourceTerm)
+                    if not isinstance(term.operand, Product | Intermediate | SourceTerm)
                     and term.operand.field.name in values.keys() - {update.field.name}
                 ]
                 for update in stage

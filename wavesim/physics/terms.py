@@ -9,7 +9,7 @@ Every operand and coefficient has a position in the cell of the staggered grid. 
 ValueError unless all of its terms lie where its field does.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from dataclasses import field as attribute
 from functools import cached_property
@@ -116,14 +116,30 @@ class Product(Expression):
     right: "Operand"
 
 
+@dataclass(frozen=True)
+class Intermediate(Expression):
+    """A sum that a stage computes once, under this name. It may be a factor of a product."""
+
+    name: str
+    value: Expression
+
+
 Leaf = Field | Derivative | Interpolation | SourceTerm
-Operand = Leaf | Product
+Operand = Leaf | Product | Intermediate
 
 
-def leaves_of(operand: Operand) -> tuple[Leaf, ...]:
+def factors_of(operand: Operand) -> tuple[Leaf | Intermediate, ...]:
     if isinstance(operand, Product):
-        return *leaves_of(operand.left), *leaves_of(operand.right)
+        return *factors_of(operand.left), *factors_of(operand.right)
     return (operand,)
+
+
+def leaves_of(operand: Operand) -> Iterator[Leaf]:
+    for factor in factors_of(operand):
+        if isinstance(factor, Intermediate):
+            yield from (leaf for term in factor.value.terms for leaf in term.leaves)
+        else:
+            yield factor
 
 
 def stencil_axes(leaf: Leaf) -> str:
@@ -172,7 +188,7 @@ class Term:
 
     @property
     def leaves(self) -> tuple[Leaf, ...]:
-        return leaves_of(self.operand)
+        return tuple(leaves_of(self.operand))
 
 
 @dataclass(frozen=True)
@@ -221,9 +237,37 @@ def leaves(updates: Iterable[Update]) -> list[Leaf]:
     return list(dict.fromkeys(x for u in updates for term in u.value.terms for x in term.leaves))
 
 
-def coefficients(updates: Iterable[Update]) -> list[Coefficient]:
-    found = (term.coefficient for update in updates for term in update.value.terms)
-    return list(dict.fromkeys(filter(None, found)))
+def intermediates(updates: Iterable[Update]) -> list[Intermediate]:
+    """Return the distinct ones, each after those that it uses."""
+
+    def within(value: Expression) -> Iterator[Intermediate]:
+        for factor in (factor for term in value.terms for factor in factors_of(term.operand)):
+            if isinstance(factor, Intermediate):
+                yield from (*within(factor.value), factor)
+
+    return list(dict.fromkeys(found for update in updates for found in within(update.value)))
+
+
+def all_terms(updates: Sequence[Update]) -> list[Term]:
+    """Return the terms of these updates, and then those of their intermediates."""
+    sums: list[Update | Intermediate] = [*updates, *intermediates(updates)]
+    return [term for part in sums for term in part.value.terms]
+
+
+def coefficients(updates: Sequence[Update]) -> list[Coefficient]:
+    return list(dict.fromkeys(filter(None, (term.coefficient for term in all_terms(updates)))))
+
+
+def _without(unused: set[SourceTerm], value: Expression) -> Sum:
+    def pruned(operand: Operand) -> Operand:
+        if isinstance(operand, Product):
+            return Product(pruned(operand.left), pruned(operand.right))
+        if isinstance(operand, Intermediate):
+            return replace(operand, value=_without(unused, operand.value))
+        return operand
+
+    kept = (term for term in value.terms if unused.isdisjoint(factors_of(term.operand)))
+    return Sum(tuple(replace(term, operand=pruned(term.operand)) for term in kept))
 
 
 @dataclass(frozen=True)
@@ -235,6 +279,7 @@ class Observable:
 
     value: Expression
     unit: str
+    is_density: bool = False  # if so, the nodes around a value share it, which keeps its integral
 
     def __post_init__(self) -> None:
         if any(term.coefficient or len(term.leaves) > 1 for term in self.value.terms):
@@ -243,6 +288,17 @@ class Observable:
     @property
     def half_step(self) -> bool:
         return any(field.half_step for field in self.value.fields)
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """A quantity whose mean over time can be mapped. If it is a vector, the map has its length.
+
+    Each component is a sum of observables at whole steps, each times a velocity or times nothing.
+    """
+
+    components: Sequence[Sequence[tuple[Observable, Observable | None]]]
+    unit: str
 
 
 @dataclass(frozen=True)
@@ -258,6 +314,7 @@ class Scheme:
     # receiver that records its pattern, which is why reciprocity holds on the grid.
     sources: Mapping[str, Mapping[str, Expression]]
     is_weighted: bool = False  # whether cut cells store the fields on the nodes times their share
+    exposures: Mapping[str, Exposure] = attribute(default_factory=dict)
 
     def __post_init__(self) -> None:
         for stage in self.stages:
@@ -310,8 +367,8 @@ class Scheme:
         """Return the scheme without the source terms of any other field."""
         unused = set(map(SourceTerm, set(self.fields.values()) - set(fields)))
 
-        def pruned(update: Update) -> Update:
-            terms = (term for term in update.value.terms if unused.isdisjoint(term.leaves))
-            return replace(update, value=Sum(tuple(terms)))
-
-        return replace(self, stages=tuple(tuple(map(pruned, stage)) for stage in self.stages))
+        stages = (
+            tuple(replace(update, value=_without(unused, update.value)) for update in stage)
+            for stage in self.stages
+        )
+        return replace(self, stages=tuple(stages))

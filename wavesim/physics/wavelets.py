@@ -80,6 +80,10 @@ class Wavelet(ABC):
         return self.spectrum.top(_NEGLIGIBLE) if self.spectrum else 0.0
 
     @property
+    def peak(self) -> float:
+        return 1.0
+
+    @property
     def onset(self) -> float:
         """The time before which it is under 1% of its peak."""
         return 0.0
@@ -210,6 +214,10 @@ class Sampled(Wavelet):
     @cached_property
     def spectrum(self) -> Spectrum | None:
         return Spectrum.of(self.loudest, self.interval)
+
+    @property
+    def peak(self) -> float:
+        return float(np.abs(self.samples).max())
 
     @property
     def end(self) -> float:

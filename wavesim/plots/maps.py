@@ -1,4 +1,4 @@
-"""Draw maps, which reduce a field over time to its peak, its rms or its spectrum."""
+"""Draw maps, which reduce a field over time to its peak, a mean or its spectrum."""
 
 import numpy as np
 from matplotlib import colormaps
@@ -14,6 +14,13 @@ from wavesim.quantities import quantity
 
 Labels = dict[tuple[int, ...], str]  # by frequency index, which is () if there is no such axis
 
+_NAMES = {
+    "peak": "peak |{}|",
+    "peak_positive": "peak positive {}",
+    "peak_negative": "peak negative {}",
+    "rms": "rms {}",
+    "heating": "{}",
+}
 _MAX_FREQUENCIES = 4
 _SPIKE_RATIO = 2.5  # a peak this far above the robust peak belongs to a source, and is clipped
 
@@ -27,7 +34,7 @@ def draw(series: Series) -> Figure:
         labels = {(k,): _frequency_label(series, frequencies[k]) for k in shown}
         if len(shown) < len(frequencies):
             title = style.join(title, f"{len(shown)} of {len(frequencies):,} frequencies")
-    name = {"peak": f"peak |{field}|", "rms": f"rms {field}"}.get(series.map_kind, f"|{field}|")
+    name = _NAMES.get(series.map_kind, "|{}|").format(field)
     return (_curves if series.ndim < 2 else _images)(series, labels, name, title)
 
 

@@ -82,8 +82,8 @@ class Unit:
     @classmethod
     def for_values(cls, limit: float, symbol: str) -> "Unit":
         """Return a unit that suits values up to `limit`, with an SI prefix or a power of ten."""
-        if symbol in ("Pa", "m/s") and 1e-9 <= limit < 1e15:
-            return cls(*prefixed(limit, symbol))
+        if symbol in ("Pa", "m/s", "W/m^2", "W/m^3") and 1e-9 <= limit < 1e15:
+            return cls(*prefixed(limit, symbol.replace("^2", "²").replace("^3", "³")))
         if 0.01 <= limit < 1e4:
             return cls(1.0, symbol)
         power = max(3 * math.floor(math.log10(limit) / 3), -300)

@@ -137,6 +137,8 @@ class BatchRun(Simulation):
                 break
         self._outputs.write()
         self._throttle.catch_up()
+        for warning in self._stepper.take_warnings():
+            self._logger.warn(warning)
         self._show_progress()
         return self._reason_to_stop()
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from wavesim.errors import raise_all
-from wavesim.physics.equations import EQUATIONS
+from wavesim.physics.equations import EQUATIONS, Equation
 from wavesim.physics.grid import AbsorbingLayer, Axis, BoundaryKind, Damping, Grid
 from wavesim.physics.stencils import Stencil
 from wavesim.scenario.base import (
@@ -72,6 +72,11 @@ class Medium(Properties):
         super().model_post_init(context)
         raise_all(self._errors())
 
+    def make_equation(self, heats: bool = False) -> Equation:
+        """Return the equation, with the options that any of the tables names."""
+        named = {name for table in (self, *self.regions) for name in table.named}
+        return type(EQUATIONS[self.equation])(named, heats)
+
     def _errors(self) -> Iterator[str]:
         """Yield the mismatches between the equation and the properties that are given."""
         equation = EQUATIONS[self.equation]
@@ -87,7 +92,9 @@ class Medium(Properties):
         needed = [p.name for p in equation.properties if p.default is None]
         if missing := [name for name in needed if name not in self.named]:
             yield f"the {self.equation} equation needs {' and '.join(missing)}; add it"
-        if self.reference_frequency and {*named.values()} <= {p.name for p in equation.properties}:
+        if self.reference_frequency and {*named.values()} <= {
+            p.name for p in equation.all_properties
+        }:
             yield "reference_frequency does nothing without qp or attenuation; remove it"
 
 

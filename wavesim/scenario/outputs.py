@@ -76,15 +76,20 @@ class Snapshots(Area):
         self.exactly_one("every", "every_steps", "times")
 
 
+EXPOSURES = "intensity", "heating"  # the kinds of map that are also the names of their fields
+_KINDS = "peak", "peak_positive", "peak_negative", "rms", "spectrum", *EXPOSURES
+
+
 class Map(Area):
-    kind: Literal["peak", "rms", "spectrum"]
+    kind: Literal[*_KINDS]  # type: ignore[valid-type]
     frequencies: Some[Number] | None = None
 
     @model_validator(mode="before")
     @classmethod
     def _named_for_its_kind(cls, table: Any) -> Any:
-        known = isinstance(table, dict) and str(table.get("kind")) in ("peak", "rms", "spectrum")
-        return {"name": table["kind"]} | table if known else table
+        if not (isinstance(table, dict) and (kind := str(table.get("kind"))) in _KINDS):
+            return table
+        return {"name": kind} | ({"fields": [kind]} if kind in EXPOSURES else {}) | table
 
     def model_post_init(self, context: Any) -> None:
         if (self.kind == "spectrum") != bool(self.frequencies):

@@ -71,7 +71,7 @@ _Quality = Annotated[float, Field(ge=0, allow_inf_nan=True)]
 
 def keys_of(equation: Equation) -> dict[str, Any]:
     """Return the keys that an equation's medium may have, with the type of each."""
-    numbers = {p.name: _SIGNS[p.sign] for p in equation.properties}
+    numbers = {p.name: _SIGNS[p.sign] for p in equation.all_properties}
     numbers |= {q.name: _Quality for q in equation.quality_factors}
     keys = {key: Property[number] for key, number in numbers.items()}  # type: ignore[misc, valid-type]
     return keys | {q.attenuation: _Attenuation for q in equation.quality_factors}

@@ -35,11 +35,16 @@ def count_steps(time: tables.Time, dt: float) -> int:
     return steps
 
 
-def check_outputs(scenario: Scenario, fields: Sequence[str], axes: Sequence[Axis] = ()) -> None:
+def check_outputs(
+    scenario: Scenario,
+    fields: Sequence[str],
+    axes: Sequence[Axis] = (),
+    exposures: Sequence[str] = (),
+) -> None:
     """Check what does not depend on dt: names, fields, and with `axes` the windows too."""
     areas = {**numbered("snapshots", scenario.snapshots), **numbered("maps", scenario.maps)}
     collect(
-        lambda: raise_all(_name_errors(scenario, fields)),
+        lambda: raise_all(_name_errors(scenario, fields, exposures)),
         lambda: (
             axes and collect_each(_window, ((key, table, axes) for key, table in areas.items()))
         ),
@@ -66,14 +71,22 @@ def _groups(scenario: Scenario) -> dict[str, Sequence[tables.Output]]:
     return {"receivers": scenario.receivers, "snapshots": scenario.snapshots, "maps": scenario.maps}
 
 
-def _name_errors(scenario: Scenario, fields: Sequence[str]) -> Iterator[str]:
+def _name_errors(
+    scenario: Scenario, fields: Sequence[str], exposures: Sequence[str]
+) -> Iterator[str]:
     for kind, group in _groups(scenario).items():
         owners: dict[str, str] = {}
         for key, table in numbered(kind, group).items():
             if owners.setdefault(table.name, key) != key:
                 yield f'{key}.name: "{table.name}" is taken; give each table its own'
-            if sorted(asked := table.fields or []) != sorted(set(asked) & set(fields)):
-                yield f"{key}.fields: found {asked}; name each once, out of {', '.join(fields)}"
+            known = fields
+            if isinstance(table, tables.Map) and table.kind in tables.EXPOSURES:
+                known = [name for name in exposures if name.startswith(table.kind)]
+                if not known:
+                    yield f'{key}.kind: {table.kind} needs the "acoustic" or "elastic" equation'
+                    continue
+            if sorted(asked := table.fields or []) != sorted(set(asked) & set(known)):
+                yield f"{key}.fields: found {asked}; name each once, out of {', '.join(known)}"
 
 
 @dataclass(frozen=True)
@@ -133,7 +146,8 @@ class Schedules:
     def _map(self, key: str, table: tables.Map) -> Map:
         first, last = self._span(table)
         steps, last_weight = range(round(first), max(last + 1, round(first))), 1.0
-        if self.numerics > 1 and table.kind != "peak" and table.given("start", "stop"):
+        is_peak = table.kind.startswith("peak")
+        if self.numerics > 1 and not is_peak and table.given("start", "stop"):
             steps, last_weight = self._averaged(table, first) or (steps, last_weight)
         if not steps:
             self._warn_of_times(key, "no sample")
@@ -146,7 +160,7 @@ class Schedules:
         area = self._area(key, table)
         return Map(
             **area,
-            kind=table.kind,
+            kind="mean" if table.kind in tables.EXPOSURES else table.kind,
             steps=steps,
             frequencies=frequencies,
             dt=self.dt,
@@ -156,8 +170,8 @@ class Schedules:
     def _averaged(self, table: tables.Map, start: float) -> tuple[range, float] | None:
         """Return steps that last as long as the span, and the weight of the last; None if no step.
 
-        A mean over whole periods must not count both ends. The last step of a spectrum may count
-        in part, so that the periods need not be whole numbers of steps.
+        A mean over whole periods must not count both ends. Except in an RMS, the last step may
+        count in part, so that the periods need not be whole numbers of steps.
         """
         first = math.floor(start + _EXACT) + 1
         length = math.inf if table.stop is None else table.stop / self.dt - start

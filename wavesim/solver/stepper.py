@@ -1,7 +1,7 @@
 """The interface of a stepper, which holds a state on a device and advances it through time."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import NamedTuple, Protocol
@@ -48,14 +48,14 @@ class Snapshots(Area):
 class Map(Area):
     """A reduction over time at each node.
 
-    It accumulates in arrays called *planes*: max |p|; Σ |p|²; or Σ p cos ωt and -Σ p sin ωt.
+    It accumulates in arrays called *planes*, such as max |p|, or Σ p cos ωt and -Σ p sin ωt.
     """
 
-    kind: str  # "peak", "rms" or "spectrum"
+    kind: str  # as in the scenario, or "mean" for an exposure
     steps: range
     frequencies: Sequence[float]
     dt: float
-    last_weight: float = 1.0  # of the last step in a spectrum
+    last_weight: float = 1.0  # of the last step in a spectrum or a mean
     substeps: int = 1  # of a resampled map, whose `steps` and `dt` are these parts of a step
 
     def count(self, step: int) -> float:
@@ -71,13 +71,14 @@ class Map(Area):
 
     def weights(self, xp: ModuleType) -> Callable[[int, int], DeviceArray]:
         """Return a function that computes them on the device for some steps, as (step, plane)."""
-        if not self.frequencies:
-            return lambda first, stop: xp.ones((stop - first, 1))
         per_step = xp.asarray(np.multiply(self.frequencies, self.dt))
 
         def between(first: int, stop: int) -> DeviceArray:
-            cycles = xp.arange(first, stop, dtype=float)[:, None] * per_step
-            weights = xp.exp(-2j * np.pi * (cycles % 1)).view(float)
+            if self.frequencies:
+                cycles = xp.arange(first, stop, dtype=float)[:, None] * per_step
+                weights = xp.exp(-2j * np.pi * (cycles % 1)).view(float)
+            else:
+                weights = xp.ones((stop - first, 1))
             if stop == self.steps.stop:
                 weights[-1] *= self.last_weight
             return weights
@@ -139,6 +140,10 @@ class Stepper(Protocol):
 
     def take_traces(self) -> list[TraceSamples]:
         """Return the samples recorded since the last call, and empty the buffers."""
+
+    def take_warnings(self) -> Iterable[str]:
+        """Return what the steps since the last call have shown to be doubtful."""
+        return ()
 
     def is_finite(self) -> bool:
         """Wait for the device, and return whether the state is free of NaN and infinity."""

@@ -61,6 +61,8 @@ INLINE void sample(const Arrays a, const int points, const offset at, const int 
 
 // How each kind of map takes in a new value; see solver/stepper.py.
 INLINE Vec accumulate_peak(const Vec sum, const Vec value, const real weight) { return larger_magnitude(sum, value); }
+INLINE Vec accumulate_peak_positive(const Vec sum, const Vec value, const real weight) { return larger(sum, value); }
+INLINE Vec accumulate_peak_negative(const Vec sum, const Vec value, const real weight) { return larger(sum, splat(-1) * value); }
 INLINE Vec accumulate_rms(const Vec sum, const Vec value, const real weight) { return fused(value, value, sum); }
 INLINE Vec accumulate_spectrum(const Vec sum, const Vec value, const real weight) { return fused(splat(weight), value, sum); }
 #define accumulate_frames accumulate_spectrum

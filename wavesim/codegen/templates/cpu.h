@@ -24,10 +24,14 @@ INLINE real constant(const real *address) { return *address; }
 INLINE int differ(const Vec a, const Vec b) { return 1; }  // comparing would cost more than storing
 INLINE int count_bits(const unsigned bits) { return __builtin_popcount(bits); }
 
+INLINE Vec larger(const Vec peak, const Vec a) {
+  typedef __typeof__(peak < a) Bits;
+  return (Vec)(((Bits)a & (a > peak)) | ((Bits)peak & ~(a > peak)));
+}
+
 INLINE Vec larger_magnitude(const Vec peak, const Vec a) {
   typedef __typeof__(peak < a) Bits;
-  const Bits magnitude = (Bits)a & ~(Bits)splat(-0.0), larger = (Vec)magnitude > peak;
-  return (Vec)((magnitude & larger) | ((Bits)peak & ~larger));
+  return larger(peak, (Vec)((Bits)a & ~(Bits)splat(-0.0)));
 }
 
 INLINE Vec where_equal(const Vec a, const Vec b, const Vec then, const Vec otherwise) {

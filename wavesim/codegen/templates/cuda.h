@@ -24,6 +24,7 @@ INLINE Vec fused(const Vec a, const Vec b, const Vec c) { FROM_LANES(fma(a[lane]
 INLINE Vec where_equal(const Vec a, const Vec b, const Vec then, const Vec otherwise) {
   FROM_LANES(a[lane] == b[lane] ? then[lane] : otherwise[lane]);
 }
+INLINE Vec larger(const Vec peak, const Vec a) { FROM_LANES(a[lane] > peak[lane] ? a[lane] : peak[lane]); }
 INLINE Vec larger_magnitude(const Vec peak, const Vec a) { FROM_LANES(fmax(peak[lane], fabs(a[lane]))); }
 
 // One over a value by a Newton step, which avoids the slow path for denormals that division has.

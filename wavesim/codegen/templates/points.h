@@ -36,12 +36,13 @@ typedef struct {
 } ProbeTerm;
 
 // An observable: a sum of terms, which is stored as a frame or added to a map; see grid/probes.py.
-enum { FRAME, PEAK, RMS, SPECTRUM, FRAMES };
+enum { FRAME, PEAK, PEAK_POSITIVE, PEAK_NEGATIVE, RMS, MEAN, SPECTRUM, FRAMES };
 typedef struct {
   ProbeTerm terms[3];
   offset count, nodes[3], kind, planes;
   real *output;
   real *before;         // the sum one step ago, if the fields lie at half steps
+  const real *factor;   // another probe's frame, if the value is to be multiplied by it
   const real *weights;  // of a map
   const int *rows;      // for each node near a sharp surface its row in `one_sided`, or else -1
   Gather one_sided;
@@ -73,11 +74,15 @@ INLINE void observe(const Probe p, const offset shot, const offset row, const of
     value = (p.before[shot * nodes + node] + now) / 2;
     p.before[shot * nodes + node] = now;
   }
+  if (p.factor) value *= p.factor[shot * nodes + node];
   real *output = p.output + shot * p.planes * nodes + node;
   const real *weights = p.weights + step * MAP_COLUMNS, size = value < 0 ? -value : value;
   if (p.kind == FRAME) *output = value;
   if (p.kind == PEAK && *weights && size > *output) *output = size;
+  if (p.kind == PEAK_POSITIVE && *weights && value > *output) *output = value;
+  if (p.kind == PEAK_NEGATIVE && *weights && -value > *output) *output = -value;
   if (p.kind == RMS && *weights) *output += value * value;
+  if (p.kind == MEAN && *weights) *output += *weights * value;
   if (p.kind >= SPECTRUM)
     for (offset plane = 0; plane < p.planes; plane++)
       if (weights[plane]) output[plane * nodes] += weights[plane] * value;

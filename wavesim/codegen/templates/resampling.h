@@ -36,6 +36,8 @@ INLINE void reduce_vector(const Reduction r, const offset at) {
   for (offset n = 0; n < r.count; n++) {
     const Vec value = load(r.samples + n * r.channels + channel);
     if (r.kind == PEAK) sum = accumulate_peak(sum, value, 1);
+    if (r.kind == PEAK_POSITIVE) sum = accumulate_peak_positive(sum, value, 1);
+    if (r.kind == PEAK_NEGATIVE) sum = accumulate_peak_negative(sum, value, 1);
     if (r.kind == RMS) sum = accumulate_rms(sum, value, 1);
     if (r.kind == SPECTRUM) sum = accumulate_spectrum(sum, value, r.weights[n * r.planes + plane]);
   }

@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from wavesim.arrays import Array
-from wavesim.physics import attenuation
+from wavesim.physics import attenuation, heating, nonlinearity
 from wavesim.physics.equations import staggered
 from wavesim.physics.equations.base import (
+    B_OVER_A,
     QP,
     RHO,
     VP,
@@ -29,6 +30,7 @@ class Acoustic(Equation):
     """
 
     properties: tuple[Property, ...] = VP, RHO
+    options: tuple[tuple[Property, ...], ...] = ((B_OVER_A,),)
     quality_factors: tuple[QualityFactor, ...] = (QP,)
     averages = True
 
@@ -40,15 +42,19 @@ class Acoustic(Equation):
         hooke = attenuation.viscoelastic_updates(
             p, lambda k: Coefficient(f"bulk{k}") * compression, mechanisms
         )
+        if self.is_nonlinear:
+            hooke[0] = nonlinearity.steepened(hooke[0], 1)
+        heat, exposures = heating.of(grid, [(hooke, compression)] * self.heats)
         return Scheme(
             stages=(
-                tuple(hooke),
+                (*hooke, *heat),
                 staggered.momentum_updates(grid, lambda a: -derivative(grid, p, a)),
             ),
             observables={"p": Observable(p, "Pa")} | staggered.motion_observables(grid),
             initial={"p": p} | staggered.velocities(grid),
             sources=staggered.source_patterns(grid, p),
             is_weighted=grid.has_solid,
+            exposures=exposures | staggered.intensities(grid, lambda a: {a: p}),
         )
 
     def coefficients(self, grid: Grid, material: Material, dt: float) -> dict[str, Array]:
@@ -58,6 +64,7 @@ class Acoustic(Equation):
             "density": material.density.astype(material["vp"].dtype, copy=False) / scale,
             **{f"bulk{k}": scale * modulus for k, modulus in bulk.items()},
             **attenuation.decay_factors(frequencies, dt),
+            **nonlinearity.coefficients(material),
         }
 
     def cut_coefficients(
@@ -76,7 +83,7 @@ class StaggeredScalar(Acoustic):
     """The scalar equation as an acoustic one of unit density, which can hold voids and walls."""
 
     properties = (VP,)
-    quality_factors = ()
+    options = quality_factors = ()
 
     def scheme(self, grid: Grid, mechanisms: int) -> Scheme:
         scheme = super().scheme(grid, mechanisms)
@@ -85,4 +92,5 @@ class StaggeredScalar(Acoustic):
             observables={"p": scheme.observables["p"]},
             initial={"p": scheme.initial["p"]},
             sources={"pressure": scheme.sources["pressure"]},
+            exposures={},
         )

@@ -1,7 +1,8 @@
 """What an equation declares, and the material that it is given."""
 
+import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -36,6 +37,7 @@ class QualityFactor:
 
 VP = Property("vp", "m/s", "positive", "speeds must be positive")
 RHO = Property("rho", "kg/m^3", "positive", "densities must be positive")
+B_OVER_A = Property("b_over_a", "1", "any", "it must be -2, which is linear, or more", -2.0)
 QP = QualityFactor("qp", "vp", "attenuation")
 
 
@@ -126,9 +128,20 @@ class Equation(ABC):
     """A wave equation. The scenario's keys, the kernels and the stored medium follow from it."""
 
     properties: tuple[Property, ...]
+    options: tuple[tuple[Property, ...], ...] = ()  # groups that cost nothing unless one is named
     quality_factors: tuple[QualityFactor, ...] = ()
     staggered = True  # whether it is a first-order system on a staggered grid
     averages = False  # whether regions act within cells, for which it needs `cut_coefficients`
+
+    def __init__(self, named: Collection[str] = (), heats: bool = False) -> None:
+        """Take on the options that a scenario has `named`. With `heats`, heating can be mapped."""
+        chosen = (group for group in self.options if any(p.name in named for p in group))
+        self.properties += tuple(dict.fromkeys(p for group in chosen for p in group))
+        self.is_nonlinear, self.heats = B_OVER_A in self.properties, heats
+
+    @property
+    def all_properties(self) -> list[Property]:
+        return list(dict.fromkeys(itertools.chain(self.properties, *self.options)))
 
     @abstractmethod
     def scheme(self, grid: Grid, mechanisms: int) -> Scheme:
@@ -162,7 +175,8 @@ class Equation(ABC):
 
     def constraints(self, values: Mapping[str, Array]) -> Iterator[tuple[str, Array, str]]:
         """Yield rules between properties, as the one to blame, a mask of valid nodes, and text."""
-        return iter(())
+        if self.is_nonlinear:
+            yield B_OVER_A.name, ~(values[B_OVER_A.name] < -2), B_OVER_A.rule
 
     def initial_errors(self, material: Material, initial: Mapping[str, Array]) -> Iterator[str]:
         """Yield errors about initial fields that this material cannot have."""

@@ -8,9 +8,10 @@ from functools import partial
 import numpy as np
 
 from wavesim.arrays import Array, along
-from wavesim.physics import attenuation
+from wavesim.physics import attenuation, heating, nonlinearity
 from wavesim.physics.equations import staggered
 from wavesim.physics.equations.base import (
+    B_OVER_A,
     QP,
     RHO,
     VP,
@@ -47,33 +48,39 @@ class Elastic(Equation):
     """
 
     properties = VP, Property("vs", "m/s", "non-negative", _VS_RULE), RHO
+    options = ((B_OVER_A,),)
     quality_factors = QP, QualityFactor("qs", "vs", "shear_attenuation")
     averages = True
 
     def scheme(self, grid: Grid, mechanisms: int) -> Scheme:
         axes, d = sorted(grid.names), partial(staggered.derivative, grid)
         v, sigma = partial(staggered.velocity, grid), partial(staggered.stress, grid)
-        strain_rate = {a: d(v(a), a) + SourceTerm(sigma(a, a)) for a in axes}
+        pairs = list(itertools.combinations_with_replacement(axes, 2))
+        rates = {  # of strain; a shear strain counts twice
+            (a, b): total(d(v(i), j) for i, j in dict.fromkeys([(a, b), (b, a)]))
+            + SourceTerm(sigma(a, b))
+            for a, b in pairs
+        }
 
         def hooke(a: str, b: str, suffix: str) -> Expression:
             """The suffix picks the instantaneous moduli, or those of one relaxation mechanism."""
             lam = Coefficient(f"lame{suffix}")
             mu = InverseMean(f"compliance{suffix}", sigma(a, b).position)
             if a == b and grid.surfaces != "none":  # a cut cell is orthorhombic
-                parts = (_cut_lame(suffix, a, c) * rate for c, rate in strain_rate.items())
-                return total(parts) + mu * (2 * strain_rate[a])
+                parts = (_cut_lame(suffix, a, c) * rates[c, c] for c in axes)
+                return total(parts) + mu * (2 * rates[a, a])
             if a == b:
-                return lam * total(strain_rate.values()) + mu * (2 * strain_rate[a])
-            return mu * (d(v(a), b) + d(v(b), a) + SourceTerm(sigma(a, b)))
+                return lam * total(rates[c, c] for c in axes) + mu * (2 * rates[a, a])
+            return mu * rates[a, b]
 
-        pairs = list(itertools.combinations_with_replacement(axes, 2))
-        stress_stage = tuple(
-            update
-            for a, b in pairs
-            for update in attenuation.viscoelastic_updates(
-                sigma(a, b), partial(hooke, a, b), mechanisms
-            )
-        )
+        updates = {
+            ab: attenuation.viscoelastic_updates(sigma(*ab), partial(hooke, *ab), mechanisms)
+            for ab in pairs
+        }
+        for a in axes if self.is_nonlinear else ():
+            updates[a, a][0] = nonlinearity.steepened(updates[a, a][0], -1)
+        heat, exposures = heating.of(grid, [(updates[ab], rates[ab]) for ab in pairs] * self.heats)
+        stress_stage = *itertools.chain(*updates.values()), *heat
         velocity_stage = staggered.momentum_updates(
             grid, lambda a: total(d(sigma(a, b), b) for b in axes)
         )
@@ -91,6 +98,8 @@ class Elastic(Equation):
             initial={"p": -trace, **staggered.velocities(grid), **stresses},
             sources=staggered.source_patterns(grid, p),
             is_weighted=grid.surfaces == "sharp" and grid.has_solid,
+            exposures=exposures
+            | staggered.intensities(grid, lambda a: {b: -sigma(a, b) for b in axes}),
         )
 
     def coefficients(self, grid: Grid, material: Material, dt: float) -> dict[str, Array]:
@@ -105,6 +114,7 @@ class Elastic(Equation):
             **{f"lame{k}": scale * m for k, m in discrete(_free_surface(grid, lame, mu)).items()},
             **compliances,
             **attenuation.decay_factors(frequencies, dt),
+            **nonlinearity.coefficients(material),
         }
 
     def cut_coefficients(
@@ -157,6 +167,7 @@ class Elastic(Equation):
         return False
 
     def constraints(self, values: Mapping[str, Array]) -> Iterator[tuple[str, Array, str]]:
+        yield from super().constraints(values)
         vp, vs = values["vp"], values["vs"]
         too_fast = (vp > 0) & (vs >= math.sqrt(3 / 4) * vp)  # a bad vp has an error of its own
         yield "vs", ~too_fast, _VS_RULE

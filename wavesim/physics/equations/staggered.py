@@ -14,6 +14,7 @@ from wavesim.physics.grid import Grid
 from wavesim.physics.terms import (
     Coefficient,
     Derivative,
+    Exposure,
     Expression,
     Field,
     InverseMean,
@@ -91,6 +92,21 @@ def motion_observables(grid: Grid) -> dict[str, Observable]:
     divergence = total(velocity_gradient(grid, a, a) for a in grid.names)
     observables = {name: Observable(v, "m/s") for name, v in velocities(grid).items()}
     return observables | {"div": Observable(divergence, "1/s")}
+
+
+def intensities(
+    grid: Grid, pushes: Callable[[str], Mapping[str, Expression]]
+) -> dict[str, Exposure]:
+    """Return the energy flux. `pushes(a)` gives the force per area across axis a, by component."""
+    fluxes = {
+        a: [
+            (Observable(push, "Pa"), Observable(velocity(grid, b), "m/s"))
+            for b, push in pushes(a).items()
+        ]
+        for a in sorted(grid.names)
+    }
+    components = {f"intensity_{a}": Exposure([flux], "W/m^2") for a, flux in fluxes.items()}
+    return {"intensity": Exposure(list(fluxes.values()), "W/m^2")} | components
 
 
 def source_patterns(grid: Grid, p: Expression) -> dict[str, dict[str, Expression]]:

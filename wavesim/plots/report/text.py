@@ -9,6 +9,7 @@ import numpy as np
 
 from wavesim.plots.series import has_seconds
 from wavesim.quantities import plural, quantity
+from wavesim.store.beams import find_beams
 from wavesim.store.history import History
 from wavesim.store.result import Result
 
@@ -53,7 +54,7 @@ def summary(result: Result, history: History) -> dict[str, str]:
         rows["speed"] = speed
     if not history.warnings:
         rows["warnings"] = "none" if history.is_known else "not known"
-    return rows
+    return rows | {f"beam in {path}": str(beam) for path, beam in find_beams(result).items()}
 
 
 def with_file_names(value: Any, key: str = "") -> Any:

@@ -3,8 +3,10 @@
 import itertools
 
 import numpy as np
+from exact_anisotropy import SHALE, ZINC
 
 SPACING = 10.0
+ANISOTROPIC = 5000  # the first of the seeds whose solids are; three in four of those have tilts
 FLUIDS = [(1500.0, 1000.0), (2200.0, 1900.0), (343.0, 1.2)]
 SOLIDS = [(3200.0, 1850.0, 2200.0), (5900.0, 3200.0, 7850.0), (1700.0, 400.0, 1700.0)]
 WALLS = [
@@ -17,7 +19,7 @@ WALLS = [
 def random_geometry(seed, axes="zx", nodes=(24, 44), passive=False):
     """A scenario without time or outputs. If `passive`, nothing in it absorbs."""
     rng = np.random.default_rng(seed)
-    equation = ("elastic", "acoustic", "elastic", "scalar")[seed % 4]
+    equation = ("elastic", "acoustic", "elastic", "scalar")[seed % 4 * (seed < ANISOTROPIC)]
     shape = {name: int(rng.integers(*nodes)) for name in axes}
     spacing = {name: SPACING * rng.choice([1, 1, 1, 1.5]) for name in axes}
     size = {name: (shape[name] - 1) * spacing[name] for name in axes}
@@ -38,6 +40,10 @@ def random_geometry(seed, axes="zx", nodes=(24, 44), passive=False):
         values = {"vp": vp, "rho": rho, "vs": 0.0}
         if equation == "elastic" and rng.random() < 0.6:
             values = dict(zip(("vp", "vs", "rho"), pick(SOLIDS), strict=True))
+        if seed >= ANISOTROPIC and rng.random() < 0.7:
+            tilt = float(rng.uniform(-90, 90)) * (seed % 4 != 3 and len(axes) > 1)
+            azimuth = float(rng.uniform(0, 360)) * (len(axes) == 3)
+            values = pick([SHALE, ZINC]) | {"tilt": tilt, "azimuth": azimuth}
         if is_lossy:
             values |= dict.fromkeys(("qp", "qs"), pick([np.inf, 15.0, 200.0]))
         keys = {"scalar": ["vp"], "acoustic": ["vp", "rho", "qp"]}.get(equation, values)

@@ -4,7 +4,7 @@ import emulator
 import numpy as np
 import pytest
 from geometry_cases import ROCK, WATER, grid, medium, place, plan_of
-from random_geometry import SPACING, random_geometry
+from random_geometry import ANISOTROPIC, SPACING, random_geometry
 from support import (
     RICKER,
     assert_same_outputs,
@@ -31,12 +31,16 @@ NODES = {"z": (40, 80), "zx": (24, 44), "zyx": (14, 20)}
 DOUBLE = {"run": {"precision": "float64"}}
 
 
-def cases(**counts):
-    """Each count is a pair: the seeds that always run, and all of them."""
+def cases(anisotropic=True, **counts):
+    """Each count is a pair: the seeds that always run, and all of them.
+
+    Anisotropic solids add a third as many.
+    """
     listed = [
-        pytest.param(axes, seed, marks=[slow] * (seed >= quick))
+        pytest.param(axes, first + seed, marks=[slow] * (seed >= quick / share))
+        for first, share in [(0, 1), *[(ANISOTROPIC, 3)] * anisotropic]
         for axes, (quick, every) in counts.items()
-        for seed in range(every)
+        for seed in range(-(-every // share))
     ]
     return pytest.mark.parametrize(("axes", "seed"), listed)
 
@@ -134,7 +138,7 @@ def test_sources_and_receivers_can_be_exchanged(axes, seed, kind, field, record_
     assert worst < 1e-11
 
 
-@cases(z=(2, 20), zx=(8, 40), zyx=(1, 8))
+@cases(anisotropic=False, z=(2, 20), zx=(8, 40), zyx=(1, 8))
 def test_dt_stays_near_the_limit_of_the_fastest_material(axes, seed):
     scenario = geometry(axes, seed)
     del scenario["initial"]

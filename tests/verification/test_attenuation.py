@@ -78,7 +78,7 @@ def test_the_relaxation_mechanisms_hold_every_q_of_a_model_over_the_band(ratio, 
     """Also between the values that are tabulated."""
     fit = Relaxation.fit((1, ratio), 1, np.unique(np.linspace(1 / most, 1 / least, 33)))
     q, omega = np.geomspace(least, most, 50), 2 * np.pi * np.geomspace(1, ratio, 300)[:, None]
-    unrelaxed, *strengths = fit.moduli(np.ones(50), 1 / q)
+    unrelaxed, *strengths = fit.moduli(np.ones(50), 1 / q, 1)
     pairs = zip(np.divide(strengths, unrelaxed), fit.frequencies, strict=True)
     modulus = 1 - sum(strength * rate / (rate + 1j * omega) for strength, rate in pairs)
     assert abs(modulus.real / modulus.imag / q - 1).max() < 0.03

@@ -15,6 +15,7 @@ def constants(program: Program) -> dict[str, object]:
     return {
         "CUT_SLOTS": len(cut.slots) if cut else 0,
         "COUPLED_FIELDS": len(cut.coupled) if cut else 0,
+        "LAST_STAGE": len(program.scheme.stages) - 1,
         "TAPS": program.layout.grid.stencil.order,
     }
 

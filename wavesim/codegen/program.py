@@ -8,7 +8,7 @@ from wavesim.arrays import round_up
 from wavesim.codegen.layout import MASK_VECTORS, Layout
 from wavesim.physics import boundaries, pml, supergrid, terms
 from wavesim.physics.equations import Equation
-from wavesim.physics.terms import Coefficient, Derivative, Field, Scheme
+from wavesim.physics.terms import Coefficient, Derivative, Field, Interpolation, Scheme
 
 MOST_STEPS = 256  # in one call of the kernels
 STATES = "coupling_states"  # the name of their array, which checkpoints store
@@ -64,6 +64,8 @@ class Program:
         stencil = self.layout.grid.stencil
         weights = [w for d in self.scheme.derivatives for w in self.weights(d)]
         weights += [] if stencil.staggered else stencil.centred_first  # for the PML
+        if any(isinstance(x, Interpolation) for x in terms.leaves(self.scheme.updates)):
+            weights += stencil.midpoint
         factors = [term.factor for term in terms.all_terms(self.scheme.updates)]
         found = tuple(dict.fromkeys([*weights, *(f for f in factors if f not in (1, -1, 2))]))
         return found + (0.0,) * (len(found) % 2)

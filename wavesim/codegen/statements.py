@@ -5,7 +5,6 @@ multiply-adds are fixed, so the results are the same to the last bit.
 """
 
 import itertools
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from textwrap import indent
@@ -101,16 +100,21 @@ class Statements:
         return [(k + 1 - back, -k - back) for k in range(self.program.layout.grid.stencil.radius)]
 
     def _interpolation(self, interpolation: Interpolation) -> Iterator[str]:
-        field, axes, parts = interpolation.field, terms.stencil_axes(interpolation), []
-        weights = self.program.layout.grid.stencil.midpoint
-        taps = (zip(weights, self._neighbours(field, axis), strict=True) for axis in axes)
-        for ring in itertools.product(*taps):
-            shifts = itertools.product(*(pair for _, pair in ring))
-            values = (
-                self.read(field.name, dict(zip(axes, shift, strict=True))) for shift in shifts
-            )
-            parts.append((math.prod(weight for weight, _ in ring), " + ".join(values)))
-        return _weighted_sum(name_of(interpolation), parts[::-1])
+        """Sum along one axis after the other."""
+        field, weights = interpolation.field, self.program.layout.grid.stencil.midpoint
+
+        def summed(name: str, axes: str, shift: Mapping[str, int]) -> Iterator[str]:
+            parts = []
+            for weight, pair in zip(weights, self._neighbours(field, axes[0]), strict=True):
+                shifts = [{**shift, axes[0]: k} for k in pair]
+                values = [self.read(field.name, each) for each in shifts] if len(axes) == 1 else []
+                for each in shifts if len(axes) > 1 else ():
+                    values.append(f"{name}_{each[axes[0]] + len(weights)}")
+                    yield from summed(values[-1], axes[1:], each)
+                parts.append((self._number(weight), " + ".join(values)))
+            yield from _weighted_sum(name, parts[::-1])
+
+        return summed(name_of(interpolation), terms.stencil_axes(interpolation), {})
 
     def _coefficient(self, coefficient: Coefficient) -> str:
         name, inverse = coefficient.name, isinstance(coefficient, InverseMean)

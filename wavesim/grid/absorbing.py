@@ -45,7 +45,7 @@ def fit_to_medium(
     for number, axis in enumerate(grid.axes):
         low, high = (fitted(number, boundary, node) for _, boundary, node in axis.sides())
         axes.append(replace(axis, boundaries=(low, high)))
-    return replace(grid, axes=tuple(axes))
+    return replace(grid, axes=tuple(axes), is_tilted=material.is_tilted)
 
 
 def fit_to_waves(grid: Grid, wavelength: float, choices: Choices) -> Grid:
@@ -107,10 +107,11 @@ def _check(grid: Grid, speeds: SpeedBounds, asked: tables.Boundary) -> None:
 def _stable_layer(grid: Grid, medium: Medium, speeds: SpeedBounds) -> AbsorbingLayer:
     """Choose the PML only if no absorbing boundary meets a mode that it could amplify.
 
-    A *backward mode* needs a solid on the boundary with a length scale: layers, or the thickness
-    of a plate. A *trapped mode* needs a medium that confines waves both across the boundary and
-    along it, and so near that its evanescent tail reaches the layer. A mode that is guided by
-    layers, or by a solid's surface, is trapped at any distance if its axis does not absorb.
+    A *backward mode* needs a solid on the boundary that is anisotropic, or has a length scale:
+    layers, or the thickness of a plate. A *trapped mode* needs a medium that confines waves both
+    across the boundary and along it, and so near that its evanescent tail reaches the layer. A mode
+    that is guided by layers, or by a solid's surface, is trapped at any distance if its axis does
+    not absorb.
 
     One boundary decides for all, since the supergrid's energy estimate does not hold in a corner
     that it shares with a PML.
@@ -118,6 +119,7 @@ def _stable_layer(grid: Grid, medium: Medium, speeds: SpeedBounds) -> AbsorbingL
     if not grid.stencil.staggered:
         return "pml"
     arrays = *medium.nodal.arrays, medium.phase
+    is_anisotropic = not medium.equation.is_isotropic and len(grid.axes) > 1
 
     def varies(window: tuple[slice | int, ...], axes: list[int]) -> bool:
         parts = (v if v.shape[len(window) - 1] == 1 else v[window] for v in arrays)
@@ -131,7 +133,7 @@ def _stable_layer(grid: Grid, medium: Medium, speeds: SpeedBounds) -> AbsorbingL
             section = along(number, slice(node, node + 1))
             margin = along(number, slice(-_TAIL, None) if side else slice(_TAIL))
             is_solid = speeds.slowest_s.take(node, number, mode="clip").any()
-            if is_solid and (varies(section, others) or _is_plate(grid)):
+            if is_solid and (is_anisotropic or varies(section, others) or _is_plate(grid)):
                 return "supergrid"
             is_closed = not all(any(grid.axes[k].absorbing) for k in others)
             has_surface = speeds.slowest_s.any() and axis.boundaries[1 - side].kind == "free"

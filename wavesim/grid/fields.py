@@ -148,7 +148,11 @@ class Fields:
 
     def _can_change(self, field: Field, window: list[slice]) -> DeviceArray:
         """Return a mask that is false where a field must stay zero, as shear stress in a fluid."""
-        updates = [update for update in self._program.scheme.updates if update.field == field]
+        updates = [
+            update
+            for update in self._program.scheme.updates
+            if update.field.position == field.position
+        ]
         mask, names = True, self._layout.grid.names
         for mean in (c for c in coefficients(updates) if isinstance(c, InverseMean)):
             finite = self._backend.xp.isfinite(self.arrays[mean.name])

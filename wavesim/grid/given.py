@@ -1,7 +1,7 @@
 """Reads the values that [medium] and each of its regions give for each property."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.ndimage
@@ -16,6 +16,7 @@ from wavesim.grid.refinement import (
 )
 from wavesim.inputs import Inputs, about
 from wavesim.inputs.units import (
+    ANGLE,
     ATTENUATION,
     DENSITY,
     PRESSURE,
@@ -25,12 +26,19 @@ from wavesim.inputs.units import (
     in_si,
     si_factor,
 )
+from wavesim.physics import anisotropy
 from wavesim.physics.equations.base import Equation
 from wavesim.physics.grid import Grid
+from wavesim.physics.stiffness import CONSTANTS
 from wavesim.scenario.base import ArrayReference, Table
 from wavesim.scenario.properties import Gradient
 
-UNITS: dict[str, Units] = {"m/s": SPEED, "kg/m^3": DENSITY, "Pa": PRESSURE}  # by the SI unit
+UNITS: dict[str, Units] = {
+    "m/s": SPEED,
+    "kg/m^3": DENSITY,
+    "Pa": PRESSURE,
+    "degree": ANGLE,
+}  # by the SI unit
 
 
 class Given(NamedTuple):
@@ -49,10 +57,12 @@ def read_values(
 ) -> list[dict[int, Given]]:
     """Read what [medium] and its regions give for each property, and then for each Q."""
 
-    def read(units: dict[str, Units], default: float | None) -> dict[int, Given]:
+    def read(units: dict[str, Units], default: float | None, inner: str = "") -> dict[int, Given]:
         found = {0: Given("medium", uniform(default, grid, dtype), False)} if default else {}
         for number, (where, table) in enumerate(tables.items()):
-            for name in table.given(*units):
+            if inner:
+                where, table = f"{where}.{inner}", getattr(table, inner)
+            for name in table.given(*units) if table else ():
                 key, given = f"{where}.{name}", getattr(table, name)
                 power = 1.0 if getattr(given, "power", None) is None else given.power
                 known = (
@@ -64,10 +74,14 @@ def read_values(
                 found[number] = Given(key, values, is_array, is_coarse, reach, power)
         return found
 
-    columns = [({p.name: UNITS.get(p.unit, {})}, p.default) for p in equation.properties]
-    columns += [({q.name: {}, q.attenuation: ATTENUATION}, None) for q in equation.quality_factors]
+    columns = [({p.name: UNITS.get(p.unit, {})}, p.default, p.table) for p in equation.properties]
+    columns += [
+        ({q.name: {}, q.attenuation: ATTENUATION}, None, "") for q in equation.quality_factors
+    ]
     found = collect_each(read, columns)
     by_name = {p.name: column for p, column in zip(equation.properties, found, strict=False)}
+    for number, (where, table) in enumerate(tables.items()) if "c33" in by_name else ():
+        _complete_stiffness(by_name, number, where, table, uniform(0, grid, dtype))
     for speeds in (by_name[p.name] for p in equation.properties if p.unit == "m/s"):
         for number, speed in speeds.items():
             rho = by_name.get("rho", {}).get(number)
@@ -76,6 +90,24 @@ def read_values(
                 values = refined_speed(speed.values, density, grid)
                 speeds[number] = speed._replace(values=values, is_array=True, is_refined=True)
     return found
+
+
+def _complete_stiffness(
+    columns: dict[str, dict[int, Given]], number: int, where: str, table: Any, zero: Array
+) -> None:
+    """Add what a table implies. Zero stands for its speeds or its stiffness, whichever it lacks."""
+    constants, implied = {}, list(CONSTANTS) if table.given("vp") else []
+    if table.stiffness:
+        given = {name: columns[name][number].values for name in table.stiffness.given(*CONSTANTS)}
+        constants, implied = anisotropy.completed(given) or {}, [*CONSTANTS, "vp", "vs"]
+        if not constants:
+            raise ScenarioError(
+                f"{where}.stiffness: gives too few constants; it needs at least c11, c13, c33 and "
+                "c44 or c55, or for a cubic crystal c11, c12 and c44"
+            )
+    for name in implied:
+        values = constants.get(name, zero)
+        columns[name].setdefault(number, Given(f"{where}.{name}", values, values.size > 1))
 
 
 def without_gaps(given: list[dict[int, Given]], is_empty: Array) -> list[dict[int, Given]]:

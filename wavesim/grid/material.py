@@ -35,10 +35,11 @@ def checked_material(
     """Check the values of each column, and convert those of attenuation to 1/Q."""
     values = {p.name: array for p, array in zip(equation.properties, arrays, strict=False)}
     qualities = list(enumerate(equation.quality_factors, len(values)))
+    values |= equation.derived(places.grid, values)
     *_, losses = collect(
         *(partial(_check_sign, p, values[p.name], places) for p in equation.properties),
         *(
-            partial(check_values, f"medium.{n}", values[n], ok, places, rule)
+            partial(check_values, f"medium.{n}", values.get(n), ok, places, rule)
             for n, ok, rule in equation.constraints(values)
         ),
         lambda: collect_each(
@@ -53,6 +54,7 @@ def checked_material(
             of_table = np.ones(max(given[k]) + 1, arrays[k].dtype)
             of_table[list(given[k])] = [table.power for table in given[k].values()]
             powers[q.speed] = of_table[owners[k]] + np.zeros_like(inverse_q[q.speed])
+    values = {name: array for name, array in values.items() if array.dtype != bool}
     return Material(values, inverse_q, powers=powers)
 
 
@@ -117,11 +119,12 @@ def check_modulus(vp: float, rho: float, dtype: np.dtype) -> None:
         )
 
 
-def check_values(key: str, values: Array, good: Array, places: Places, rule: str) -> None:
+def check_values(key: str, values: Array | None, good: Array, places: Places, rule: str) -> None:
     """Raise an error that names the first node at which `good` is false, if there is one."""
     if not good.all():
+        good = good if values is None else np.broadcast_arrays(good, values)[0]
         index, grid = np.unravel_index(np.argmin(good), good.shape), places.grid
         node = index if places.nodes is None else places.nodes[:, index[0]]
         position = np.array([axis.coordinates[i] for axis, i in zip(grid.axes, node, strict=True)])
-        value, where = np.broadcast_to(values, good.shape)[index], describe(grid, position)
-        raise ScenarioError(f"{key} is {value:g} at {where}; correct it: {rule}")
+        value = "not valid" if values is None else f"{np.broadcast_to(values, good.shape)[index]:g}"
+        raise ScenarioError(f"{key} is {value} at {describe(grid, position)}; correct it: {rule}")

@@ -147,7 +147,11 @@ def _aperture_summary(cuts: Aperture | None) -> dict[str, str]:
 def _stored_medium(model: Model) -> list[tuple[str, Array, str]]:
     """Return the name, values and unit of each property. Q is that at the reference frequency."""
     material, equation = model.material, model.equation
-    stored = [(p.name, material[p.name], p.unit) for p in equation.properties]
+    stored = [
+        (p.name, material[p.name], p.unit)
+        for p in equation.properties
+        if p.default != 0 or material[p.name].any()
+    ]
     for q in equation.quality_factors:
         if material.relaxation and material.inverse_q[q.speed].any():
             with np.errstate(divide="ignore"):

@@ -104,7 +104,7 @@ def read_regions(
         shape = read_shape(
             key, _widened(table, grid.given) if averages else table, grid.given, inputs
         )
-        return shape, np.array([*(bool(table.given(*keys)) for keys in columns), False, True])
+        return shape, np.array([*(any(map(table.sets, keys)) for keys in columns), False, True])
 
     keys, every = ["medium", *given], [medium, *given.values()]
     shapes = collect_each(read, given.items())

@@ -113,7 +113,8 @@ class _Limits:
         if not equation.staggered:  # only a jump in density lowers it
             return uniform
         enough = min(self._wanted, uniform * (1 - _ROUNDING)) / uniform
-        material = _without_cut_cells(self._model, self._material)
+        equation, material = equation.for_stability(self._material)
+        material = _without_cut_cells(self._model, material)
         setting = equation.scheme(grid, 0), equation.coefficients(grid, material, uniform)
         bound = stability.bounded_limit(grid, *setting, speed * uniform, enough)
         return uniform * (1 if math.isclose(min(bound, 1), 1, rel_tol=_ROUNDING) else bound)

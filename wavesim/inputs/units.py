@@ -12,7 +12,8 @@ Units = Mapping[str, float]  # the factor that converts from each unit to SI
 SPEED: Units = {"m/s": 1, "km/s": 1e3, "ft/s": 0.3048, "mm/us": 1e3, "mm/µs": 1e3}
 LENGTH: Units = {"m": 1, "km": 1e3, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "µm": 1e-6, "ft": 0.3048}
 TIME: Units = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
-PRESSURE: Units = {"Pa": 1, "kPa": 1e3, "MPa": 1e6}
+PRESSURE: Units = {"Pa": 1, "kPa": 1e3, "MPa": 1e6, "GPa": 1e9}
+ANGLE: Units = {"deg": 1, "rad": 180 / math.pi}  # to degrees
 DENSITY: Units = {"kg/m3": 1, "g/cm3": 1e3}
 _DECIBEL = math.log(10) / 20  # in nepers
 ATTENUATION: Units = {"dB/cm/MHz": 1e-4 * _DECIBEL, "dB/m/kHz": 1e-3 * _DECIBEL, "Np/m/MHz": 1e-6}
@@ -25,6 +26,8 @@ _SPELLINGS = {
     r"f(ee|oo)t": "ft",
     r"grams?": "g",
     r"pascals?": "pa",
+    r"degrees?|°": "deg",
+    r"radians?": "rad",
     r"kilo": "k",
     r"centi": "c",
     r"milli(?!pa)": "m",

@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -65,8 +65,9 @@ class Stencil:
     @property
     def midpoint(self) -> list[float]:
         """f ≈ Σ w[k] (f(k - ½) + f(½ - k))"""
-        taylor = replace(self, band=0.0).staggered_first
-        return [(k - 0.5) * weight for k, weight in enumerate(taylor, 1)]
+        if self.band:
+            return list(_optimized_midpoint(self.radius, self.band))
+        return [(k - 0.5) * weight for k, weight in enumerate(self.staggered_first, 1)]
 
     @property
     def second(self) -> list[float]:
@@ -150,3 +151,14 @@ def _optimized(radius: int, band: float, staggered: bool) -> tuple[float, ...]:
     rest = np.linalg.lstsq(matrix, weight * (target - errors[:, :1]))[0][:, 0]
     rest = np.round(rest * 2**30) / 2**30
     return float(1 - rest @ moments[1:]), *rest.tolist()
+
+
+@functools.cache
+def _optimized_midpoint(radius: int, band: float) -> tuple[float, ...]:
+    """Fit them likewise. They sum to a half."""
+    k = np.linspace(0, np.pi, 257)[1:, None]
+    responses, weight = 2 * np.cos(k * (np.arange(radius) + 0.5)), k * np.exp(-((k / band) ** 4))
+    matrix = weight * (responses[:, 1:] - responses[:, :1])
+    rest = np.linalg.lstsq(matrix, weight * (1 - responses[:, :1] / 2))[0][:, 0]
+    rest = np.round(rest * 2**30) / 2**30
+    return float(0.5 - rest.sum()), *rest.tolist()

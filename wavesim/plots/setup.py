@@ -19,7 +19,8 @@ from wavesim.store.result import Result
 Models = dict[str, list[Array]]  # for each property of the medium, its values on each slice
 
 _UNITS = {"vp": "m/s", "vs": "m/s", "rho": "kg/m³", "qp": "", "qs": ""}
-_UNITS |= dict.fromkeys(["attenuation_power", "b_over_a"], "")
+_UNITS |= dict.fromkeys(["attenuation_power", "b_over_a", "epsilon", "delta", "gamma"], "")
+_UNITS |= {"tilt": "°", "azimuth": "°"}
 
 
 def draw(result: Result, shot: int) -> Figure:

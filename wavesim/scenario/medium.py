@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from wavesim.errors import raise_all
-from wavesim.physics.equations import EQUATIONS, Equation
+from wavesim.physics.equations import EQUATIONS, Equation, all_properties, make_equation
 from wavesim.physics.grid import AbsorbingLayer, Axis, BoundaryKind, Damping, Grid
 from wavesim.physics.stencils import Stencil
 from wavesim.scenario.base import (
@@ -21,7 +21,7 @@ from wavesim.scenario.base import (
     Spacing,
     Table,
 )
-from wavesim.scenario.properties import Properties, Property, Wall, keys_of, optional_keys
+from wavesim.scenario.properties import SPEED_KEYS, Properties, Wall, keys_of, optional_keys
 from wavesim.scenario.regions import Region
 
 Automatic = Annotated[Literal["auto"], Tag("<auto>")]
@@ -63,7 +63,6 @@ class GridTable(Table):
 
 class Medium(Properties):
     equation: Literal[*EQUATIONS] = next(iter(EQUATIONS))  # type: ignore[valid-type]
-    vp: Property[Positive]
     reference_frequency: Positive | None = None
     sampling: Literal["average", "nodes"] | None = None
     regions: List[Region] = Field(default_factory=list)
@@ -75,7 +74,7 @@ class Medium(Properties):
     def make_equation(self, heats: bool = False) -> Equation:
         """Return the equation, with the options that any of the tables names."""
         named = {name for table in (self, *self.regions) for name in table.named}
-        return type(EQUATIONS[self.equation])(named, heats)
+        return make_equation(self.equation, named, heats)
 
     def _errors(self) -> Iterator[str]:
         """Yield the mismatches between the equation and the properties that are given."""
@@ -83,17 +82,20 @@ class Medium(Properties):
         tables = {"": self, **{f"regions.{k}.": table for k, table in enumerate(self.regions)}}
         named = {where + name: name for where, table in tables.items() for name in table.named}
         for key, name in named.items():
-            if name not in keys_of(equation):
-                other = next(other for other in EQUATIONS if name in keys_of(EQUATIONS[other]))
+            if name not in keys_of(self.equation):
+                other = next(other for other in EQUATIONS if name in keys_of(other))
                 yield (
                     f"the {self.equation} equation does not use {key}; "
                     f'remove it, or set equation = "{other}"'
                 )
         needed = [p.name for p in equation.properties if p.default is None]
-        if missing := [name for name in needed if name not in self.named]:
+        if missing := [name for name in needed if not self.sets(name)]:
             yield f"the {self.equation} equation needs {' and '.join(missing)}; add it"
+        for where, table in tables.items() if "stiffness" in named.values() else ():
+            if (given := table.given(*SPEED_KEYS)) and given[:2] != ["vp", "vs"]:
+                yield f"{where}{given[0]} may lie over a stiffness, so it needs both vp and vs"
         if self.reference_frequency and {*named.values()} <= {
-            p.name for p in equation.all_properties
+            p.key for p in all_properties(self.equation)
         }:
             yield "reference_frequency does nothing without qp or attenuation; remove it"
 

@@ -1,11 +1,15 @@
 """The keys of a material, which are collected from the equations, and those of a wall."""
 
+import functools
 import itertools
+from collections import defaultdict
 from typing import Annotated, Any
 
 from pydantic import Discriminator, Field, Tag, create_model
 
-from wavesim.physics.equations import EQUATIONS, Equation
+from wavesim.physics.anisotropy import THOMSEN
+from wavesim.physics.equations import EQUATIONS, all_properties
+from wavesim.physics.stiffness import CONSTANTS
 from wavesim.scenario.base import (
     ArrayReference,
     BareArray,
@@ -65,16 +69,9 @@ _Attenuation = Annotated[
     _FORMS,
     BareArray,
 ]
+SPEED_KEYS = "vp", "vs", *(p.name for p in THOMSEN)  # for which a stiffness stands
 _SIGNS = {"positive": Positive, "non-negative": NotNegative, "any": Number}
 _Quality = Annotated[float, Field(ge=0, allow_inf_nan=True)]
-
-
-def keys_of(equation: Equation) -> dict[str, Any]:
-    """Return the keys that an equation's medium may have, with the type of each."""
-    numbers = {p.name: _SIGNS[p.sign] for p in equation.all_properties}
-    numbers |= {q.name: _Quality for q in equation.quality_factors}
-    keys = {key: Property[number] for key, number in numbers.items()}  # type: ignore[misc, valid-type]
-    return keys | {q.attenuation: _Attenuation for q in equation.quality_factors}
 
 
 def optional_keys(name: str, types: dict[str, Any]) -> Any:
@@ -82,7 +79,23 @@ def optional_keys(name: str, types: dict[str, Any]) -> Any:
     return create_model(name, __base__=Table, **fields)
 
 
-_KEYS = {key: kind for equation in EQUATIONS.values() for key, kind in keys_of(equation).items()}
+def _property(number: Any) -> Any:
+    return Property[number]  # type: ignore[misc]
+
+
+@functools.cache
+def keys_of(equation: str) -> dict[str, Any]:
+    """Return the keys that an equation's medium may have, with the type of each."""
+    tables: dict[str, dict[str, Any]] = defaultdict(dict)
+    for p in all_properties(equation):
+        tables[p.table][p.name] = _property(_SIGNS[p.sign])
+    keys = tables.pop("")
+    for q in EQUATIONS[equation].quality_factors:
+        keys |= {q.name: _property(_Quality), q.attenuation: _Attenuation}
+    return keys | {key: optional_keys(key.title(), inner) for key, inner in tables.items()}
+
+
+_KEYS = {key: kind for equation in EQUATIONS for key, kind in keys_of(equation).items()}
 _PropertyKeys = optional_keys("PropertyKeys", _KEYS)
 
 
@@ -93,7 +106,15 @@ class Properties(_PropertyKeys):  # type: ignore[misc, valid-type]
     def named(self) -> list[str]:
         return list(self.given(*_KEYS))
 
+    def sets(self, name: str) -> bool:
+        """A stiffness stands for the speeds, and speeds take the place of any stiffness."""
+        if name in CONSTANTS:
+            return bool(self.given("stiffness", "vp"))
+        return bool(self.given(name, *["stiffness"] * (name in ("vp", "vs"))))
+
     def model_post_init(self, context: Any) -> None:
+        for other in SPEED_KEYS:
+            self.at_most_one("stiffness", other)
         for equation in EQUATIONS.values():
             for quality in equation.quality_factors:
                 self.at_most_one(quality.name, quality.attenuation)

@@ -94,8 +94,8 @@ class GridKernels:
         self, arrays: Array, probes: Sequence[Array], shots: int, step: int, first: int
     ) -> None:
         for number, stage in list(enumerate(self._stages))[first:]:
-            if self._is_coupled:
-                self._run_coupling(arrays, shots, step, number)
+            if self._is_coupled and number in (0, len(self._stages) - 1):
+                self._run_coupling(arrays, shots, step, min(number, 1))
             stage((self._blocks, shots), self._block, (arrays, np.int32(step)))
         for probe in probes:
             self.observe(probe, shots, step)

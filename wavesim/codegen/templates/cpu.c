@@ -109,8 +109,10 @@ static void barrier(Job *job, const long arrivals) {
 }
 
 // Return the count of arrivals at the barrier. The stage reads no state, so it may start at once.
-static long couple(Job *job, const int stage, const int shot, const int step, const int thread, long arrivals) {
+static long couple(Job *job, const int number, const int shot, const int step, const int thread, long arrivals) {
 #if COUPLED_FIELDS
+  if (number != 0 && number != LAST_STAGE) return arrivals;
+  const int stage = number != 0;
   const Arrays a = *job->arrays;
   const offset first = a.first_row[stage], rows = a.first_row[stage + 1] - first;
   const offset vectors = (a.first_state[stage + 1] - a.first_state[stage]) / LANES, threads = job->threads;

@@ -50,13 +50,13 @@ INLINE double cut_mean(const Arrays a, const offset model_at, const int slot, co
 }
 
 #if COUPLED_FIELDS
-// The coupling of a stage runs before it, in two launches. The first reads only old values, and
-// writes each row to `coupled`: a source term for the stage, or the next value of a state.
+// The coupling runs before the first stage and the last, in two launches. One reads only old values,
+// and writes each row to `coupled`: a source term for the stage, or the next value of a state.
 INLINE void couple_row(const Arrays a, const offset shot, const offset row) {
   a.coupled[shot * a.coupled_per_shot + a.coupling_targets[row]] = gather(a.coupling, row, shot);
 }
 
-// The second commits a vector of states. To sources and receivers, these follow the last field.
+// The other commits a vector of states. To sources and receivers, these follow the last field.
 INLINE void commit_states(const Arrays a, const offset shot, const offset state, const int step, const int half_step) {
   const offset own = shot * a.coupling.states + state, at = a.states_at + own;
   const int points = has_points(a, at);

@@ -7,11 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from wavesim.arrays import Array
+from wavesim.grid.cut import layering
 from wavesim.grid.cut.cells import FLUID, RIGID, SOLID, VOID, CutCells, Links
 from wavesim.grid.cut.lattice import Means
 from wavesim.grid.regions import Phase
+from wavesim.physics import anisotropy
+from wavesim.physics import stiffness as voigt
 from wavesim.physics.attenuation import Relaxation
 from wavesim.physics.backus import Backus
+from wavesim.physics.equations.base import Tilt
 from wavesim.physics.terms import Position, shifted
 
 _EXTREME = 1e6  # a thin rigid body is so many times as dense and stiff, and a thin void as little
@@ -41,6 +45,7 @@ class Solid:
     normal: list[Array]  # the unrelaxed stiffness and then each ΔM, as (row, axis, axis)
     shear: list[Means]
     links: Links
+    tilt: Tilt | None = None
 
 
 class Averages:
@@ -80,11 +85,24 @@ class Averages:
         cells, names = self._cells, self._names
         density = self._mean(self._density, SOLID)
         mass = self._sharpened(density, SOLID)
-        is_void, normal, shear, moduli = cells.phase >= VOID, [], [], self._relaxed("vp")
+        weighted = {
+            a: mass[a] * cells.matter[SOLID][a] * cells.quadrature[SOLID][a] * cells.live[SOLID][a]
+            for a in names
+        }
+        links, moduli = cells.links(SOLID, density), self._relaxed("vp")
         shears = (
             self._relaxed("vs") if "vs" in self._material.properties else [0 * p for p in moduli]
         )
-        has_shear = cells.mean(cells.is_in(SOLID) & ~is_void & (shears[0] > 0))
+        has_shear = cells.mean(cells.is_in(SOLID) & (cells.phase < VOID) & (shears[0] > 0))
+        if cells.medium.equation.is_isotropic:
+            return Solid(weighted, *self._isotropic(moduli, shears, has_shear), links)
+        normal, shear, tilt = self._anisotropic(moduli, shears[0], has_shear)
+        return Solid(weighted, normal, shear, links, tilt)
+
+    def _isotropic(
+        self, moduli: list[Array], shears: list[Array], has_shear: Means
+    ) -> tuple[list[Array], list[Means]]:
+        is_void, normal, shear = self._cells.phase >= VOID, [], []
         for k, (p, s) in enumerate(zip(moduli, shears, strict=True)):
             s = np.where(is_void, p / 3, np.maximum(s, _LEAST_SHEAR * p * (s == 0)))
             boxes = [self._mean(quantity, SOLID) for quantity in Backus.of(p, s)]
@@ -99,11 +117,55 @@ class Averages:
                 stiffness = {p: unrelaxed[p] - relaxed for p, relaxed in stiffness.items()}
             normal.append(stiffness.pop(""))
             shear.append(stiffness)
-        weighted = {
-            a: mass[a] * cells.matter[SOLID][a] * cells.quadrature[SOLID][a] * cells.live[SOLID][a]
-            for a in names
+        return normal, shear
+
+    def _anisotropic(
+        self, moduli: list[Array], mu: Array, has_shear: Means
+    ) -> tuple[list[Array], list[Means], Tilt | None]:
+        """The sharpening is that of the speeds along the symmetry axis."""
+        cells, axes, is_tilted = self._cells, len(self._names), self._cells.grid.is_tilted
+        positions = [shifted(*pair) for pair in voigt.strains(self._names)[axes:]]
+        added = moduli[0] * np.where(cells.phase >= VOID, 1 / 3, _LEAST_SHEAR * (mu == 0))
+        scales: Means = {}
+        for modulus, wanted in (moduli[0], [""]), (mu + added, positions):
+            box = self._mean(1 / modulus, SOLID)
+            sharp = self._sharpened(box, SOLID)
+            scales |= {p: self._weight(SOLID, p) * box[p] / sharp[p] for p in wanted}
+        unrelaxed, *strengths = anisotropy.moduli(self._material, self._names)
+        normal, shear, coupling = list[Array](), list[Means](), dict[Position, Array]()
+        for strength, modulus in zip((0, *strengths), moduli, strict=True):
+            own = (unrelaxed - strength) * self._extreme[:, None, None]
+            own += added[:, None, None] * np.eye(own.shape[-1])
+            shear.append({})
+            for s, position in enumerate(["", *positions], -1):
+                mean, is_solid = layering.layered(cells, own, position), has_shear[position] > 0
+                parts = voigt.factors(mean, axes)
+                coupling.setdefault(position, parts.coupling * is_solid[:, None, None])
+                if position:  # without the couplings, it is the compliance that is kept
+                    kept = (
+                        parts.shear[:, s]
+                        if is_tilted
+                        else 1 / np.linalg.inv(mean)[:, axes + s, axes + s]
+                    )
+                    shear[-1][position] = kept * scales[position] * is_solid
+                    continue
+                bulk = 1 / self._mean(1 / modulus, SOLID)[""][:, None, None]
+                block = np.where(is_solid[:, None, None], parts.normal, bulk)
+                normal.append(block * scales[""][:, None, None])
+                if len(normal) == 1:
+                    stiffening = (mean[:, :axes, :axes] - parts.normal) * scales[""][:, None, None]
+        normal[1:] = [normal[0] - relaxed for relaxed in normal[1:]]
+        shear[1:] = [{p: shear[0][p] - relaxed[p] for p in positions} for relaxed in shear[1:]]
+        if not is_tilted:
+            return normal, shear, None
+        share = {p: cells.share[SOLID][p] * cells.quadrature[SOLID][p] for p in ("", *positions)}
+        factors = {
+            (to, source): layering.normalising(cells, share, to, source)
+            for k, to in enumerate(positions)
+            for source in ("", *positions[:k])
         }
-        return Solid(weighted, normal, shear, cells.links(SOLID, density))
+        live = {p: values * cells.live[SOLID][p] for p, values in share.items()}
+        return normal, shear, Tilt(coupling, live, factors, stiffening)
 
     def _relaxed(self, speed: str) -> list[Array]:
         """Return each item's unrelaxed modulus, and then that with one mechanism relaxed."""

@@ -91,6 +91,18 @@ class CutCells:
         """Average one value for each item over the cell of every position."""
         return self.lattice.over_cells(self._octants @ values.astype(float))
 
+    def mean_matrix(self, position: Position) -> Matrix:
+        """Return `mean` for one position, as (row, item)."""
+        count, names, parts = self.lattice.count, self.grid.names, []
+        for octant, halves in enumerate(itertools.product((0, 1), repeat=len(names))):
+            rows = np.arange(count)
+            for name, is_high in zip(names, halves, strict=True):
+                rows = (
+                    rows if is_high or name not in position else self.lattice.steps[name][1][rows]
+                )
+            parts.append(self._octants[octant * count + rows])
+        return sum(parts[1:], parts[0]) / len(parts)
+
     def gradients(self, values: Array) -> Means:
         """Return the gradient within the cell of every position, as (axis, row), per metre."""
         octants = self._octants @ values.astype(float)

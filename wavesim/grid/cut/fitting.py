@@ -17,6 +17,7 @@ from wavesim.arrays import Array
 from wavesim.grid.cut.cells import FLUID, RIGID, VOID
 from wavesim.grid.cut.feet import Feet
 from wavesim.physics.grid import Grid
+from wavesim.physics.stiffness import strains
 from wavesim.physics.terms import Derivative, Field, Term
 
 _NOISE = 2e-3  # of a smooth field's value in a whole cell, and of a boundary condition
@@ -138,16 +139,17 @@ class FluidFit(Fit):
 
 
 class SolidFit(Fit):
-    """The joint fit of a solid's stresses or velocities. `shear` is (vs / vp)² at each point.
+    """The joint fit of a solid's stresses or velocities.
 
+    `stiffness` is that at each point over ρ vp², as (strain, strain, point).
     If it `is_loaded`, the normal stress of the nearest fluid is one more polynomial.
     """
 
     noise = _JOINT_NOISE
 
-    def __init__(self, grid: Grid, shear: Array, is_loaded: bool) -> None:
+    def __init__(self, grid: Grid, stiffness: Array, is_loaded: bool) -> None:
         super().__init__(grid, "".join(grid.names), _DEGREE + 1, len(grid.axes) + is_loaded)
-        self._shear, self._is_loaded = shear.astype(float)[:, None, None], is_loaded
+        self._stiffness, self._is_loaded = stiffness, is_loaded
         self._displacement = dict(zip(self._names, self._components, strict=False))
         self._stress = self._hooke(self._displacement)
 
@@ -158,10 +160,14 @@ class SolidFit(Fit):
 
     def _hooke(self, u: Mapping[str, Array]) -> dict[str, Array]:
         """Return the stresses of a displacement over the P-wave modulus, by their two axes."""
-        d, stress = self._d, {}
-        for a, b in itertools.combinations_with_replacement(self._names, 2):
-            isotropic = (1 - 2 * self._shear) * sum(d[c] @ u[c] for c in u) if a == b else 0
-            stress[a + b] = isotropic + self._shear * (d[a] @ u[b] + d[b] @ u[a])
+        d, pairs = self._d, strains(self._names)
+        rates = [d[a] @ u[b] + (a != b) * (d[b] @ u[a]) for a, b in map(tuple, pairs)]
+        stress = {
+            pair: np.asarray(
+                sum(c[:, None, None] * e for c, e in zip(row, rates, strict=True) if c.any())
+            )
+            for pair, row in zip(pairs, self._stiffness, strict=True)
+        }
         return stress | {pair[::-1]: value for pair, value in stress.items()}
 
     def _operator(self, field: Field, is_beyond: bool = False) -> Array:

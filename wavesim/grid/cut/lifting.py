@@ -127,7 +127,8 @@ class _Absolute:
         if solid := self._solid:
             pairs = list(itertools.product(names, names))
             strain = {(a, b): self._gain[SOLID, a, b] * total(trial[a], a, b) for a, b in pairs}
-            normal = np.einsum("nab,bn->an", np.abs(solid.normal[0]), [strain[a, a] for a in names])
+            stiffness = solid.normal[0] + (solid.tilt.stiffening if solid.tilt else 0)
+            normal = np.einsum("nab,bn->an", np.abs(stiffness), [strain[a, a] for a in names])
             for a, b in pairs:
                 position = shifted(a, b)
                 stress = (

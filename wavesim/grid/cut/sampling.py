@@ -18,7 +18,7 @@ from wavesim.grid.cut.fitting import Fit, FluidFit, SolidFit
 from wavesim.grid.cut.tables import CutTables
 from wavesim.grid.cut.windows import WIDTH, Points, Windows, is_flux, signature_of
 from wavesim.grid.regions import Phase
-from wavesim.physics import boundaries
+from wavesim.physics import anisotropy, boundaries
 from wavesim.physics.equations.base import Material
 from wavesim.physics.terms import Derivative, Expression, Field, Scheme, Term
 
@@ -128,10 +128,9 @@ class Sampler:
         has_moved = (
             (row >= 0) & (np.choose(phase % 2, matter) == 0) & (self._cells.thin[""][row] > 0)
         )
-        shear = (material.properties.get("vs", np.zeros(len(phase))) / material["vp"]) ** 2
         for domain in self._cells.domains:
             signature = np.broadcast_to(signature_of(material, domain), phase.shape)
-            every = Points(np.arange(len(phase)), centre, signature, shear, domain)
+            every = Points(np.arange(len(phase)), centre, signature, material, domain)
             if (is_in := (phase < VOID) & (phase ^ has_moved == domain)).any():
                 yield every.of(is_in)
 
@@ -154,7 +153,9 @@ class Sampler:
     def _is_joint(self, value: Expression, points: Points, feet: Feet) -> Array:
         is_close = (feet.beyond != NOTHING) & (np.linalg.norm(feet.offset, axis=0) < _JOINT_DEPTH)
         is_needed = bool(_joint_fields(self._cells, self._scheme, value, points.domain))
-        has_potential = (points.shear > 0) | (points.domain == FLUID)
+        has_potential = (points.material.properties.get("vs", np.zeros(())) > 0) | (
+            points.domain == FLUID
+        )
         is_gentle = feet.curvature * _LEAST_RADIUS < 1
         return np.asarray(is_close.any(axis=1) & is_needed & has_potential & is_gentle)
 
@@ -170,7 +171,11 @@ class Sampler:
             if is_loaded := bool(near.is_loaded.any()) and not fields[0].half_step:
                 read.append((fields[0], some._replace(domain=FLUID, signature=np.nan * which)))
             is_solid = points.domain == SOLID
-            fit = SolidFit(grid, some.shear, is_loaded) if is_solid else FluidFit(grid)
+            fit = (
+                SolidFit(grid, anisotropy.relative(some.material, grid.names), is_loaded)
+                if is_solid
+                else FluidFit(grid)
+            )
             # Around a small body, the field varies over its radius and not over a wavelength.
             zoom = np.maximum(near.curvature * _WIDE_RADIUS, 1)[:, None]
             windows = [self._windows.around(*part, axes, fit, zoom) for part in read]

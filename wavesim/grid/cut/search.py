@@ -24,13 +24,17 @@ def find_cut_cells(medium: Medium, grid: Grid) -> CutCells | None:
     """Return the cells near surfaces, if there are any."""
     regions, phase, averages = medium.regions, medium.phase, medium.regions.averages
     has_walls = any(side.is_wall for axis in grid.axes for side in axis.boundaries)
-    if not (averages or has_walls or phase.max() >= VOID):
+    has_solid_side = any(side.solid for axis in grid.axes for side in axis.boundaries)
+    needs_cutting = has_walls or (grid.is_tilted and has_solid_side)
+    if not (averages or needs_cutting or phase.max() >= VOID):
         return None
     faces = [any(b.solid or b.is_wall for b in axis.boundaries) for axis in grid.axes]
     arrays = regions.labels, *medium.nodal.arrays
     shape = np.where(faces, grid.shape, np.max([values.shape for values in arrays], axis=0))
     parts, density = regions.parts.repeated(shape // regions.labels.shape), medium.nodal.density
     material, phases = medium.at(parts.node, regions.owners[parts.label])
+    if material.is_tilted:  # a thin region may be so, though it covers no node
+        grid, needs_cutting = replace(grid, is_tilted=True), has_walls or has_solid_side
     differs = phases != take(phase, parts.node)
     differs |= is_jump(material.density, take(density, parts.node))
     sharp, is_cut = np.zeros(shape, bool), np.zeros(regions.labels.shape, bool)
@@ -40,10 +44,10 @@ def find_cut_cells(medium: Medium, grid: Grid) -> CutCells | None:
         sharp |= _edges(grid, density, is_jump)
     welded = _edges(grid, np.where(is_cut, -1, regions.labels), _are_other_labels)
     seeds = sharp | ((is_cut | welded) & averages)
-    if not (seeds.any() or has_walls):
+    if not (seeds.any() or needs_cutting):
         return None
     grid = _without_closures(grid, sharp)
-    has_sharp = has_walls or bool(sharp.any())
+    has_sharp = needs_cutting or bool(sharp.any())
     grid = replace(
         grid,
         surfaces="sharp" if has_sharp else "welded",
@@ -74,12 +78,15 @@ def _edges(grid: Grid, values: Array, differ: Callable[[Array, Array], Array]) -
 
 
 def _without_closures(grid: Grid, sharp: Array) -> Grid:
-    """Make a solid's boundary a cut surface if masked stencils would reach into its SBP closure."""
+    """Make a solid's boundary a cut surface if masked stencils would reach into its SBP closure.
+
+    So it does in a tilted solid, since the closure has no interpolation.
+    """
     depth, axes = boundaries.closure_rows(grid.stencil) + grid.stencil.radius + 2, []
     for number, axis in enumerate(grid.axes):
         sides = list(axis.boundaries)
         for k, end in enumerate((slice(depth), slice(-depth, None))):
-            if sides[k].solid and sharp[along(number, end)].any():
+            if sides[k].solid and (grid.is_tilted or sharp[along(number, end)].any()):
                 kind: Literal["free", "rigid"] = "free" if sides[k].kind == "free" else "rigid"
                 sides[k] = Boundary("absorbing", _BEYOND, is_wall=sides[k].is_wall, cut=kind)
         axes.append(replace(axis, boundaries=(sides[0], sides[1])))

@@ -128,7 +128,7 @@ def _in_grid(
     normal = [
         np.where(is_solid, c, k) for c, k in itertools.zip_longest(stiffness, normal, fillvalue=0)
     ]
-    return CellMedium(buoyancy, normal, solid.shear)
+    return CellMedium(buoyancy, normal, solid.shear, solid.tilt)
 
 
 def _plane_stress(cells: CutCells, grid: Grid, stiffness: list[Array]) -> list[Array]:

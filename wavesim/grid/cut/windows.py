@@ -30,12 +30,13 @@ class Points(NamedTuple):
     number: Array
     centre: Array  # (axis, point), in node numbers
     signature: Array  # or NaN, if any material will do
-    shear: Array  # (vs / vp)²
+    material: Material
     domain: Phase
 
     def of(self, which: Array) -> "Points":
-        number, centre, signature, shear = (values[..., which] for values in self[:4])
-        return Points(number, centre, signature, shear, self.domain)
+        number, centre, signature = (values[..., which] for values in self[:3])
+        material = self.material.map(lambda values: values[which])
+        return Points(number, centre, signature, material, self.domain)
 
 
 class Windows:

@@ -24,6 +24,11 @@ class Property:
     sign: Literal["positive", "non-negative", "any"]
     rule: str  # ends the message about a value of the wrong sign
     default: float | None = None  # None if the scenario must give it
+    table: str = ""  # the key of the inner table in which a scenario gives it, if any
+
+    @property
+    def key(self) -> str:
+        return self.table or self.name
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,10 @@ class Material:
     def density(self) -> Array:
         """ρ, or one under an equation that has none."""
         return self.properties.get("rho", np.ones([1] * self["vp"].ndim))
+
+    @property
+    def is_tilted(self) -> bool:
+        return "coupling" in self.properties and bool(self["coupling"].any())
 
     @property
     def arrays(self) -> list[Array]:
@@ -102,12 +111,22 @@ class Material:
         return Material({**self.properties, **speeds}, {})
 
 
+class Tilt(NamedTuple):
+    """What a tilted solid adds in cut cells, by position; see anisotropic.py."""
+
+    coupling: Mapping[Position, Array]  # as in stiffness.Factors
+    share: Mapping[Position, Array]
+    normalising: Mapping[tuple[Position, Position], Array]  # to the first, from the second
+    stiffening: Array  # what the couplings add to the normal stiffness, if no shear strain yields
+
+
 class CellMedium(NamedTuple):
     """The medium in a list of cut cells. A list of moduli holds Mᵤ, and then each ΔM."""
 
     buoyancy: Mapping[str, Array]  # by axis
     normal: list[Array]  # from normal strains to stresses, as (cell, axis, axis) or (cell, 1, 1)
     shear: list[dict[Position, Array]]  # empty if there is no solid
+    tilt: Tilt | None = None
 
 
 # Returns a field's or a coefficient's mean over each cell and the next along the named axes.
@@ -131,11 +150,12 @@ class Equation(ABC):
     options: tuple[tuple[Property, ...], ...] = ()  # groups that cost nothing unless one is named
     quality_factors: tuple[QualityFactor, ...] = ()
     staggered = True  # whether it is a first-order system on a staggered grid
+    is_isotropic = True
     averages = False  # whether regions act within cells, for which it needs `cut_coefficients`
 
     def __init__(self, named: Collection[str] = (), heats: bool = False) -> None:
         """Take on the options that a scenario has `named`. With `heats`, heating can be mapped."""
-        chosen = (group for group in self.options if any(p.name in named for p in group))
+        chosen = (group for group in self.options if any(p.key in named for p in group))
         self.properties += tuple(dict.fromkeys(p for group in chosen for p in group))
         self.is_nonlinear, self.heats = B_OVER_A in self.properties, heats
 
@@ -164,6 +184,14 @@ class Equation(ABC):
         """Return the speed bounds. This default is for an isotropic fluid."""
         vp = material["vp"]
         return SpeedBounds(vp, vp, np.zeros([1] * vp.ndim, vp.dtype))
+
+    def derived(self, grid: Grid, values: Mapping[str, Array]) -> dict[str, Array]:
+        """Return what follows from the properties. The material keeps all of it but the masks."""
+        return {}
+
+    def for_stability(self, material: Material) -> tuple["Equation", Material]:
+        """Return the equation and the lossless material whose CFL limit stands for this one's."""
+        return self, material
 
     def energy(self, grid: Grid, mean: CellMean) -> EnergyTerms:
         """Yield the terms of the energy density, in any one unit. Growth is detected by these."""

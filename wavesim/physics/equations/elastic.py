@@ -2,8 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,11 +34,20 @@ from wavesim.physics.terms import (
     Observable,
     Scheme,
     SourceTerm,
+    Update,
     shifted,
     total,
 )
 
 _VS_RULE = "it must be from 0 to under 0.866 of vp, or the bulk modulus would not be positive"
+
+
+class Hooke(NamedTuple):
+    """Hooke's law for one step. Each stress is named by its two axes."""
+
+    updates: dict[str, list[Update]]  # of the stress, and then of its memory variables
+    strains: Mapping[str, Expression]  # the rates that drive those
+    earlier: Sequence[list[Update]] = ()  # any stages before: on the nodes, and then between them
 
 
 class Elastic(Equation):
@@ -48,7 +58,7 @@ class Elastic(Equation):
     """
 
     properties = VP, Property("vs", "m/s", "non-negative", _VS_RULE), RHO
-    options = ((B_OVER_A,),)
+    options: tuple[tuple[Property, ...], ...] = ((B_OVER_A,),)
     quality_factors = QP, QualityFactor("qs", "vs", "shear_attenuation")
     averages = True
 
@@ -57,30 +67,19 @@ class Elastic(Equation):
         v, sigma = partial(staggered.velocity, grid), partial(staggered.stress, grid)
         pairs = list(itertools.combinations_with_replacement(axes, 2))
         rates = {  # of strain; a shear strain counts twice
-            (a, b): total(d(v(i), j) for i, j in dict.fromkeys([(a, b), (b, a)]))
+            a + b: total(d(v(i), j) for i, j in dict.fromkeys([(a, b), (b, a)]))
             + SourceTerm(sigma(a, b))
             for a, b in pairs
         }
-
-        def hooke(a: str, b: str, suffix: str) -> Expression:
-            """The suffix picks the instantaneous moduli, or those of one relaxation mechanism."""
-            lam = Coefficient(f"lame{suffix}")
-            mu = InverseMean(f"compliance{suffix}", sigma(a, b).position)
-            if a == b and grid.surfaces != "none":  # a cut cell is orthorhombic
-                parts = (_cut_lame(suffix, a, c) * rates[c, c] for c in axes)
-                return total(parts) + mu * (2 * rates[a, a])
-            if a == b:
-                return lam * total(rates[c, c] for c in axes) + mu * (2 * rates[a, a])
-            return mu * rates[a, b]
-
-        updates = {
-            ab: attenuation.viscoelastic_updates(sigma(*ab), partial(hooke, *ab), mechanisms)
-            for ab in pairs
-        }
+        updates, strains, earlier = self.hooke(grid, rates, mechanisms)
         for a in axes if self.is_nonlinear else ():
-            updates[a, a][0] = nonlinearity.steepened(updates[a, a][0], -1)
-        heat, exposures = heating.of(grid, [(updates[ab], rates[ab]) for ab in pairs] * self.heats)
-        stress_stage = *itertools.chain(*updates.values()), *heat
+            updates[a + a][0] = nonlinearity.steepened(updates[a + a][0], -1)
+        heat, exposures = heating.of(grid, [(updates[k], strains[k]) for k in rates] * self.heats)
+        stages = [*earlier, [*itertools.chain(*updates.values()), *heat]]
+        if earlier:  # the memory variables go with the strains that drive them
+            stages[-1] = [own[0] for own in updates.values()]
+            for update in (*(r for own in updates.values() for r in own[1:]), *heat):
+                stages[bool(update.field.position)].append(update)
         velocity_stage = staggered.momentum_updates(
             grid, lambda a: total(d(sigma(a, b), b) for b in axes)
         )
@@ -88,7 +87,7 @@ class Elastic(Equation):
         trace = total(sigma(a, a) for a in axes)
         p = -1 / len(axes) * trace
         return Scheme(
-            stages=(stress_stage, velocity_stage),
+            stages=(*map(tuple, stages), velocity_stage),
             observables={
                 "p": Observable(p, "Pa"),
                 **staggered.motion_observables(grid),
@@ -101,6 +100,31 @@ class Elastic(Equation):
             exposures=exposures
             | staggered.intensities(grid, lambda a: {b: -sigma(a, b) for b in axes}),
         )
+
+    def hooke(self, grid: Grid, rates: Mapping[str, Expression], mechanisms: int) -> Hooke:
+        """Return the updates of the stresses, given the strain rates by their two axes."""
+        normal = sorted(a + a for a in grid.names)
+
+        def law(pair: str, suffix: str) -> Expression:
+            """The suffix picks the instantaneous moduli, or those of one relaxation mechanism."""
+            lam, mu = (
+                Coefficient(f"lame{suffix}"),
+                InverseMean(f"compliance{suffix}", shifted(*pair)),
+            )
+            if pair not in normal:
+                return mu * rates[pair]
+            if grid.surfaces != "none":  # a cut cell is orthorhombic
+                parts = (_cut_lame(suffix, pair[0], c[0]) * rates[c] for c in normal)
+                return total(parts) + mu * (2 * rates[pair])
+            return lam * total(rates[c] for c in normal) + mu * (2 * rates[pair])
+
+        updates = {
+            pair: attenuation.viscoelastic_updates(
+                staggered.stress(grid, *pair), partial(law, pair), mechanisms
+            )
+            for pair in rates
+        }
+        return Hooke(updates, rates)
 
     def coefficients(self, grid: Grid, material: Material, dt: float) -> dict[str, Array]:
         scale, frequencies = dt / grid.finest, material.relaxation_frequencies

@@ -1,0 +1,77 @@
+"""The stiffness of cut cells in an anisotropic solid, as that of a finely layered medium.
+
+The layers share their mean strain, but each may add a jump in displacement across itself. Those
+jumps make the tractions equal, and sum to zero (Schoenberg and Muir, Geophysics 54, 1989). With N
+for stiffness.across, A = Nᵀ C N and P = C N A⁻¹, the result is
+
+    ⟨C - P A Pᵀ⟩ + ⟨P⟩ ⟨A⁻¹⟩⁻¹ ⟨P⟩ᵀ
+"""
+
+import numpy as np
+import scipy.sparse
+
+from wavesim.arrays import Array, Matrix
+from wavesim.grid.cut.cells import SOLID, CutCells
+from wavesim.grid.cut.lattice import Means
+from wavesim.physics import stiffness
+from wavesim.physics.terms import Position, shifted
+
+_ROWS = 1 << 14  # that are averaged at once
+_LEAST_SHARE = 0.25  # by which an interpolated strain is divided
+
+
+def layered(cells: CutCells, of_items: Array, position: Position) -> Array:
+    """Average the items' stiffnesses over the solid in each cell of a position.
+
+    A cell without an interface takes the mean compliance. One without solid takes any stiffness.
+    """
+    weights = cells.mean_matrix(position) @ scipy.sparse.diags_array(cells.is_in(SOLID) * 1.0)
+    weights.eliminate_zeros()
+    normals, totals = _normals(cells, position), weights.sum(axis=1)
+    weights = scipy.sparse.diags_array(1 / np.maximum(totals, 1e-30)) @ weights
+    found = np.tile(of_items[cells.is_in(SOLID).argmax()], (cells.lattice.count, 1, 1))
+    for has_normal in False, True:
+        rows = np.flatnonzero((totals > 0) & (normals.any(axis=1) == has_normal))
+        for some in (rows[k : k + _ROWS] for k in range(0, len(rows), _ROWS)):
+            jumps = stiffness.across(normals[some], cells.grid.names) if has_normal else None
+            found[some] = _average(weights[some], of_items, jumps)
+    return found
+
+
+def normalising(cells: CutCells, share: Means, to: Position, source: Position) -> Array:
+    """Return one over the solid's share, as the kernels interpolate it from a position."""
+    values, lattice = share[source], cells.lattice
+    for axis in shifted(to, source):
+        (down, up), (before, after) = lattice.steps[axis], lattice.around(values, source, axis)
+        values, source = np.zeros_like(values), shifted(source, axis)
+        for weight in cells.grid.stencil.midpoint:
+            values, before, after = values + weight * (before + after), before[down], after[up]
+    return np.asarray(1 / np.maximum(values, _LEAST_SHARE))
+
+
+def _average(weights: Matrix, of_items: Array, jumps: Array | None) -> Array:
+    """`weights` is (cell, item), and each of its rows sums to one."""
+
+    def mean(values: Array) -> Array:
+        return np.add.reduceat(weights.data[:, None, None] * values, weights.indptr[:-1])
+
+    own = of_items[weights.indices]
+    if jumps is None:
+        return np.linalg.inv(mean(np.linalg.inv(own)))
+    jumps = jumps.repeat(np.diff(weights.indptr), axis=0)
+    tractions = own @ jumps
+    compliance = np.linalg.inv(jumps.mT @ tractions)
+    p = tractions @ compliance
+    return np.asarray(
+        mean(own - p @ tractions.mT) + mean(p) @ np.linalg.solve(mean(compliance), mean(p).mT)
+    )
+
+
+def _normals(cells: CutCells, position: Position) -> Array:
+    """Return those of the interfaces as (row, axis), of any length; zero if there is none."""
+    labels, rises = cells.mean(cells.label), []
+    for axis in cells.grid.axes:
+        beside = shifted(position, axis.name)
+        before, after = cells.lattice.around(labels[beside], beside, axis.name)
+        rises.append((after - before) * (np.abs(after - before) > 1e-6) / axis.spacing)
+    return np.transpose(rises)

@@ -1,0 +1,159 @@
+"""The properties of an anisotropic solid, and the stiffness and speeds that follow from them.
+
+A solid has Thomsen's parameters or, where c33 is not zero, a stiffness. A fluid ignores both.
+
+Losses are the same for any tilt. The whole stiffness relaxes as the S waves' modulus does, and an
+isotropic pressure term makes up the difference for the P waves along the axis.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from wavesim.arrays import Array
+from wavesim.physics import stiffness
+from wavesim.physics.equations.base import Material, Property
+from wavesim.physics.stiffness import CONSTANTS, VOIGT
+
+_FINITE = "it must be finite"
+THOMSEN = tuple(Property(name, "1", "any", _FINITE, 0.0) for name in ("epsilon", "delta", "gamma"))
+ANGLES = tuple(Property(name, "degree", "any", _FINITE, 0.0) for name in ("tilt", "azimuth"))
+STIFFNESS = tuple(Property(name, "Pa", "any", _FINITE, 0.0, "stiffness") for name in CONSTANTS)
+ROUNDING = 1e-6  # a coupling between strains below this counts as none
+_SLAB = 1 << 15  # the nodes whose matrices are made at once
+
+Values = Mapping[str, Array]
+
+
+def completed(given: Values) -> dict[str, Array] | None:
+    """Fill in the constants that a table leaves out, or return None if it gives too few.
+
+    With c33, they are those of transverse isotropy about z. Without, they are those of a cube.
+    """
+    c, is_cubic = dict(given), "c33" not in given
+    if not is_cubic and "c66" not in c and {"c11", "c12"} <= c.keys():
+        c["c66"] = (c["c11"] - c["c12"]) / 2
+    alike = ["c11 c22 c33", "c44 c55 c66", "c12 c13 c23" if is_cubic else "c13 c23"]
+    for names in map(str.split, alike):
+        for name in names if (known := [name for name in names if name in c]) else ():
+            c.setdefault(name, c[known[0]])
+    if not is_cubic and {"c11", "c66"} <= c.keys():
+        c.setdefault("c12", c["c11"] - 2 * c["c66"])
+    if is_cubic and "c44" not in c and {"c11", "c12"} <= c.keys():  # which is isotropic
+        c |= dict.fromkeys(["c44", "c55", "c66"], (c["c11"] - c["c12"]) / 2)
+    return c if {"c11", "c12", "c13", "c44"} <= c.keys() else None
+
+
+def derived(values: Values, names: Sequence[str]) -> dict[str, Array]:
+    """Return vp and vs, the ratios of the speed bounds to those, and masks of the valid nodes.
+
+    `coupling` is the largest factor by which a shear strain couples to another strain.
+    """
+    found = {"vp": values["vp"], "vs": values["vs"]}
+    with np.errstate(all="ignore"):  # bad values are reported afterwards
+        for speed, constant in {"vp": "c33", "vs": "c55"}.items() if "c33" in values else ():
+            own = np.sqrt(np.abs(values[constant]) / values["rho"])
+            found[speed] = np.where(values["c33"] != 0, own, values[speed])
+        return found | in_slabs(lambda part: _derived(part, names), {**values, **found})
+
+
+def moduli(material: Material, names: Sequence[str]) -> list[Array]:
+    """Return the unrelaxed stiffness for a grid's strains, and then each relaxation strength."""
+    values, pairs = material.properties, stiffness.strains(names)
+    own = stiffness.part(_whole(values), pairs)
+    if not material.relaxation:
+        return [own]
+    modulus, is_normal = material.density * material["vp"].astype(float) ** 2, np.arange(len(pairs))
+    pressure = modulus[..., None, None] * np.outer(is_normal < len(names), is_normal < len(names))
+    of_p, of_s = (
+        material.relaxation.moduli(np.ones(()), material.inverse_q[c], material.power(c))
+        for c in ("vp", "vs")
+    )
+    return [
+        s[..., None, None] * own + (p - s)[..., None, None] * pressure
+        for p, s in zip(of_p, of_s, strict=True)
+    ]
+
+
+def relative(material: Material, names: Sequence[str]) -> Array:
+    """Return the stiffness over ρ vp² at points in any solid, as (strain, strain, point)."""
+    values = dict.fromkeys((p.name for p in (*THOMSEN, *ANGLES)), np.zeros(1)) | dict(
+        material.properties
+    )
+    own = stiffness.part(_whole(values), stiffness.strains(names))
+    return np.asarray(
+        np.moveaxis(own, 0, -1) / (material.density * material["vp"].astype(float) ** 2)
+    )
+
+
+def in_slabs(function: Callable[[Values], Values], arrays: Values) -> dict[str, Array]:
+    """Apply a function to slabs of arrays that broadcast, since a matrix for each node is large."""
+    count, *others = np.broadcast_shapes(*(values.shape for values in arrays.values()))
+    rows, found = max(_SLAB // int(np.prod(others)), 1), dict[str, Array]()
+    for first in range(0, max(count, 1), rows):
+        span = slice(first, first + rows)
+        slab = {
+            name: values[span] if len(values) > 1 else values for name, values in arrays.items()
+        }
+        for name, values in function(slab).items():
+            dtype = bool if values.dtype == bool else arrays["vp"].dtype
+            if name not in found:
+                found[name] = np.empty((count, *others), dtype)
+            found[name][span] = values
+    return {name: _compact(values) for name, values in found.items()}
+
+
+def _compact(values: Array) -> Array:
+    """Return one number for all, if they are equal and lie on a grid."""
+    is_uniform = values.ndim > 1 and values.size and values.min() == values.max()
+    return values[*[slice(1)] * values.ndim].copy() if is_uniform else values
+
+
+def _unturned(values: Values) -> Array:
+    rho, is_solid = values["rho"].astype(float), values["vs"] > 0
+    c33, c44 = (rho * values[speed].astype(float) ** 2 for speed in ("vp", "vs"))
+    whole = stiffness.thomsen(c33, c44, *(values[p.name] * is_solid for p in THOMSEN))
+    if "c33" not in values:
+        return whole
+    given = stiffness.matrix({name: values[name] for name in CONSTANTS})
+    return np.where((values["c33"] != 0)[..., None, None], given, whole)
+
+
+def _whole(values: Values) -> Array:
+    is_solid = values["vs"] > 0  # rounding would give a turned fluid some shear
+    return stiffness.turned(_unturned(values), *(values[p.name] * is_solid for p in ANGLES))
+
+
+def _derived(values: Values, names: Sequence[str]) -> dict[str, Array]:
+    whole, pairs, is_solid = _whole(values), stiffness.strains(names), values["vs"] > 0
+    own, scale = stiffness.part(whole, pairs), values["rho"] * values["vp"].astype(float) ** 2
+    is_definite = stiffness.is_positive_definite(own) | ~is_solid
+    leaving = [pair for pair in VOIGT if sum(axis in names for axis in pair) == 1]
+    stray = np.abs(stiffness.part(whole, pairs, leaving)).max((-2, -1)) if leaving else 0
+    if len(names) < 3:
+        extremes = stiffness.extreme_moduli(own, names)
+    else:  # which no turn changes
+        extremes = _extremes_in_3d(np.nan_to_num(_unturned(values)), values.get("c33", scale * 0))
+    fastest_p, slowest_p, slowest_s = extremes
+    shear = values["rho"] * values["vs"].astype(float) ** 2
+    coupling = np.abs(stiffness.factors(own, len(names)).coupling).max((-2, -1), initial=0)
+    return {
+        "fastest_p_ratio": np.sqrt(fastest_p / scale),
+        "slowest_p_ratio": np.sqrt(slowest_p / scale),
+        "slowest_s_ratio": np.where(is_solid & (len(names) > 1), np.sqrt(slowest_s / shear), 1),
+        "coupling": coupling * (coupling > ROUNDING),
+        "is_definite": is_definite,
+        "is_planar": ~np.asarray(stray > ROUNDING * scale),
+    }
+
+
+def _extremes_in_3d(whole: Array, c33: Array) -> Array:
+    """Thomsen's solids need only one plane and their SH waves. Others are often few in kind."""
+    found = stiffness.extreme_moduli(stiffness.part(whole, stiffness.strains("zx")), "zx")
+    found[2] = np.minimum(found[2], whole[..., 5, 5])
+    if (is_general := np.broadcast_to(c33 != 0, whole.shape[:-2])).any():
+        own = stiffness.part(whole[is_general], stiffness.strains("zyx"))
+        checksums = own.reshape(-1, 36) @ np.sqrt(np.arange(2, 38))
+        _, first, kind = np.unique(checksums, return_index=True, return_inverse=True)
+        found[:, is_general] = stiffness.extreme_moduli(own[first], "zyx")[:, kind]
+    return found

@@ -192,7 +192,8 @@ def test_the_stored_scenario_runs_to_the_same_file(tmp_path):
 
 
 def test_the_bundled_scenarios_have_no_warning():
-    for name in "salt_dome", "lamb", "earthquake", "bowl", "room", "hills", "immersion", "studio":
+    names = "salt_dome lamb earthquake bowl room hills immersion studio shale harmonics"
+    for name in names.split():
         assert not warnings_of(ROOT / f"scenarios/{name}.toml")
 
 

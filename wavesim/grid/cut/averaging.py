@@ -152,20 +152,9 @@ class Averages:
                 bulk = 1 / self._mean(1 / modulus, SOLID)[""][:, None, None]
                 block = np.where(is_solid[:, None, None], parts.normal, bulk)
                 normal.append(block * scales[""][:, None, None])
-                if len(normal) == 1:
-                    stiffening = (mean[:, :axes, :axes] - parts.normal) * scales[""][:, None, None]
         normal[1:] = [normal[0] - relaxed for relaxed in normal[1:]]
         shear[1:] = [{p: shear[0][p] - relaxed[p] for p in positions} for relaxed in shear[1:]]
-        if not is_tilted:
-            return normal, shear, None
-        share = {p: cells.share[SOLID][p] * cells.quadrature[SOLID][p] for p in ("", *positions)}
-        factors = {
-            (to, source): layering.normalising(cells, share, to, source)
-            for k, to in enumerate(positions)
-            for source in ("", *positions[:k])
-        }
-        live = {p: values * cells.live[SOLID][p] for p, values in share.items()}
-        return normal, shear, Tilt(coupling, live, factors, stiffening)
+        return normal, shear, layering.tilt(cells, coupling, shear[0]) if is_tilted else None
 
     def _relaxed(self, speed: str) -> list[Array]:
         """Return each item's unrelaxed modulus, and then that with one mechanism relaxed."""

@@ -14,10 +14,12 @@ from wavesim.arrays import Array, Matrix
 from wavesim.grid.cut.cells import SOLID, CutCells
 from wavesim.grid.cut.lattice import Means
 from wavesim.physics import stiffness
+from wavesim.physics.equations.base import Tilt
 from wavesim.physics.terms import Position, shifted
 
 _ROWS = 1 << 14  # that are averaged at once
 _LEAST_SHARE = 0.25  # by which an interpolated strain is divided
+_DIAGONAL = 2.0  # the factor of a coupling's diagonal that stands for all of it in lifting
 
 
 def layered(cells: CutCells, of_items: Array, position: Position) -> Array:
@@ -38,15 +40,44 @@ def layered(cells: CutCells, of_items: Array, position: Position) -> Array:
     return found
 
 
-def normalising(cells: CutCells, share: Means, to: Position, source: Position) -> Array:
-    """Return one over the solid's share, as the kernels interpolate it from a position."""
-    values, lattice = share[source], cells.lattice
+def tilt(cells: CutCells, coupling: Means, shear: Means) -> Tilt:
+    """Weight the couplings of each position's cells, given the weighted shear moduli.
+
+    A thin body is so much stiffer or softer than its neighbours that it is left out of them.
+    """
+    axes, positions = len(cells.grid.axes), list(shear)
+    share = {p: cells.share[SOLID][p] * cells.quadrature[SOLID][p] for p in ("", *positions)}
+    is_coupled = {p: cells.live[SOLID][p] & (cells.thin[p] == 0) for p in share}
+    # Beside a rigid body, a cell's strain is that of its matter times this.
+    moving = {p: cells.matter[SOLID][p] / np.maximum(cells.share[SOLID][p], 1e-9) for p in share}
+    weights = np.array(cells.grid.stencil.midpoint)
+    normalising = {}
+    stiffening: Means = {p: np.zeros(()) for p in share}
+    for s, to in enumerate(positions):
+        for j, source in enumerate(["", *positions[:s]], axes - 1):
+            read = _interpolated(cells, share[source] * moving[source], source, to, weights)
+            factor = is_coupled[to] * moving[to] / np.maximum(read, _LEAST_SHARE)
+            normalising[to, source] = factor
+            factor = factor * coupling[to][:, s, j] if source else factor
+            added = _interpolated(cells, shear[to] * factor**2, to, source, weights**2)
+            added *= _DIAGONAL * (share[source] * is_coupled[source]) ** 2
+            if not source:
+                nodal = coupling[""][:, s, :axes]
+                added = added[:, None, None] * np.abs(nodal[:, :, None] * nodal[:, None])
+            stiffening[source] = stiffening[source] + added
+    return Tilt(coupling, {p: share[p] * is_coupled[p] for p in share}, normalising, stiffening)
+
+
+def _interpolated(
+    cells: CutCells, values: Array, source: Position, to: Position, weights: Array
+) -> Array:
+    lattice = cells.lattice
     for axis in shifted(to, source):
         (down, up), (before, after) = lattice.steps[axis], lattice.around(values, source, axis)
         values, source = np.zeros_like(values), shifted(source, axis)
-        for weight in cells.grid.stencil.midpoint:
+        for weight in weights:
             values, before, after = values + weight * (before + after), before[down], after[up]
-    return np.asarray(1 / np.maximum(values, _LEAST_SHARE))
+    return values
 
 
 def _average(weights: Matrix, of_items: Array, jumps: Array | None) -> Array:

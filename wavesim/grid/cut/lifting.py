@@ -22,6 +22,7 @@ from wavesim.physics.terms import Position, shifted
 _ITERATIONS = 6
 _MOST_LENT = 0.25  # of a cell's own mass
 _MARGIN = 1.02  # since a wide stencil is bounded here by a stronger one of two points
+_TILT_MARGIN = 1.15  # for the products of a shear strain with the strains that it couples to
 
 
 def lifted(
@@ -127,14 +128,16 @@ class _Absolute:
         if solid := self._solid:
             pairs = list(itertools.product(names, names))
             strain = {(a, b): self._gain[SOLID, a, b] * total(trial[a], a, b) for a, b in pairs}
-            stiffness = solid.normal[0] + (solid.tilt.stiffening if solid.tilt else 0)
-            normal = np.einsum("nab,bn->an", np.abs(stiffness), [strain[a, a] for a in names])
+            moduli = {"": np.abs(solid.normal[0]), **solid.shear[0]}
+            for position, added in solid.tilt.stiffening.items() if solid.tilt else ():
+                moduli[position] = _TILT_MARGIN * (moduli[position] + added)
+            normal = np.einsum("nab,bn->an", moduli[""], [strain[a, a] for a in names])
             for a, b in pairs:
                 position = shifted(a, b)
                 stress = (
                     normal[names.index(a)]
                     if a == b
-                    else solid.shear[0][position] * (strain[a, b] + strain[b, a])
+                    else moduli[position] * (strain[a, b] + strain[b, a])
                 )
                 forces[a] += total(self._gain[SOLID, a, b] * stress, position, b)
         for a in names if fluid and solid else ():

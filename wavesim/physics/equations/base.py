@@ -117,7 +117,7 @@ class Tilt(NamedTuple):
     coupling: Mapping[Position, Array]  # as in stiffness.Factors
     share: Mapping[Position, Array]
     normalising: Mapping[tuple[Position, Position], Array]  # to the first, from the second
-    stiffening: Array  # what the couplings add to the normal stiffness, if no shear strain yields
+    stiffening: Mapping[Position, Array]  # about what the couplings add to each modulus
 
 
 class CellMedium(NamedTuple):

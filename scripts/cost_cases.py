@@ -128,6 +128,47 @@ def surfaces(backend):
             yield f"{equation} {name}", f"{seconds / plain[1] - 1:+.1%}", remark
 
 
+def materials(backend):
+    """A step in each material, against one in the plain medium of the same equation."""
+    sizes = {"xz": 4096, "xyz": 256} if backend == "cuda" else {"xz": 1024, "xyz": 96}
+    shale = {"epsilon": 0.25, "delta": 0.08}
+    options = {
+        "acoustic": {
+            "power law": {"attenuation": {"value": 1.0, "unit": "dB/m/kHz", "power": 1.5}},
+            "nonlinear": {"b_over_a": 5.0},
+        },
+        "elastic": {"VTI": shale, "tilted": shale | {"tilt": 30.0}},
+    }
+
+    def timed(axes, medium):
+        nodes, steps = sizes[axes], 100 if backend == "cuda" else 10
+        vp = np.random.default_rng(0).uniform(2990, 3000, [nodes] * len(axes)).astype("f4")
+        middle = dict.fromkeys(axes, 5.0 * nodes)
+        scenario = {
+            "grid": {"shape": dict.fromkeys(axes, nodes), "spacing": 10.0},
+            "medium": medium | {"vp": {"data": vp, "axes": list(axes)}, "rho": 2200.0},
+            "boundary": {"layer": "pml"},
+            "time": {"steps": 5 * steps + 1},
+            "sources": [{"at": middle, "wavelet": {"kind": "ricker", "frequency": 10.0}}],
+            "receivers": [{"at": middle}],
+        }
+        simulation, seconds = wavesim.Simulation(scenario, backend), []
+        for _ in range(5):
+            start = time.perf_counter()
+            simulation.step(steps)
+            backends.load(backend).fence()()
+            seconds.append(time.perf_counter() - start)
+        return min(seconds)
+
+    for axes, nodes in sizes.items():
+        for equation, media in options.items():
+            medium = {"equation": equation} | ({"vs": 1600.0} if equation == "elastic" else {})
+            plain = timed(axes, medium)
+            for name, keys in media.items():
+                ratio = timed(axes, medium | keys) / plain
+                yield f"{equation} {name}", f"{ratio:.2f}×", f"{nodes} nodes along {len(axes)} axes"
+
+
 def many_points(backend):
     """A bowl, or 20,000 receivers between the nodes, against one source and one receiver."""
     middle, rng = dict.fromkeys("xyz", 1601.0), np.random.default_rng(0)
@@ -343,7 +384,7 @@ def ranks(backend):
     yield "two over one", f"{seconds[1] / seconds[2]:.2f}×", remark
 
 
-_ON_BOTH = surfaces, python_steps, shots, ranks
+_ON_BOTH = surfaces, materials, python_steps, shots, ranks
 CASES = {
     "cuda": {
         case.__name__: case

@@ -1,9 +1,11 @@
 """The GPU against the CPU, and the CUDA text against NVIDIA's compiler."""
 
+import emulator
 import numpy as np
 import pytest
 from support import (
     RICKER,
+    assert_same_outputs,
     compiled,
     frames,
     misfit,
@@ -39,9 +41,15 @@ CASES = [
     ("acoustic", {"x": 45, "z": 37}, 2, {"absorbing_cells": 3}),
     ("acoustic", {"x": 149, "z": 67}, 8, MIXED | {"layer": "pml"}),
     ("elastic", {"x": 43, "y": 23, "z": 29}, 8, MIXED | {"damping": "heavy"}),
-    ("lossy nonlinear acoustic", {"x": 149, "z": 67}, 8, MIXED),
-    ("lossy nonlinear elastic", {"x": 23, "y": 19, "z": 17}, 4, {"absorbing_cells": 5}),
 ]
+MATERIALS = [
+    ("lossy nonlinear acoustic", {"x": 49, "z": 37}, 8, MIXED),
+    ("lossy nonlinear elastic", {"x": 45, "z": 37}, 4, {"absorbing_cells": 5}),
+    ("lossy tilted anisotropic elastic", {"x": 61, "z": 43}, 8, ROUND | {"z_max": "free"}),
+    ("anisotropic elastic", {"x": 43, "y": 23, "z": 29}, 8, MIXED),
+    ("tilted anisotropic elastic", {"x": 23, "y": 19, "z": 17}, 4, {"absorbing_cells": 5}),
+]
+CASES += [pytest.param(*case, marks=[pytest.mark.slow] * ("y" in case[1])) for case in MATERIALS]
 cases = pytest.mark.parametrize(("equation", "shape", "order", "boundary"), CASES)
 precisions = pytest.mark.parametrize("precision", ["float32", "float64"])
 
@@ -87,6 +95,11 @@ def random_scenario(equation, shape, order, boundary, precision):
         fields = ["p", "vx", "div", *([f"sx{axes[-1]}"] if equation == "elastic" else [])]
         for kind in "receivers", "maps", "snapshots":
             scenario[kind][-1]["fields"] = fields
+    if "anisotropic" in options:
+        scenario["medium"] |= {"epsilon": 0.1, "delta": 0.05, "gamma": 0.1}
+    if "tilted" in options:
+        tilt = {"data": rng.uniform(-90, 90, sizes), "axes": axes}
+        scenario["medium"] |= {"tilt": tilt, "azimuth": 30.0 * (len(axes) == 3)}
     if "nonlinear" in options:
         scenario["medium"]["b_over_a"] = 1e9  # since the pressures are small
         scenario["maps"] += [
@@ -113,6 +126,26 @@ def test_gpu_equals_cpu(equation, shape, order, boundary, precision, record_prop
     )
     record_property("misfit", float(worst))
     assert worst < (1e-5 if precision == "float32" else 1e-12)
+
+
+@rough
+@pytest.mark.slow
+@pytest.mark.parametrize(("equation", "shape", "order", "boundary"), MATERIALS)
+def test_the_emulated_gpu_equals_the_cpu_in_real_materials(
+    equation, shape, order, boundary, monkeypatch
+):
+    if not emulator.is_available():
+        pytest.skip("the emulator needs Linux and a C++ compiler")
+    scenario = random_scenario(equation, shape, order, boundary, "float64")
+    scenario["time"]["steps"], kernels = 6, emulator.grid_kernels()
+    scenario["snapshots"][1] |= {"every": 0.003}
+    scenario["receivers"][1] |= {"every_steps": 2}
+    for table in scenario["maps"]:
+        table |= {"start": 0.0, "stop": 0.0045} if "start" in table else {}
+    on_cpu = run(scenario)
+    monkeypatch.setattr(Cpu, "compile", lambda _, program: kernels(program))
+    monkeypatch.setattr(Cpu, "vector_bytes", cuda.VECTOR_BYTES)
+    assert_same_outputs(run(scenario), on_cpu, 1e-11)
 
 
 @pytest.mark.gpu

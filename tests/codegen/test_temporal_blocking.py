@@ -111,13 +111,19 @@ def test_temporal_blocking_gives_the_bits_of_single_steps(seed, monkeypatch):
 
 
 @pytest.mark.parametrize("device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_corrected_outputs_have_the_same_bits_with_blocking(device, monkeypatch):
+@pytest.mark.parametrize("case", ["corrected", pytest.param("nonlinear", marks=pytest.mark.slow)])
+def test_corrected_or_nonlinear_outputs_have_the_same_bits_with_blocking(case, device, monkeypatch):
     scenario = random_scenario(0, most_z=170, most_x=280)
     del scenario["initial"]
     scenario["time"] = {"steps": 70, "dt": 0.0015, "dispersion_correction": True}
     scenario["sources"][0]["wavelet"] = RICKER | {"frequency": 30.0, "delay": 0.05}
     scenario["snapshots"] = [{"times": [0.0712, 0.1]}]
     scenario["maps"] = [{"kind": "peak", "window": {"z": 500.0}}]
+    if case == "nonlinear":
+        scenario["grid"]["order"] = 4
+        scenario["medium"] |= {"equation": "acoustic", "rho": 1000.0, "b_over_a": 1e9}
+        scenario["time"]["dispersion_correction"] = False
+        scenario["maps"] = [{"kind": "peak_negative"}]
     backend, expected = "cuda" if device == "cuda" else "cpu", run(scenario)
     if device == "emulated":
         if not emulator.is_available():

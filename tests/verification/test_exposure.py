@@ -6,7 +6,18 @@ import numpy as np
 import pytest
 from scipy.optimize import brentq
 from scipy.special import j1
-from support import RICKER, command, frames, misfit, refusal, resume, rough, run, small
+from support import (
+    RICKER,
+    command,
+    frames,
+    misfit,
+    refusal,
+    resume,
+    rough,
+    run,
+    small,
+    small_matrix,
+)
 
 import wavesim
 from wavesim.store.beams import find_beams
@@ -142,6 +153,10 @@ def test_a_stopped_run_resumes_with_the_same_maps(tmp_path):
 )
 def test_what_cannot_be_mapped_is_refused(medium, table, words):
     assert words in refusal(small(medium=medium, maps=[table]))
+
+
+def test_a_matrix_run_has_no_exposure(tmp_path):
+    assert "needs a grid" in refusal(small_matrix(tmp_path, maps=[{"kind": "peak_negative"}]))
 
 
 @pytest.mark.slow

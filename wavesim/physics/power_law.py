@@ -1,6 +1,6 @@
 """Fits relaxation mechanisms to absorption that rises as a power of frequency, α = α₀ f^y.
 
-Causality then fixes the dispersion (Szabo, J. Acoust. Soc. Am. 97, 1995):
+Causality then fixes the dispersion, by the Kramers-Kronig relations:
 
     1 / c(ω) - 1 / c(ω₀) = tan(πy/2) (α(ω) / ω - α(ω₀) / ω₀)
 
@@ -61,7 +61,7 @@ def fit(band: Band, reference: float, losses: Mapping[float, Array]) -> Relaxati
 def slowness(frequency: Array, reference: float, power: float, loss: float) -> Array:
     """Return k c / ω, for the complex wavenumber k and the speed c at the reference frequency."""
     ratio = frequency / reference
-    if power == 1:  # constant Q (Kjartansson, J. Geophys. Res. 84, 1979)
+    if power == 1:  # Kjartansson's constant Q
         angle = math.atan(loss)
         return np.asarray(ratio ** (-angle / np.pi) * (1 - 1j * math.tan(angle / 2)))
     rise = np.expm1((power - 1) * np.log(ratio))

@@ -36,7 +36,7 @@ def matrix(constants: Mapping[str, Array]) -> Array:
 
 
 def thomsen(c33: Array, c44: Array, epsilon: Array, delta: Array, gamma: Array) -> Array:
-    """Return the stiffness with its axis along z (Geophysics 51, 1986); NaN if δ is too low."""
+    """Return the stiffness with its axis along z, or NaN if δ is too low."""
     c11, c66 = c33 * (1 + 2 * epsilon), c44 * (1 + 2 * gamma)
     with np.errstate(invalid="ignore"):
         c13 = np.sqrt((c33 - c44) * (c33 * (1 + 2 * delta) - c44)) - c44

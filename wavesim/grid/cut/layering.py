@@ -1,7 +1,7 @@
 """The stiffness of cut cells in an anisotropic solid, as that of a finely layered medium.
 
 The layers share their mean strain, but each may add a jump in displacement across itself. Those
-jumps make the tractions equal, and sum to zero (Schoenberg and Muir, Geophysics 54, 1989). With N
+jumps make the tractions equal, and sum to zero. That is the Schoenberg-Muir average. With N
 for stiffness.across, A = Nᵀ C N and P = C N A⁻¹, the result is
 
     ⟨C - P A Pᵀ⟩ + ⟨P⟩ ⟨A⁻¹⟩⁻¹ ⟨P⟩ᵀ

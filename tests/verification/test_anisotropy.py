@@ -206,6 +206,64 @@ def test_a_plane_wave_loses_what_q_says(tilt):
         assert abs(error.imag) < 1e-3 * phase
 
 
+CFRP = {"rho": 1600.0, "stiffness": {"c11": 14e9, "c13": 6.5e9, "c33": 160e9, "c55": 7e9}}
+
+
+@rough
+@pytest.mark.parametrize(("qp", "qs"), [(40.0, 30.0), (30.0, 60.0), (300.0, 15.0)])
+def test_a_composite_stays_passive_and_its_slow_p_wave_has_qp(qp, qs):
+    medium = ELASTIC | CFRP | {"qp": qp, "qs": qs, "reference_frequency": 10.0}
+    scenario = {
+        "grid": {"shape": {"x": 91}, "spacing": 10.0},
+        "medium": medium,
+        "time": {"duration": 1.0},
+        "sources": [FORCE | {"at": {"x": 100.0}, "direction": {"x": 1.0}}],
+        "receivers": [{"at": [{"x": 300.0}, {"x": 800.0}], "fields": ["vx"]}],
+    }
+    t, vx = traces(run(scenario), field="vx")
+    near, far = abs(np.exp(-2j * np.pi * 10 * t) @ vx)
+    assert np.pi * 10 * 500 / (14e9 / 1600) ** 0.5 / np.log(near / far) == pytest.approx(
+        qp, rel=0.03
+    )
+    box = small(medium=medium | {"tilt": 30.0}, time={"duration": 0.5}, maps=[{"kind": "heating"}])
+    heating = run(box | {"boundary": {"default": "periodic"}}).maps["heating"]["heating"][0]
+    assert heating.min() > -1e-6 * heating.max()
+
+
+def test_a_q_that_a_composite_cannot_have_is_warned_of():
+    scenario = small(medium=ELASTIC | CFRP | {"qp": 60.0, "qs": 30.0}, time={"duration": 0.3})
+    with pytest.warns(UserWarning, match="where qp is 60, the fastest P waves have a Q of 31"):
+        make_plan(scenario | {"accuracy": {"tolerance": 0.5}}, "cpu")
+
+
+@rough
+def test_arrays_may_hold_water():
+    def layers(water, solid):
+        return {"data": np.where(np.arange(31) < 8, water, solid), "axes": ["z"]}
+
+    c, k = ZINC["stiffness"], 2.25e9
+    delta = ((c["c13"] + c["c44"]) ** 2 - (c["c33"] - c["c44"]) ** 2) / (c["c33"] - c["c44"])
+    thomsen = {
+        "vp": layers(1500, (c["c33"] / 7100) ** 0.5),
+        "vs": layers(0, (c["c44"] / 7100) ** 0.5),
+        "epsilon": layers(np.nan, (c["c11"] - c["c33"]) / (2 * c["c33"])),
+        "delta": delta / (2 * c["c33"]),
+    }
+    constants = {name: layers(k * (name != "c44"), value) for name, value in c.items()}
+    first, second = (
+        traces(
+            run(
+                small(
+                    medium=ELASTIC | keys | {"rho": layers(1000, 7100)},
+                    time={"steps": 300, "dt": 8e-4},
+                )
+            )
+        )[1]
+        for keys in (thomsen, {"stiffness": constants})
+    )
+    assert misfit(first, second) < 1e-4
+
+
 def rough_solid(seed, axes="zx"):
     """Its tilts, Thomsen's parameters, speeds and density are random from node to node."""
     rng, count = np.random.default_rng(seed), 24 if len(axes) == 2 else 12

@@ -133,6 +133,29 @@ def test_the_plan_estimates_the_steepening_and_shortens_the_step():
     assert "nonlinear; the step is shorter" in summary["time dispersion"]
 
 
+def steepening(scenario):
+    with warnings.catch_warnings(action="ignore"):
+        return float(make_plan(scenario, "cpu").summary["nonlinearity"].split()[5])
+
+
+def test_the_estimate_is_the_same_however_the_wave_is_made():
+    distance, spacing = 0.5 * shock_distance(1e6), WAVELENGTH / 10
+    whole, quarter, half = (plane_wave(p, distance, spacing=spacing) for p in (1e6, 2.5e5, 5e5))
+    half["sources"][0]["at"] = {"z": 0.0}
+    steel = {"kind": "layer", "bottom": 2 * START, "vp": 5900.0, "vs": 3200.0, "rho": 7850.0}
+    force = 1e6 * (1 + 5900 * 7850 / (SPEED * RHO))
+    from_steel = {"at": {"z": START}, "kind": "force", "direction": {"z": 1.0}}
+    from_steel["wavelet"] = {"kind": "sine", "frequency": F, "amplitude": force}
+    for scenario in (
+        quarter | {"sources": 4 * quarter["sources"]},
+        half | {"boundary": {"z_min": "rigid"}},
+        whole
+        | {"sources": [from_steel]}
+        | {"medium": WATER | {"equation": "elastic", "vs": 0.0, "regions": [steel]}},
+    ):
+        assert steepening(scenario) == pytest.approx(steepening(whole), rel=0.06)
+
+
 def said(scenario):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -160,7 +183,8 @@ def test_a_field_that_is_set_from_python_is_watched_too():
         simulation.run()
 
 
-def test_sources_and_interfaces_raise_no_false_alarm():
+@pytest.mark.parametrize("kind", ["sine", "ricker"])
+def test_sources_and_interfaces_raise_no_false_alarm(kind):
     bone = {"kind": "ellipsoid", "center": {"x": 0.012, "z": 0.007}, "radii": 0.002}
     scenario = {
         "grid": {"extent": {"x": [0.0, 0.024], "z": [0.0, 0.014]}, "spacing": WAVELENGTH / 10},
@@ -169,7 +193,11 @@ def test_sources_and_interfaces_raise_no_false_alarm():
         "sources": [
             {
                 "at": {"x": 0.00523, "z": 0.00707},
-                "wavelet": {"kind": "sine", "frequency": F, "amplitude": 1e4},
+                "wavelet": {
+                    "kind": kind,
+                    "frequency": F / (1 + 2 * (kind == "ricker")),
+                    "amplitude": 1e6,
+                },
             }
         ],
     }

@@ -6,6 +6,7 @@ the stretches near sources and interfaces, where the field has kinks of its own.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import scipy.ndimage
@@ -22,7 +23,13 @@ _PHASE_ERROR = 1.0  # in radians
 _REACH, _KAISER_BETA = 15, 7.0  # of the high-pass filter, in cells
 _NEAR_SOURCE = 6  # in cells
 _KINK = 0.01  # a relative change of a coefficient between nodes that counts as an interface
-_FAINT = 0.1  # of the strongest line so far; a fainter one counts as if it were this strong
+_FAINT = 0.1  # of the strongest line; a fainter one counts as if it were this strong
+
+
+class _Line(NamedTuple):
+    norm: float
+    short: float  # the norm of the waves that are too short
+    where: str
 
 
 class AliasingMonitor:
@@ -37,7 +44,9 @@ class AliasingMonitor:
         self._cutoff, taps = k.max(initial=k[0], where=is_carried), np.arange(-_REACH, _REACH + 1)
         low_pass = np.sinc(self._cutoff / np.pi * taps) * np.kaiser(len(taps), _KAISER_BETA)
         self._high_pass = (taps == 0) - low_pass / low_pass.sum()
-        self._strongest, self._worst, self._place = 0.0, 0.0, ""
+        # The most that a pascal could steepen a wave, as a share of the shock distance.
+        self._steepening = float(plan.coefficients["nonlinearity"].max()) * cells
+        self._highest, self._seen = 0.0, list[_Line]()
 
     def next_step(self, step: int) -> int:
         return min(round_up(step + 1, self._gap), max(self._plan.recording.steps, step + 1))
@@ -46,6 +55,7 @@ class AliasingMonitor:
         """`pressures` times the sign are on the nodes, by shot. This waits for the device."""
         for shot, field in zip(shots, pressures, strict=False):
             tops = sign * to_host(field.max(axis=-1) if sign > 0 else field.min(axis=-1))
+            self._highest = max(self._highest, float(tops.max()))
             row = np.unravel_index(tops.argmax(), tops.shape)
             node = *map(int, row), int((sign * to_host(field[row])).argmax())
             for number, axis in enumerate(self._grid.axes):
@@ -54,20 +64,22 @@ class AliasingMonitor:
                 is_clear = self._is_clear(shot, line)
                 is_read = scipy.ndimage.maximum_filter1d(is_clear, 2 * _REACH + 1)
                 short = scipy.ndimage.correlate1d(values, self._high_pass) * is_clear
-                size = float(np.linalg.norm(values[is_read]))
-                self._strongest = max(self._strongest, size, float(tops.max()))
-                share = float(np.linalg.norm(short)) / max(size, _FAINT * self._strongest, 1e-30)
-                if share > self._worst:
-                    place = describe(self._grid, self._points(line)[np.abs(short).argmax()])
-                    time = quantity(step * self._plan.dt, "s")
-                    self._worst, self._place = share, f"along {axis.name} near {place}, at {time}"
+                place = describe(self._grid, self._points(line)[np.abs(short).argmax()])
+                where = f"along {axis.name} near {place}, at {quantity(step * self._plan.dt, 's')}"
+                norms = (float(np.linalg.norm(part)) for part in (values[is_read], short))
+                self._seen.append(_Line(next(norms), next(norms), where))
 
     def take_warnings(self) -> Iterator[str]:
-        worst, self._worst, self._strongest = self._worst, 0.0, 0.0
-        if worst > self._plan.tolerance:
+        seen, highest, tolerance = self._seen, self._highest, self._plan.tolerance
+        self._seen, self._highest = [], 0.0
+        if not seen or not self._steepening * highest > tolerance:
+            return
+        least = _FAINT * max(highest, *(line.norm for line in seen))
+        worst, where = max((line.short / max(line.norm, least), line.where) for line in seen)
+        if worst > tolerance:
             yield (
                 f"the grid did not carry the harmonics: {percent(worst)} of the wave had under "
-                f"{2 * np.pi / self._cutoff:.2g} points per wavelength {self._place}; "
+                f"{2 * np.pi / self._cutoff:.2g} points per wavelength {where}; "
                 "refine grid.spacing, or lower the amplitude"
             )
 

@@ -215,7 +215,7 @@ def _contacts(given: Sequence[dict[int, Given]], fill: _Filler) -> list[Array]:
     Such a surface is taken to be smooth. As a staircase it would slow the waves along it.
     """
     sides: list[Array] = []
-    for name in "vs", "rho":
+    for name in "vs", "c55", "rho":
         arrays = (g for tables in given for g in tables.values() if g.is_array)
         for array in (g for g in arrays if g.key.endswith(f".{name}")):
             values = fill(array.values)

@@ -207,15 +207,15 @@ def _steepening(
 ) -> dict[str, Steepening]:
     if not equation.is_nonlinear:
         return {}
-    time, found = scenario.time, {}
+    time = scenario.time
     dt = time.dt or cfl_limit(grid, float(material["vp"].max()))
     beams = harmonics.Beams(grid, material, time.duration or (time.steps or 0) * dt)
-    for group in groups:
-        if spectrum := spectra.get(key := f"{group.key}.wavelet"):
-            found[key] = beams.of_source(group, spectrum.centre)
-    if spectrum := spectra.get("initial.p"):
-        found["initial.p"] = beams.of_initial(initial["p"], spectrum.centre)
-    return found
+    loud = {key: group for group in groups if (key := f"{group.key}.wavelet") in spectra}
+    found = beams.of_sources(list(loud.values()), [spectra[key].centre for key in loud])
+    others = {
+        key: beams.of_initial(initial, s.centre) for key, s in spectra.items() if key not in loud
+    }
+    return dict(zip(loud, found, strict=True)) | others
 
 
 def _check_speed_units(key: str, spectrum: Spectrum, speeds: SpeedBounds, grid: Grid) -> None:

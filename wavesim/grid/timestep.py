@@ -103,7 +103,8 @@ class _Limits:
     """Bounds the CFL limit, but only until the bound allows the `wanted` step."""
 
     def __init__(self, model: Model, wanted: float) -> None:
-        self._model, self._wanted, self._material = model, wanted, model.material.unrelaxed()
+        self._model, self._wanted = model, wanted
+        self._material = model.equation.unrelaxed(model.material)
         self.top_speed = float(model.equation.speeds(self._material).fastest_p.max())
         self.uniform = stability.cfl_limit(model.grid, self.top_speed)
 
@@ -130,7 +131,8 @@ def cut_limit(model: Model) -> float:
     """Return the CFL limit of the fastest material near a surface, if it filled the grid."""
     if not model.cut:
         return math.inf
-    material = replace(model.cut.matter_items, relaxation=model.material.relaxation).unrelaxed()
+    material = replace(model.cut.matter_items, relaxation=model.material.relaxation)
+    material = model.equation.unrelaxed(material)
     return stability.cfl_limit(model.grid, float(model.equation.speeds(material).fastest_p.max()))
 
 

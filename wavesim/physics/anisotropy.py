@@ -3,7 +3,8 @@
 A solid has Thomsen's parameters or, where c33 is not zero, a stiffness. A fluid ignores both.
 
 Losses are the same for any tilt. The whole stiffness relaxes as the S waves' modulus does, and an
-isotropic pressure term makes up the difference for the P waves along the axis.
+isotropic pressure term makes up the difference for the slowest P wave, as far as the solid stays
+passive.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -47,32 +48,50 @@ def completed(given: Values) -> dict[str, Array] | None:
 def derived(values: Values, names: Sequence[str]) -> dict[str, Array]:
     """Return vp and vs, the ratios of the speed bounds to those, and masks of the valid nodes.
 
-    `coupling` is the largest factor by which a shear strain couples to another strain.
+    `coupling` is the largest factor by which a shear strain couples to another strain, and
+    `bulk_ratio` the Reuss bulk modulus over that of the slowest P wave. Ignored values become 0.
     """
     found = {"vp": values["vp"], "vs": values["vs"]}
     with np.errstate(all="ignore"):  # bad values are reported afterwards
         for speed, constant in {"vp": "c33", "vs": "c55"}.items() if "c33" in values else ():
             own = np.sqrt(np.abs(values[constant]) / values["rho"])
             found[speed] = np.where(values["c33"] != 0, own, values[speed])
+        is_solid, has_stiffness = found["vs"] > 0, values.get("c33", np.zeros(())) != 0
+        for group, is_used in (THOMSEN, is_solid & ~has_stiffness), (ANGLES, is_solid):
+            for name in (p.name for p in group if values[p.name].any() and not is_used.all()):
+                found[name] = np.where(is_used, values[name], 0)
         return found | in_slabs(lambda part: _derived(part, names), {**values, **found})
 
 
 def moduli(material: Material, names: Sequence[str]) -> list[Array]:
     """Return the unrelaxed stiffness for a grid's strains, and then each relaxation strength."""
-    values, pairs = material.properties, stiffness.strains(names)
-    own = stiffness.part(_whole(values), pairs)
-    if not material.relaxation:
+    pairs = stiffness.strains(names)
+    own = stiffness.part(_whole(material.properties), pairs)
+    if not (fit := material.relaxation):
         return [own]
-    modulus, is_normal = material.density * material["vp"].astype(float) ** 2, np.arange(len(pairs))
-    pressure = modulus[..., None, None] * np.outer(is_normal < len(names), is_normal < len(names))
     of_p, of_s = (
-        material.relaxation.moduli(np.ones(()), material.inverse_q[c], material.power(c))
-        for c in ("vp", "vs")
+        fit.moduli(np.ones(()), material.inverse_q[c], material.power(c)) for c in ("vp", "vs")
     )
+    slowest = material.density * (material["vp"].astype(float) * material["slowest_p_ratio"]) ** 2
+    pressures = [p - s for p, s in zip(of_p, of_s, strict=True)]
+    for k, omega in enumerate(fit.frequencies, 1):
+        excess = np.maximum(-pressures[k] - of_s[k] * material["bulk_ratio"], 0)
+        pressures[k] = pressures[k] + excess
+        pressures[0] = pressures[0] + excess / (1 + (2 * np.pi * fit.reference / omega) ** 2)
+    is_normal = np.arange(len(pairs)) < len(names)
     return [
-        s[..., None, None] * own + (p - s)[..., None, None] * pressure
-        for p, s in zip(of_p, of_s, strict=True)
+        s[..., None, None] * own
+        + (slowest * pressure)[..., None, None] * np.outer(*[is_normal] * 2)
+        for s, pressure in zip(of_s, pressures, strict=True)
     ]
+
+
+def p_losses(material: Material, frequency: float) -> tuple[Array, Array]:
+    """Return 1/Q of the slowest and of the fastest P wave, as `moduli` makes them."""
+    p, s = (material.inverse_q_at(c, frequency) for c in ("vp", "vs"))
+    pressure = np.maximum(p - s, -s * material["bulk_ratio"])
+    share = (material["slowest_p_ratio"] / material["fastest_p_ratio"]) ** 2
+    return s + pressure, s + pressure * share
 
 
 def relative(material: Material, names: Sequence[str]) -> Array:
@@ -110,18 +129,16 @@ def _compact(values: Array) -> Array:
 
 
 def _unturned(values: Values) -> Array:
-    rho, is_solid = values["rho"].astype(float), values["vs"] > 0
-    c33, c44 = (rho * values[speed].astype(float) ** 2 for speed in ("vp", "vs"))
-    whole = stiffness.thomsen(c33, c44, *(values[p.name] * is_solid for p in THOMSEN))
+    c33, c44 = (values["rho"] * values[speed].astype(float) ** 2 for speed in ("vp", "vs"))
+    whole = stiffness.thomsen(c33, c44, *(values[p.name].astype(float) for p in THOMSEN))
     if "c33" not in values:
         return whole
     given = stiffness.matrix({name: values[name] for name in CONSTANTS})
-    return np.where((values["c33"] != 0)[..., None, None], given, whole)
+    return np.where(((values["c33"] != 0) & (c44 > 0))[..., None, None], given, whole)
 
 
 def _whole(values: Values) -> Array:
-    is_solid = values["vs"] > 0  # rounding would give a turned fluid some shear
-    return stiffness.turned(_unturned(values), *(values[p.name] * is_solid for p in ANGLES))
+    return stiffness.turned(_unturned(values), *(values[p.name] for p in ANGLES))
 
 
 def _derived(values: Values, names: Sequence[str]) -> dict[str, Array]:
@@ -136,11 +153,13 @@ def _derived(values: Values, names: Sequence[str]) -> dict[str, Array]:
         extremes = _extremes_in_3d(np.nan_to_num(_unturned(values)), values.get("c33", scale * 0))
     fastest_p, slowest_p, slowest_s = extremes
     shear = values["rho"] * values["vs"].astype(float) ** 2
-    coupling = np.abs(stiffness.factors(own, len(names)).coupling).max((-2, -1), initial=0)
+    parts = stiffness.factors(own, len(names))
+    coupling = np.abs(parts.coupling).max((-2, -1), initial=0)
     return {
         "fastest_p_ratio": np.sqrt(fastest_p / scale),
         "slowest_p_ratio": np.sqrt(slowest_p / scale),
         "slowest_s_ratio": np.where(is_solid & (len(names) > 1), np.sqrt(slowest_s / shear), 1),
+        "bulk_ratio": np.where(is_solid, stiffness.bulk_modulus(parts.normal) / slowest_p, 1),
         "coupling": coupling * (coupling > ROUNDING),
         "is_definite": is_definite,
         "is_planar": ~np.asarray(stray > ROUNDING * scale),

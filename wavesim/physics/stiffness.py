@@ -116,6 +116,15 @@ def condensed(own: Array, row: int) -> Array:
     return np.asarray(own - column * (column.mT / np.where(pivot, pivot, 1)))
 
 
+def bulk_modulus(normal: Array) -> Array:
+    """Return that under a pressure, which is one over the sum of the normal compliances."""
+    bordered = np.pad(normal, [(0, 0)] * (normal.ndim - 2) + [(1, 0)] * 2, constant_values=1)
+    bordered[..., 0, 0] = 0
+    for row in reversed(range(1, bordered.shape[-1])):
+        bordered = condensed(bordered, row)[..., :-1, :-1]
+    return np.asarray(-1 / bordered[..., 0, 0])
+
+
 def is_positive_definite(own: Array) -> Array:
     is_good = np.array(True)
     for row in reversed(range(own.shape[-1])):

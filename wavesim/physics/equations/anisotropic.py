@@ -51,6 +51,7 @@ from wavesim.physics.terms import (
     total,
 )
 
+_Q_ERROR = 0.4  # of 1/Q in some direction, above which there is a warning
 _LEAST_PIVOT = 1e-3  # of the first, in the energy of a fluid, whose stiffness is singular
 
 
@@ -150,6 +151,14 @@ class Anisotropic(Elastic):
         bounds = zip(SpeedBounds._fields, ("vp", "vp", "vs"), strict=True)
         return SpeedBounds(*(material[c] * material[f"{bound}_ratio"] for bound, c in bounds))
 
+    def unrelaxed(self, material: Material) -> Material:
+        """A fast P wave may stiffen as much as the S waves do."""
+        found = material.unrelaxed()
+        is_solid, p = material["vs"] > 0, found["vp"] / material["vp"]
+        s = found["vs"] / np.where(is_solid, material["vs"], 1)
+        ratio = material["fastest_p_ratio"] * np.maximum(s / p, 1)
+        return replace(found, properties={**found.properties, "fastest_p_ratio": ratio})
+
     def for_stability(self, material: Material) -> tuple[Equation, Material]:
         """An isotropic solid as fast as this one is in any direction stands in for it."""
         vp = self.speeds(material).fastest_p
@@ -183,19 +192,50 @@ class Anisotropic(Elastic):
             values.get("c33", np.zeros(())) != 0,
             values["is_definite"] | ~is_given,
         )
-        rule = "with vp, epsilon, delta and gamma, it must make a positive definite stiffness"
-        yield "vs", is_good | has_stiffness, rule
+        has_thomsen = (values["epsilon"] != 0) | (values["delta"] != 0) | (values["gamma"] != 0)
+        rule = "with the speeds, epsilon and gamma, it must make a positive definite stiffness"
+        yield "delta", is_good | ~has_thomsen, rule
+        yield "vs", is_good | has_thomsen | has_stiffness, "it must give a positive bulk modulus"
         if "c33" in values:
-            is_good = is_good & (values["c55"] > 0)
-            yield "stiffness", is_good | ~has_stiffness, "it must be positive definite"
+            is_fluid = (values["c55"] == 0) & (values["c33"] > 0)
+            for name in "c11", "c13":
+                is_fluid = is_fluid & np.isclose(values[name], values["c33"], rtol=1e-4)
+            is_good = (is_good & (values["c55"] > 0)) | is_fluid
+            yield (
+                "stiffness",
+                is_good | ~has_stiffness,
+                "it must be positive definite, or a fluid's",
+            )
             is_tiny = has_stiffness & (values["vp"] < 20) & (values["rho"] > 100)
-            rule = 'it is far too small for the density; give it in Pa, or add unit = "GPa"'
+            rule = (
+                'it is far too small for the density; give Pa, or each as { value, unit = "GPa" }'
+            )
             yield "stiffness", ~is_tiny, rule
         rule = (
             "the waves would move the solid along an axis that the grid lacks; keep the grid's "
             "axes in a mirror plane of the solid, or add that axis"
         )
         yield "tilt", values["is_planar"], rule
+
+    def has_gain(self, grid: Grid, material: Material) -> bool:
+        return False
+
+    def warnings(self, grid: Grid, material: Material) -> Iterator[str]:
+        if not material.relaxation:
+            return
+        asked = material.inverse_q_at("vp", reference := material.relaxation.reference)
+        for name, found in zip(
+            ("slow", "fast"), anisotropy.p_losses(material, reference), strict=True
+        ):
+            asked, found = np.broadcast_arrays(asked, found)
+            k = np.argmax(np.abs(found - asked) - _Q_ERROR * asked)
+            if abs(found.flat[k] - asked.flat[k]) > _Q_ERROR * asked.flat[k] > 0:
+                yield (
+                    f"medium: where qp is {1 / asked.flat[k]:.3g}, the {name}est P waves have a Q "
+                    f"of {1 / found.flat[k]:.3g}, since an anisotropic solid relaxes mostly as its "
+                    "S waves do; bring qs nearer to qp"
+                )
+                return
 
 
 class _Squares:

@@ -189,6 +189,10 @@ class Equation(ABC):
         """Return what follows from the properties. The material keeps all of it but the masks."""
         return {}
 
+    def unrelaxed(self, material: Material) -> Material:
+        """Return the lossless material whose speed bounds are those at infinite frequency."""
+        return material.unrelaxed()
+
     def for_stability(self, material: Material) -> tuple["Equation", Material]:
         """Return the equation and the lossless material whose CFL limit stands for this one's."""
         return self, material

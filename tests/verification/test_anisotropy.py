@@ -206,7 +206,26 @@ def test_a_plane_wave_loses_what_q_says(tilt):
         assert abs(error.imag) < 1e-3 * phase
 
 
-CFRP = {"rho": 1600.0, "stiffness": {"c11": 14e9, "c13": 6.5e9, "c33": 160e9, "c55": 7e9}}
+CFRP = {
+    "rho": 1600.0,
+    "stiffness": {"c11": 14e9, "c12": 7e9, "c13": 6.5e9, "c33": 160e9, "c44": 7e9},
+}
+
+
+@pytest.mark.parametrize("tilt", [0.0, 45.0])
+def test_an_automatic_grid_meets_its_tolerance_in_a_composite(tilt):
+    solid = CFRP | {"tilt": tilt}
+    offsets = np.array([[540.0, 360], [-540, 540], [100, 600]])
+    scenario = {
+        "grid": {"extent": {"x": [-800.0, 800.0], "z": [-300.0, 900.0]}, "spacing": "auto"},
+        "medium": ELASTIC | solid,
+        "time": {"duration": 0.6},
+        "sources": [FORCE | {"at": place([0, 0]), "direction": {"z": 1.0}}],
+        "receivers": [{"at": list(map(place, offsets)), "fields": ["vx", "vz"], "every": 0.008}],
+    }
+    t, found = velocities(run(scenario))
+    expected = of_force(solid, "xz", [0, 1], offsets, t[t > 0.29])
+    assert max(misfit(found[t > 0.29, k], expected[:, k]) for k in range(3)) < 0.01
 
 
 @rough

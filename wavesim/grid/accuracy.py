@@ -151,9 +151,9 @@ class Predictor:
                     paths.append(Paths(_RAYLEIGH_SPEED * vs, times, along, inverse_q, surface))
             spreading = 0 if source.is_surface else len(axes) - 3
             spectrum = _times_power(spectrum, _RADIATION[source.kind] + spreading)
-        if not model.equation.is_isotropic:
-            ratio = float((model.speeds.fastest_p / model.speeds.slowest_p).max())
-            paths = [p._replace(sensitivity=ratio) for p in paths]
+        if not model.equation.is_isotropic:  # a wavefront may face along an axis on any ray
+            axial = np.eye(len(axes))[np.argmax([axis.spacing for axis in axes])]
+            paths = [p._replace(directions=np.tile(axial, (len(p.times), 1, 1))) for p in paths]
         return Waves(key, spectrum, [p for p in paths if p.times.any()] or paths)
 
     def _pairs(self, starts: Array) -> Array:

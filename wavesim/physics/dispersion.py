@@ -40,7 +40,6 @@ class Paths(NamedTuple):
     inverse_q: float = 0.0
     surface: str | None = None  # along which they are Rayleigh waves; see _RAYLEIGH_ERRORS
     ends: Array | None = None  # as (path, source or receiver, axis), if both sample the nodes
-    sensitivity: float = 1.0  # of the frequency to an error in the wavenumber along one axis
 
 
 def grid_error(spectrum: Spectrum, stencil: Stencil, cell_time: float) -> float:
@@ -97,7 +96,7 @@ def misfit(spectrum: Spectrum, grid: Grid, paths: Paths, dt: float) -> float:
     along = paths.directions[..., None, :]
     wavenumber = omega[:, None] / paths.speed * along * spacings  # (path, direction, ω, axis)
     errors = np.interp(np.abs(wavenumber), _WAVENUMBERS, _speed_errors(grid.stencil))
-    slowness = paths.sensitivity * (errors * along**2).sum(axis=-1) - (omega * dt) ** 2 / 24
+    slowness = (errors * along**2).sum(axis=-1) - (omega * dt) ** 2 / 24
     if paths.surface:
         factor, power = _RAYLEIGH_ERRORS[paths.surface if grid.stencil.order > 2 else "cut"]
         factor *= 3 if power > 2 and not grid.stencil.fits_rayleigh_waves else 1

@@ -12,6 +12,10 @@ ZINC = {
     "rho": 7100.0,
     "stiffness": {"c11": 16.5e10, "c12": 3.1e10, "c13": 5.0e10, "c33": 6.2e10, "c44": 3.96e10},
 }
+CFRP = {  # with its fibres along z
+    "rho": 1600.0,
+    "stiffness": {"c11": 14e9, "c12": 7e9, "c13": 6.5e9, "c33": 160e9, "c44": 7e9},
+}
 
 
 def triclinic(seed):

@@ -3,7 +3,7 @@
 import itertools
 
 import numpy as np
-from exact_anisotropy import SHALE, ZINC
+from exact_anisotropy import CFRP, SHALE, ZINC
 
 SPACING = 10.0
 ANISOTROPIC = 5000  # the first of the seeds whose solids are; three in four of those have tilts
@@ -43,7 +43,7 @@ def random_geometry(seed, axes="zx", nodes=(24, 44), passive=False):
         if seed >= ANISOTROPIC and rng.random() < 0.7:
             tilt = float(rng.uniform(-90, 90)) * (seed % 4 != 3 and len(axes) > 1)
             azimuth = float(rng.uniform(0, 360)) * (len(axes) == 3)
-            values = pick([SHALE, ZINC]) | {"tilt": tilt, "azimuth": azimuth}
+            values = pick([SHALE, ZINC, CFRP]) | {"tilt": tilt, "azimuth": azimuth}
         if is_lossy:
             values |= dict.fromkeys(("qp", "qs"), pick([np.inf, 15.0, 200.0]))
         keys = {"scalar": ["vp"], "acoustic": ["vp", "rho", "qp"]}.get(equation, values)

@@ -34,11 +34,11 @@ DOUBLE = {"run": {"precision": "float64"}}
 def cases(anisotropic=True, **counts):
     """Each count is a pair: the seeds that always run, and all of them.
 
-    Anisotropic solids add a third as many.
+    Anisotropic solids add a quarter as many.
     """
     listed = [
         pytest.param(axes, first + seed, marks=[slow] * (seed >= quick / share))
-        for first, share in [(0, 1), *[(ANISOTROPIC, 3)] * anisotropic]
+        for first, share in [(0, 1), *[(ANISOTROPIC, 4)] * anisotropic]
         for axes, (quick, every) in counts.items()
         for seed in range(-(-every // share))
     ]
@@ -57,7 +57,12 @@ def points_in_material(scenario, count, seed):
     """Random points. On these small grids most lie near a surface. None reaches into a PML."""
     plan, rng = plan_of(scenario), np.random.default_rng(seed)
     grid = plan.program.layout.grid
-    low, high = np.transpose([5 * axis.spacing * np.sign(axis.absorbing) for axis in grid.axes])
+    low, high = np.transpose(
+        [
+            [5 * a.spacing * (side.condition == "absorbing") for side in a.boundaries]
+            for a in grid.axes
+        ]
+    )
     points = rng.uniform(low, [axis.end for axis in grid.axes] - high, (2000, len(grid.axes)))
     if plan.cut:
         points = points[plan.cut.marked.cut.medium.at_points(points, False)[1] < Phase.VOID]

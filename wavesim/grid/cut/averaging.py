@@ -154,7 +154,11 @@ class Averages:
                 normal.append(block * scales[""][:, None, None])
         normal[1:] = [normal[0] - relaxed for relaxed in normal[1:]]
         shear[1:] = [{p: shear[0][p] - relaxed[p] for p in positions} for relaxed in shear[1:]]
-        return normal, shear, layering.tilt(cells, coupling, shear[0]) if is_tilted else None
+        return (
+            normal,
+            shear,
+            layering.tilt(cells, coupling, normal[0], shear[0]) if is_tilted else None,
+        )
 
     def _relaxed(self, speed: str) -> list[Array]:
         """Return each item's unrelaxed modulus, and then that with one mechanism relaxed."""

@@ -19,6 +19,8 @@ from wavesim.physics.terms import Position, shifted
 
 _ROWS = 1 << 14  # that are averaged at once
 _LEAST_SHARE = 0.25  # by which an interpolated strain is divided
+# The products between the strains in a square need a margin. It grows with the couplings.
+_MARGIN, _GROWTH = 1.15, 1.5
 _DIAGONAL = 2.0  # the factor of a coupling's diagonal that stands for all of it in lifting
 
 
@@ -40,8 +42,8 @@ def layered(cells: CutCells, of_items: Array, position: Position) -> Array:
     return found
 
 
-def tilt(cells: CutCells, coupling: Means, shear: Means) -> Tilt:
-    """Weight the couplings of each position's cells, given the weighted shear moduli.
+def tilt(cells: CutCells, coupling: Means, normal: Array, shear: Means) -> Tilt:
+    """Weight the couplings of each position's cells, given the weighted moduli.
 
     A thin body is so much stiffer or softer than its neighbours that it is left out of them.
     """
@@ -65,7 +67,13 @@ def tilt(cells: CutCells, coupling: Means, shear: Means) -> Tilt:
                 nodal = coupling[""][:, s, :axes]
                 added = added[:, None, None] * np.abs(nodal[:, :, None] * nodal[:, None])
             stiffening[source] = stiffening[source] + added
-    return Tilt(coupling, {p: share[p] * is_coupled[p] for p in share}, normalising, stiffening)
+    diagonals = [(np.diagonal(stiffening[""], 0, 1, 2).T, np.diagonal(normal, 0, 1, 2).T)]
+    diagonals += [(stiffening[p][None], shear[p][None]) for p in positions[:-1]]
+    shares = np.concatenate([added / (added + own + 1e-30) for added, own in diagonals])
+    is_cut = _normals(cells, "").any(axis=1) | (cells.matter[SOLID][""] < 1 - 1e-6)
+    strength = cells.lattice.spread(shares.max(axis=0) * is_cut, 1)
+    share = {p: share[p] * is_coupled[p] for p in share}
+    return Tilt(coupling, share, normalising, stiffening, _MARGIN + _GROWTH * np.sqrt(strength))
 
 
 def _interpolated(

@@ -22,7 +22,6 @@ from wavesim.physics.terms import Position, shifted
 _ITERATIONS = 6
 _MOST_LENT = 0.25  # of a cell's own mass
 _MARGIN = 1.02  # since a wide stencil is bounded here by a stronger one of two points
-_TILT_MARGIN = 1.15  # for the products of a shear strain with the strains that it couples to
 
 
 def lifted(
@@ -129,8 +128,10 @@ class _Absolute:
             pairs = list(itertools.product(names, names))
             strain = {(a, b): self._gain[SOLID, a, b] * total(trial[a], a, b) for a, b in pairs}
             moduli = {"": np.abs(solid.normal[0]), **solid.shear[0]}
-            for position, added in solid.tilt.stiffening.items() if solid.tilt else ():
-                moduli[position] = _TILT_MARGIN * (moduli[position] + added)
+            if tilt := solid.tilt:
+                moduli = {
+                    p: (tilt.margin * (m + tilt.stiffening[p]).T).T for p, m in moduli.items()
+                }
             normal = np.einsum("nab,bn->an", moduli[""], [strain[a, a] for a in names])
             for a, b in pairs:
                 position = shifted(a, b)

@@ -118,6 +118,7 @@ class Tilt(NamedTuple):
     share: Mapping[Position, Array]
     normalising: Mapping[tuple[Position, Position], Array]  # to the first, from the second
     stiffening: Mapping[Position, Array]  # about what the couplings add to each modulus
+    margin: Array  # by which lifting must raise those sums
 
 
 class CellMedium(NamedTuple):

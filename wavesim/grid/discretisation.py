@@ -14,7 +14,7 @@ from wavesim.grid import timestep
 from wavesim.grid.accuracy import SHARE, Predictor
 from wavesim.grid.acquisition import Survey
 from wavesim.grid.model import Model
-from wavesim.grid.sampling import Sampling, plan_sampling, relative_cost
+from wavesim.grid.sampling import Sampling, has_huge_maps, plan_sampling, relative_cost
 from wavesim.grid.timestep import TimeStep
 from wavesim.physics import dispersion
 from wavesim.physics.time_dispersion import WIDEST_BAND, Transform
@@ -88,12 +88,15 @@ def choose(
     # A step ends one frame at most. Those closer than even an uncorrected step are merged.
     longest = min(_corrected_dt(scenario, model), max(_frame_interval(scenario), short))
     step = fixed or timestep.choose(model, None, longest, (), options.find_limit, digits=3)
+    costly = "since that would cost too much for these outputs"
+    if not is_asked and scenario.maps and has_huge_maps(at(step, None, "").sampling, model):
+        return uncorrected(costly)
     corrected = at(step, band := _bandwidth(model), removed)
     # With a given dt this does not depend on the run's length, so a longer run chooses alike.
     shortening = step.dt / (_leapfrog_dt(model) if fixed else short)
     worth = _WORTH * (1 if shortening <= 1 else shortening * (_NEEDED if fixed else 1))
     if not is_asked and relative_cost(corrected.sampling, model, bool(fixed)) > worth:
-        return uncorrected("since that would cost too much for these outputs")
+        return uncorrected(costly)
     choices["corrected_band"] = band
     return corrected
 

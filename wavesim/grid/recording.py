@@ -15,12 +15,14 @@ from types import ModuleType
 import numpy as np
 
 from wavesim.arrays import Array, DeviceArray
+from wavesim.backends import host
 from wavesim.physics.grid import Axis, Grid
 from wavesim.physics.resampling import Resampling
 from wavesim.physics.terms import Scheme
 from wavesim.solver.stepper import Map, Snapshots
 
 _FRAMES_AT_ONCE = 64  # whose weights are computed together
+_NODE_BYTES = 64  # to list the position of a map's node
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,9 @@ def scheme_step(resamplings: frozenset[Resampling], step: int) -> int:
 
 
 def map_series(request: Map, grid: Grid, shots: int, resampling: Resampling) -> Series:
+    host.check_memory(
+        f'maps "{request.name}": correcting it', _NODE_BYTES * math.prod(request.shape)
+    )
     axes = (a.coordinates[nodes] for a, nodes in zip(grid.axes, request.window, strict=True))
     nodes = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(grid.axes))
     positions = np.broadcast_to(nodes, (shots, *nodes.shape))

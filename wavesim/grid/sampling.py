@@ -30,6 +30,7 @@ _TAP, _FRAME_TAP = 0.06, 1.2  # to add a value to a sample, and to a frame
 _PROBE, _POINT = 12.0, 8.0  # to interpolate a value to a node, and to record one
 _LEAST_STEP = 20_000  # the work that a step of a tiny grid takes as long as
 _FREE = 1e9  # the work that nobody minds: about half a second on the host
+_LEAST_HISTORY = 32  # the values that a corrected map holds for each node, in a run of ten steps
 _SPARE_VALUES = 1 << 26  # that histories and frames may take, beyond as many as the fields do
 
 
@@ -127,6 +128,13 @@ def _recording(
         requests, snapshots = later.snapshots(sampling.scenario, rounded), []
         maps = [sums for request in requests for sums in recording.frame_sums(request, *setting)]
     return Recording(last, [s.group for s in series], snapshots, maps, series, resamplings)
+
+
+def has_huge_maps(sampling: Sampling, model: Model) -> bool:
+    """Tell whether their histories cannot fit, before `relative_cost` lists all their nodes."""
+    scheme = model.equation.scheme(model.grid, len(model.material.relaxation_frequencies))
+    held = _LEAST_HISTORY * sum(request.values for request in sampling.maps)
+    return held > len(scheme.fields) * model.grid.cells + _SPARE_VALUES
 
 
 def relative_cost(sampling: Sampling, model: Model, is_fixed: bool) -> float:

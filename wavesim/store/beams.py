@@ -83,13 +83,14 @@ def _peak(array: LazyArray, leading: tuple[int, ...], sources: Array) -> tuple[f
     count, *others = array.shape[len(leading) :]
     rows, best = max(PIECE_BYTES // (8 * math.prod(others)), 1), (0.0, list[int]())
     for first in range(0, count, rows):
-        values = np.nan_to_num(np.abs(array[*leading, first : first + rows]))
+        values = np.fmax(np.abs(array[*leading, first : first + rows]), 0)
         is_source = np.zeros((len(values) + 2 * _NEAR_SOURCE, *others), bool)
         row = sources[0] - first + _NEAR_SOURCE
         is_in = (row >= 0) & (row < len(is_source))
-        is_source[row[is_in], *sources[1:, is_in]] = True
-        is_near = scipy.ndimage.maximum_filter(is_source, 2 * _NEAR_SOURCE + 1)
-        values[is_near[_NEAR_SOURCE:-_NEAR_SOURCE]] = 0
+        if is_in.any():
+            is_source[row[is_in], *sources[1:, is_in]] = True
+            is_near = scipy.ndimage.maximum_filter(is_source, 2 * _NEAR_SOURCE + 1)
+            values[is_near[_NEAR_SOURCE:-_NEAR_SOURCE]] = 0
         top, *rest = map(int, np.unravel_index(values.argmax(), values.shape))
         best = max(best, (float(values.max()), [first + top, *rest]))
     return best

@@ -86,7 +86,7 @@ def test_mistakes_of_form_are_reported_together():
     scenario = small(time={"durtion": 1.0}, medium={})
     scenario["sources"][0]["wavelet"] = {"kind": "ricker", "frequncy": 5.0}
     keys = [line.split(":")[0].strip() for line in refusal(scenario).splitlines()[1:]]
-    assert sorted(keys) == ["medium.vp", "sources.0.wavelet.frequncy", "time.durtion"]
+    assert sorted(keys) == ["medium", "sources.0.wavelet.frequncy", "time.durtion"]
 
 
 def test_a_grid_of_a_million_million_cells_is_refused_with_both_sizes():

@@ -13,7 +13,7 @@ from exact_anisotropy import (
     triclinic,
 )
 from geometry_cases import ROCK, WATER, grid, place, turned
-from support import RICKER, energies, misfit, refusal, rough, run, small, traces
+from support import RICKER, energies, misfit, refusal, resume, rough, run, small, traces
 
 from wavesim.planning import make_plan
 
@@ -339,11 +339,12 @@ def noisy_crystal(solid):
 
 @rough
 @pytest.mark.parametrize("tilt", [0.0, 30.0])
-@pytest.mark.parametrize("steps", [4000, pytest.param(100_000, marks=slow)])
-def test_waves_in_zinc_decay(tilt, steps, backend, record_property):
+@pytest.mark.parametrize(("steps", "left"), [(4000, 1e-2), pytest.param(100_000, 1e-3, marks=slow)])
+def test_waves_in_zinc_decay(tilt, steps, left, backend, record_property):
+    """The grid's shortest waves hardly move, so they are slow to leave."""
     found = energies(noisy_crystal(ZINC | {"tilt": tilt}), steps, steps // 40, backend)
     record_property("left", found[-1] / found[0])
-    assert found[-1] < 1e-3 * found[0]
+    assert found[-1] < left * found[0]
     assert found[-1] <= 1.01 * found[len(found) // 2]
 
 
@@ -352,6 +353,13 @@ def test_they_would_grow_in_a_pml():
     scenario = noisy_crystal(ZINC) | {"boundary": {"layer": "pml"}, "run": {"check_energy": False}}
     found = energies(scenario | {"run": scenario["run"] | {"precision": "float64"}}, 3000, 30)
     assert found[-1] > 10 * found.min()
+
+
+@rough
+def test_a_stiffness_is_stored_and_resumed(tmp_path):
+    scenario = small(medium=ELASTIC | ZINC | {"tilt": 20.0}, time={"steps": 99})
+    run(scenario, tmp_path / "run", stop_after=41)
+    np.testing.assert_array_equal(traces(resume(tmp_path / "run"))[1], traces(run(scenario))[1])
 
 
 def with_a_bad_node(good, bad):

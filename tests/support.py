@@ -28,6 +28,12 @@ MODEL = (2000 + Z + X // 20).astype("f4")
 rough = pytest.mark.filterwarnings("ignore::UserWarning")  # for cases that are rough on purpose
 
 
+def sweep(seeds, in_ci):
+    """Slow cases, of which CI runs only the first few."""
+    marks = [pytest.mark.slow], [pytest.mark.slow, pytest.mark.soak]
+    return [pytest.param(seed, marks=marks[k >= in_ci]) for k, seed in enumerate(seeds)]
+
+
 def small(**tables):
     """2D, with a wave that reaches the absorbing layers while the source still fires."""
     return {

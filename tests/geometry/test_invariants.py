@@ -15,6 +15,7 @@ from support import (
     rough,
     run,
     same_bytes,
+    sweep,
     traces,
 )
 from threadpoolctl import threadpool_limits
@@ -26,7 +27,7 @@ from wavesim.grid.regions import Phase
 from wavesim.physics import stability
 
 pytestmark = rough
-slow = pytest.mark.slow
+slow, soak = pytest.mark.slow, pytest.mark.soak
 NODES = {"z": (40, 80), "zx": (24, 44), "zyx": (14, 20)}
 DOUBLE = {"run": {"precision": "float64"}}
 
@@ -34,10 +35,14 @@ DOUBLE = {"run": {"precision": "float64"}}
 def cases(anisotropic=True, **counts):
     """Each count is a pair: the seeds that always run, and all of them.
 
-    Anisotropic solids add a quarter as many.
+    Anisotropic solids add a quarter as many. In 3D, CI runs only the first of each kind.
     """
     listed = [
-        pytest.param(axes, first + seed, marks=[slow] * (seed >= quick / share))
+        pytest.param(
+            axes,
+            first + seed,
+            marks=[slow] * (seed >= quick / share) + [soak] * (len(axes) == 3 and seed > 0),
+        )
         for first, share in [(0, 1), *[(ANISOTROPIC, 4)] * anisotropic]
         for axes, (quick, every) in counts.items()
         for seed in range(-(-every // share))
@@ -169,8 +174,7 @@ def test_noise_stays_bounded(axes, seed, backend):
     assert_bounded(geometry(axes, seed), 1000, backend)
 
 
-@slow
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", sweep(range(100), 8))
 def test_noise_stays_bounded_for_100_000_steps(seed):
     assert_bounded(geometry("zx", 1000 + seed, passive=seed % 3 == 0), 100_000)
 

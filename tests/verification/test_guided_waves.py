@@ -20,6 +20,7 @@ from support import (
     run,
     same_bytes,
     save,
+    sweep,
     traces,
 )
 
@@ -91,8 +92,7 @@ def test_a_random_model_decays(seed, backend, record_property):
     assert_decays(guiding_model(seed), 10_000, backend, record_property)
 
 
-@slow
-@pytest.mark.parametrize("seed", range(12, 18))
+@pytest.mark.parametrize("seed", sweep(range(12, 18), 2))
 def test_a_random_model_of_each_kind_decays_over_100000_steps(seed, record_property):
     assert_decays(guiding_model(seed), 100_000, "cpu", record_property)
 

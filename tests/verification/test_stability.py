@@ -196,6 +196,7 @@ def marmousi(data, window=np.s_[:, :], margin=0):
 
 
 @slow
+@pytest.mark.soak
 def test_elastic_marmousi_stays_bounded_for_100000_steps(data, backend, record_property):
     level = levels(marmousi(data), 100_000, 0.0022, "vz", backend)
     record_property("late level", float(level[-10:].mean() / level[1]))

@@ -17,6 +17,7 @@ from support import (
     save,
     small,
     small_matrix,
+    sweep,
     traces,
 )
 
@@ -40,7 +41,7 @@ def agree(record_property):
     return within_a_factor_of_two
 
 
-@pytest.mark.parametrize("seed", [pytest.param(k, marks=[slow] * (k > 3)) for k in range(50)])
+@pytest.mark.parametrize("seed", [*range(4), *sweep(range(4, 50), 10)])
 def test_a_point_source(seed, backend, agree):
     """The grid, the time step or the PML makes most of the error."""
     rng = np.random.default_rng(seed)

@@ -1,17 +1,8 @@
 """The elastic wave equation in an anisotropic solid.
 
 If the solid's mirror planes are the grid's, Hooke's law joins only strains that lie together. If it
-is *tilted*, a shear strain also couples to the others, which lie elsewhere in the cell. Its strain
-energy is then written as a sum of squares (see stiffness.Factors), and the other strains are
-interpolated into each square. The stresses follow from the transposed interpolations. So the energy
-is positive and conserved however rough the medium is. That takes three stages:
-
-1. On the nodes, sum the normal strains that each square needs, and store the shear strains.
-2. Complete the squares, which gives an increment of each shear stress.
-3. Add the increments, and their transposed couplings, to the stresses.
-
-Near a sharp surface, each strain is weighted by the solid's `share` of its cell before it is
-interpolated, and `normalising` divides by the interpolated share.
+is *tilted*, a shear strain also couples to the others, which lie elsewhere in the cell; see
+tilted.py.
 """
 
 import itertools
@@ -24,8 +15,7 @@ import numpy as np
 from wavesim.arrays import Array, along
 from wavesim.physics import anisotropy, attenuation, nonlinearity, stiffness
 from wavesim.physics.anisotropy import ANGLES, STIFFNESS, THOMSEN
-from wavesim.physics.boundaries import parity
-from wavesim.physics.equations import staggered
+from wavesim.physics.equations import staggered, tilted
 from wavesim.physics.equations.base import (
     B_OVER_A,
     CellMean,
@@ -40,14 +30,8 @@ from wavesim.physics.grid import Grid
 from wavesim.physics.terms import (
     Coefficient,
     Expression,
-    Field,
-    Intermediate,
-    Interpolation,
     InverseMean,
     Position,
-    Sum,
-    Update,
-    shifted,
     total,
 )
 
@@ -65,7 +49,7 @@ class Anisotropic(Elastic):
                 return _shear(pair, suffix) * rate
             return total(_normal(pair[0], a, suffix) * rates[a + a] for a in grid.names)
 
-        squares = _Squares(grid, rates)
+        squares = tilted.Squares(grid, rates)
         strains = {pair: squares.strain(pair) if grid.is_tilted else rates[pair] for pair in rates}
         updates = {
             pair: attenuation.viscoelastic_updates(
@@ -109,16 +93,16 @@ class Anisotropic(Elastic):
                     c.name: 1 / values if isinstance(c, InverseMean) else values
                     for c, values in _moduli(grid, medium, frequencies, dt).items()
                 }
-            for (s, pair), (j, other) in _couplings(grid):
-                found[_coupling(pair, other).name] = parts[0].coupling[..., s, j]
+            for (s, pair), (j, other) in tilted.couplings(grid):
+                found[tilted.coupling(pair, other).name] = parts[0].coupling[..., s, j]
             return found
 
         found = anisotropy.in_slabs(of_slab, {**material.properties, **arrays})
-        for (_, pair), (_, other) in _couplings(grid):
-            coupling = _coupling(pair, other)
+        for (_, pair), (_, other) in tilted.couplings(grid):
+            coupling = tilted.coupling(pair, other)
             found[coupling.name] = _between_nodes(grid, found[coupling.name], coupling.position)
         if grid.is_tilted and grid.surfaces == "sharp":
-            weights = *map(_normalising, pairs[axes:]), *map(_share, pairs[axes:-1])
+            weights = *map(tilted.normalising, pairs[axes:]), *map(tilted.share, pairs[axes:-1])
             found |= {c.name: np.ones([1] * axes, material["vp"].dtype) for c in weights}
         return {
             "density": material["rho"] / scale,
@@ -134,17 +118,23 @@ class Anisotropic(Elastic):
         normal = [np.broadcast_to(c, (len(c), count, count)) for c in medium.normal]
         zero = np.zeros(len(normal[0]))
         shear = medium.shear or [{} for _ in normal]
-        shear = [{pair: s.get(_position(pair), zero) for pair in pairs} for s in shear]
+        shear = [{pair: s.get(tilted.position_of(pair), zero) for pair in pairs} for s in shear]
         found = staggered.cut_buoyancy(medium.buoyancy, dt / grid.finest)
         found |= _moduli(grid, medium._replace(normal=normal, shear=shear), frequencies, dt)
         if tilt := medium.tilt:
-            for (s, pair), (j, other) in _couplings(grid):
-                own, source = _coupling(pair, other), _position(other)
-                weight = tilt.normalising[_position(pair), source] if source else tilt.share[""]
+            for (s, pair), (j, other) in tilted.couplings(grid):
+                own, source = tilted.coupling(pair, other), tilted.position_of(other)
+                weight = (
+                    tilt.normalising[tilted.position_of(pair), source] if source else tilt.share[""]
+                )
                 found[own] = tilt.coupling[own.position or ""][:, s, j] * weight
             for pair in pairs if grid.surfaces == "sharp" else ():
-                found[_normalising(pair)] = tilt.normalising[_position(pair), ""]
-                found |= {_share(pair): tilt.share[_position(pair)]} if pair != pairs[-1] else {}
+                found[tilted.normalising(pair)] = tilt.normalising[tilted.position_of(pair), ""]
+                found |= (
+                    {tilted.share(pair): tilt.share[tilted.position_of(pair)]}
+                    if pair != pairs[-1]
+                    else {}
+                )
         return found
 
     def speeds(self, material: Material) -> SpeedBounds:
@@ -170,8 +160,10 @@ class Anisotropic(Elastic):
         yield from staggered.kinetic_energy(grid, mean)
         names, pairs = grid.names, stiffness.strains(grid.names)
         stress = {pair: mean(f"s{pair}", "") for pair in pairs}
-        for (_, pair), (_, other) in reversed(list(_couplings(grid))):
-            stress[other] = stress[other] - mean(_coupling(pair, other).name, "") * stress[pair]
+        for (_, pair), (_, other) in reversed(list(tilted.couplings(grid))):
+            stress[other] = (
+                stress[other] - mean(tilted.coupling(pair, other).name, "") * stress[pair]
+            )
         for pair in pairs[len(names) :]:
             yield pair, mean(_shear(pair, "").name, pair) * stress[pair] ** 2
         c = {(a, b): mean(_normal(a, b, "").name, "") for a in names for b in names}
@@ -238,103 +230,12 @@ class Anisotropic(Elastic):
                 return
 
 
-class _Squares:
-    """The fields and stages that complete the squares of the shear strains in a tilted solid."""
-
-    def __init__(self, grid: Grid, rates: Mapping[str, Expression]) -> None:
-        self._grid, self._rates, self._is_sharp = grid, rates, grid.surfaces == "sharp"
-        self._shears = stiffness.strains(grid.names)[len(grid.axes) :]
-
-    def strain(self, pair: str) -> Expression:
-        """Return a normal strain rate, or that in the square of a shear strain."""
-        if pair not in self._shears:
-            return self._rates[pair]
-        at, is_stored = _position(pair), pair in self._shears[:-1]
-        nodal = Interpolation(self._field(f"nodal_{pair}", ""), at)
-        parts = [
-            self._field(f"rate_{pair}", at) if is_stored else self._rates[pair],
-            _normalising(pair) * nodal if self._is_sharp else nodal,
-            *(_coupling(pair, e) * Interpolation(self._shared(e), at) for e in self._before(pair)),
-        ]
-        return Intermediate(f"square_{pair}", total(parts))
-
-    def stages(self, updates: Mapping[str, list[Update]]) -> list[list[Update]]:
-        """Return the three stages without the memory variables, and change each first update.
-
-        That then adds to its stress what the stages before have stored.
-        """
-        first, second, added = list[Update](), list[Update](), dict[str, list[Expression]]()
-        for pair, (stress, *_) in updates.items():
-            increment = Intermediate(f"increment_{pair}", Sum(stress.value.terms[1:]))
-            step = self._field(f"step_{pair}", _position(pair))
-            added.setdefault(pair, []).insert(0, step)
-            if pair not in self._shears:
-                first.append(Update(step, increment))
-                continue
-            at, normals = step.position, [a + a for a in self._grid.names]
-            nodal = total(_coupling(pair, n) * self._rates[n] for n in normals)
-            first.append(Update(self._field(f"nodal_{pair}", ""), nodal))
-            if pair in self._shears[:-1]:
-                rate = self._rates[pair]
-                first.append(Update(self._field(f"rate_{pair}", at), rate))
-                first += [Update(self._shared(pair), _share(pair) * rate)] * self._is_sharp
-            second.append(Update(step, increment))
-            if self._is_sharp:
-                step = self._field(f"normalised_{pair}", at)
-                second.append(Update(step, _normalising(pair) * increment))
-            for n in normals:
-                added.setdefault(n, []).append(_coupling(pair, n) * Interpolation(step, ""))
-            for other in self._before(pair):
-                passed = self._field(f"step_{pair}_to_{other}", at)
-                second.append(Update(passed, _coupling(pair, other) * increment))
-                back = Interpolation(passed, _position(other))
-                added.setdefault(other, []).append(_share(other) * back if self._is_sharp else back)
-        for pair, own in updates.items():
-            own[0] = replace(own[0], value=own[0].field + total(added[pair]))
-        return [first, second]
-
-    def _before(self, pair: str) -> list[str]:
-        return self._shears[: self._shears.index(pair)]
-
-    def _shared(self, pair: str) -> Field:
-        return self._field(f"{'shared' if self._is_sharp else 'rate'}_{pair}", _position(pair))
-
-    def _field(self, name: str, position: Position) -> Field:
-        """Only a fluid meets a boundary that mirrors; a tilted solid's are cut surfaces."""
-        even = {axis.name: parity(axis, (1, 1), (1, 1)) for axis in self._grid.axes}
-        return Field(name, position, even)
-
-
-def _position(pair: str) -> Position:
-    return shifted(pair[0], pair[1])
-
-
 def _normal(a: str, b: str, suffix: str) -> Coefficient:
     return Coefficient(f"normal_{min(a, b)}{max(a, b)}{suffix}")
 
 
 def _shear(pair: str, suffix: str) -> Coefficient:
-    return InverseMean(f"compliance_{pair}{suffix}", _position(pair))
-
-
-def _coupling(pair: str, other: str) -> Coefficient:
-    """That to a normal strain lies on the nodes, and that to a shear strain with its square."""
-    return Coefficient(f"coupling_{pair}_{other}", _position(other) and _position(pair))
-
-
-def _share(pair: str) -> Coefficient:
-    return Coefficient(f"share_{pair}", _position(pair))
-
-
-def _normalising(pair: str) -> Coefficient:
-    return Coefficient(f"normalising_{pair}", _position(pair))
-
-
-def _couplings(grid: Grid) -> Iterator[tuple[tuple[int, str], tuple[int, str]]]:
-    """Yield each shear strain with each strain before it, and their indices in Factors.coupling."""
-    pairs, axes = stiffness.strains(grid.names), len(grid.axes)
-    for s, pair in enumerate(pairs[axes:] if grid.is_tilted else ()):
-        yield from (((s, pair), other) for other in enumerate(pairs[: axes + s]))
+    return InverseMean(f"compliance_{pair}{suffix}", tilted.position_of(pair))
 
 
 def _relaxed(moduli: list[Array]) -> list[Array]:

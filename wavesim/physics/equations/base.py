@@ -112,7 +112,7 @@ class Material:
 
 
 class Tilt(NamedTuple):
-    """What a tilted solid adds in cut cells, by position; see anisotropic.py."""
+    """What a tilted solid adds in cut cells, by position; see tilted.py."""
 
     coupling: Mapping[Position, Array]  # as in stiffness.Factors
     share: Mapping[Position, Array]

@@ -7,11 +7,13 @@ device, against the same run without them. Files go to the temporary folder.
 import filecmp
 import math
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -167,6 +169,70 @@ def materials(backend):
             for name, keys in media.items():
                 ratio = timed(axes, medium | keys) / plain
                 yield f"{equation} {name}", f"{ratio:.2f}×", f"{nodes} nodes along {len(axes)} axes"
+
+
+def host_memory(backend):
+    """The peak of a whole run of each example, against what `check` predicts."""
+    names = ["salt_dome", "lamb", "hills", "immersion", "shale", "room", "plane_waves"]
+    names += ["finite_fault", "drum", "bar", "wave_packet"]
+    names += ["studio", "earthquake", "bowl", "harmonics"] * (backend == "cuda")
+
+    def measured(name):
+        with tempfile.TemporaryDirectory() as folder:
+
+            def command(*words):
+                argv = [sys.executable, "-m", "wavesim", *words]
+                child = subprocess.Popen(
+                    argv, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+                )
+                return child.stdout.read(), 1024 * os.wait4(child.pid, 0)[2].ru_maxrss
+
+            command("example", name)
+            plan = command("check", f"{name}.toml", "--backend", backend)[0]
+            number, prefix = re.search(r"host memory +about ([\d.]+) (.)B", plan).groups()
+            peak = command("run", f"{name}.toml", "--backend", backend, "--no-plot", "--quiet")[1]
+        return (
+            name,
+            f"{float(number) * {'M': 1e6, 'G': 1e9}[prefix] / peak:.0%}",
+            f"of {peak / 1e6:.0f} MB",
+        )
+
+    with ThreadPoolExecutor(os.cpu_count() // 2 or 1) as threads:
+        yield from threads.map(measured, names)
+
+
+def fault(backend):
+    """A whole run with 10,000 patches, against one with a point source, by the clock."""
+    along, down = (x.ravel() for x in np.meshgrid(*[100.0 * np.arange(100)] * 2))
+    places = 5003 + 0.87 * along - 0.17 * down, 6007 + 0.5 * along + 0.3 * down, 4011 + 0.94 * down
+    rng, delays = np.random.default_rng(0), np.hypot(along - 2000, down - 7000) / 2800
+    angles = np.tile([30.0, 70.0, 90.0], (len(along), 1)) + rng.normal(0, 10, (len(along), 3))
+    table = np.c_[*places, angles, delays, rng.uniform(0.3, 1, len(along))]
+    axes = ["x", "y", "z", "strike", "dip", "rake", "delay", "rise_time"]
+    wavelet = {"kind": "step", "frequency": 2.0}
+
+    def seconds(rows):
+        scenario = {
+            "grid": {"shape": dict.fromkeys("xyz", 200), "spacing": 100.0},
+            "medium": {"equation": "elastic", "vp": 6000.0, "vs": 3464.0, "rho": 2700.0},
+            "boundary": {"z_min": "free"},
+            "time": {"duration": 10.0 if backend == "cuda" else 1.0},
+            "sources": [
+                {"kind": "moment", "points": {"data": rows, "axes": axes}, "wavelet": wavelet}
+            ],
+            "receivers": [{"at": {"x": 3000.0, "y": 3000.0, "z": 0.0}, "fields": ["vz"]}],
+        }
+        start = time.perf_counter()
+        result = wavesim.run(scenario, backend=backend, quiet=True)
+        return time.perf_counter() - start, result.timing["seconds"]
+
+    seconds(table[:1])  # compiles
+    (point, its_steps), (whole, steps) = seconds(table[:1]), seconds(table)
+    yield (
+        "10,000 patches",
+        f"{whole / point:.2f}×",
+        f"{whole:.2f} s and {point:.2f} s; stepping {steps:.2f} s and {its_steps:.2f} s",
+    )
 
 
 def many_points(backend):
@@ -384,7 +450,7 @@ def ranks(backend):
     yield "two over one", f"{seconds[1] / seconds[2]:.2f}×", remark
 
 
-_ON_BOTH = surfaces, materials, python_steps, shots, ranks
+_ON_BOTH = surfaces, materials, fault, host_memory, python_steps, shots, ranks
 CASES = {
     "cuda": {
         case.__name__: case

@@ -3,7 +3,7 @@
 Every case is order 8 in float32 on a random model, with 20 absorbing cells on each boundary, one
 source, and a receiver on every fourth node of one line. wavesim starts from a random field, so
 it gains nothing on zeros. The time of a step is the difference between a long and a short run,
-each the best of a few, which leaves set-up out. wavesim's runs are timed by `Result.timing`, since
+each the best of a few, which leaves set-up out. wavesim's runs are parts of one Simulation, since
 its planning takes seconds on large grids, and varies by as much as the steps take. Cells include
 the absorbing layers.
 """
@@ -19,6 +19,7 @@ import numpy as np
 from peers import CELLS, DT, FREQUENCY, ORDER, PEERS, SPACING
 
 import wavesim
+from wavesim import backends
 from wavesim.physics import supergrid
 
 
@@ -29,6 +30,7 @@ class Case:
     shots: int = 1
     equation: str = "scalar"
     layer: str = "pml"  # as the other solvers have
+    symmetry: str = "isotropic"  # or "VTI" or "TTI"
 
     @property
     def cells(self):
@@ -40,6 +42,10 @@ class Case:
         """That a cell moves in a step, if each stage reads and writes its arrays just once."""
         n = len(self.shape)
         stresses, moduli = (1, 1) if self.equation == "acoustic" else (n * (n + 1) // 2, 2)
+        if self.symmetry != "isotropic":  # with the fewest arrays that describe the medium
+            is_fluid = self.equation == "acoustic"
+            stresses, moduli = (2, 3) if is_fluid else (stresses, n + 2)
+            moduli += (n - 1) * (self.symmetry == "TTI")
         return 16 if self.equation == "scalar" else 4 * (3 * (n + stresses) + moduli + 1)
 
     @property
@@ -63,10 +69,20 @@ CASES = {
         "elastic3d": Case((320, 320, 320), 300, equation="elastic"),
         "supergrid2d": Case((4096, 4096), 1000, equation="elastic", layer="supergrid"),
         "supergrid3d": Case((320, 320, 320), 300, equation="elastic", layer="supergrid"),
+        "vti2d": Case((4096, 4096), 800, equation="acoustic", symmetry="VTI"),
+        "vti3d": Case((320, 320, 320), 250, equation="acoustic", symmetry="VTI"),
+        "elastic_vti2d": Case((4096, 4096), 600, equation="elastic", symmetry="VTI"),
+        "elastic_vti3d": Case((256, 256, 256), 200, equation="elastic", symmetry="VTI"),
+        "tti2d": Case((4096, 4096), 400, equation="acoustic", symmetry="TTI", layer="supergrid"),
+        "tti3d": Case((320, 320, 320), 120, equation="acoustic", symmetry="TTI"),
+        "elastic_tti2d": Case((4096, 4096), 300, equation="elastic", symmetry="TTI"),
+        "elastic_tti3d": Case((256, 256, 256), 80, equation="elastic", symmetry="TTI"),
     },
     "cpu": {
         "line2d": Case((400, 2001), 1500),
         "cube3d": Case((256, 256, 256), 80),
+        "tti2d": Case((1024, 2048), 150, equation="acoustic", symmetry="TTI"),
+        "tti3d": Case((160, 160, 160), 30, equation="acoustic", symmetry="TTI"),
     },
 }
 
@@ -78,6 +94,12 @@ def medium_of(case):
         medium["vs"] = medium["vp"] / np.float32(3**0.5)
     if case.equation != "scalar":
         medium["rho"] = 1800 + 200 * rng.random(case.shape, np.float32)
+    ranges = {"epsilon": (0.2, 0.3), "delta": (0, 0.1), "gamma": (0, 0.2)}
+    ranges |= {"tilt": (20, 40), "azimuth": (0, 30)} if case.symmetry == "TTI" else {}
+    for name, (low, high) in ranges.items() if case.symmetry != "isotropic" else ():
+        is_flat = name in ("gamma", "azimuth") and len(case.shape) == 2
+        if not (is_flat or (name == "gamma" and case.equation == "acoustic")):
+            medium[name] = low + (high - low) * rng.random(case.shape, np.float32)
     return medium
 
 
@@ -111,10 +133,12 @@ def scenario_of(case, medium):
 
 def wavesim_run(case, medium, backend):
     scenario = scenario_of(case, medium)
+    scenario["time"]["steps"] *= 20  # room for all repeats
+    simulation = wavesim.Simulation(scenario, backend)
 
     def run(steps):
-        result = wavesim.run(scenario, set={"time.steps": steps}, backend=backend, quiet=True)
-        return result.timing["seconds"]
+        simulation.step(steps)
+        backends.load(backend).fence()()
 
     return run
 
@@ -165,7 +189,7 @@ def measure(name, backend, repeats):
         except ModuleNotFoundError:
             continue
         if run:
-            step = seconds_per_step(run if solver == "wavesim" else timed(run), case.steps, repeats)
+            step = seconds_per_step(timed(run), case.steps, repeats)
             share = case.cells * case.least_bytes / step / rate
             remark = f"{share:.0%} of a copy's {rate / 1e9:.0f} GB/s"
             yield solver, step, f"{case.cells / step / 1e9:.3g} Gcell/s, {remark}"

@@ -2,6 +2,7 @@ import ctypes
 import functools
 import os
 import sys
+from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -77,6 +78,17 @@ def nvrtc12():
 def record_property(record_property):
     """The workers of pytest-xdist cannot send NumPy's numbers."""
     return lambda name, value: record_property(name, float(value))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    seen = Counter()
+    for item in items:
+        quick = item.get_closest_marker("quick")
+        if quick and not any(map(item.get_closest_marker, ("gpu", "slow"))):
+            seen[item.function] += 1
+            if seen[item.function] > quick.args[0]:
+                item.add_marker("slow")
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -61,6 +61,20 @@ def speed_range(solid, axes):
     return speeds.min(), speeds.max()
 
 
+def wavenumbers(axes, most, period):
+    """Half of those of a periodic box, up to `most` cycles a metre. The others give the same."""
+    count = int(most * period)
+    steps = np.meshgrid(*[np.arange(-count, count + 1)] * len(axes), indexing="ij")
+    k = np.reshape(steps, (len(axes), -1)).T
+    k = 2 * np.pi / period * k[np.linalg.norm(k, axis=1) <= count]
+    return k[len(k) // 2 + 1 :]
+
+
+def ricker_spectrum(omega, frequency):
+    ratio = omega / (2 * np.pi * frequency)
+    return 2 / (np.sqrt(np.pi) * frequency) * ratio**2 * np.exp(-(ratio**2))
+
+
 def of_force(solid, axes, force, offsets, t, frequency=10.0, delay=0.15):
     """The velocity (time, receiver, axis) once a Ricker wavelet has ended, as a sum of plane waves.
 
@@ -68,14 +82,9 @@ def of_force(solid, axes, force, offsets, t, frequency=10.0, delay=0.15):
     """
     slowest, fastest = speed_range(solid, axes)
     period = fastest * t.max() + np.abs(offsets).max()
-    count = int(3.6 * frequency / slowest * period)
-    steps = np.meshgrid(*[np.arange(-count, count + 1)] * len(axes), indexing="ij")
-    k = np.reshape(steps, (len(axes), -1)).T
-    k = 2 * np.pi / period * k[np.linalg.norm(k, axis=1) <= count]
-    k = k[len(k) // 2 + 1 :]  # the other half gives the same, and k = 0 nothing
+    k = wavenumbers(axes, 3.6 * frequency / slowest, period)
     omega, e = plane_waves(solid, k, axes)
-    ratio = omega / (2 * np.pi * frequency)
-    spectrum = 2 / (np.sqrt(np.pi) * frequency) * ratio**2 * np.exp(-(ratio**2))
+    spectrum = ricker_spectrum(omega, frequency)
     modes = e * (spectrum * np.einsum("nim,i->nm", e, force))[:, None]
     shapes = np.einsum("nr,nim->nmri", np.cos(k @ offsets.T), modes).reshape(omega.size, -1)
     found = np.array([np.cos(omega.ravel() * (time - delay)) @ shapes for time in t])
@@ -96,3 +105,31 @@ def rayleigh_speed(solid):
     speeds = speed_range(solid, "xz")[0] * np.linspace(0.6, 1.25, 400)
     best = min(speeds, key=residual)
     return minimize_scalar(residual, bounds=(0.997 * best, 1.003 * best), method="bounded").x
+
+
+def of_fluid(fluid, axes, offsets, t, force=None, frequency=10.0, delay=0.15):
+    """The P wave's pressure (time, receiver) in a fluid, which is a solid without shear.
+
+    That is minus the stress along the axis, once a Ricker wavelet has ended. The source is a
+    pressure source, which strains the axis, or a force.
+    """
+    solid = fluid | {"vs": 0.0, "gamma": 0.0}
+    slowest, fastest = (
+        fluid["vp"] * np.sqrt(1 + 2 * pick(fluid["epsilon"], fluid["delta"], 0))
+        for pick in (min, max)
+    )
+    period = fastest * t.max() + np.abs(offsets).max()
+    k = wavenumbers(axes, 3.6 * frequency / slowest, period)
+    omega, e = (values[..., -1] for values in plane_waves(solid, k, axes))
+    angles = [fluid.get("tilt", 0), fluid.get("azimuth", 0)]
+    n = Rotation.from_euler("yz", angles, degrees=True).apply([0, 0, 1])
+    n = n[["xyz".index(a) for a in axes]]
+    stress = np.einsum("i,j,ijkm,nk,nm->n", n, n, tensor(solid, axes), e, k)
+    in_time = (
+        np.sin(omega * (t[:, None] - delay)) * stress * ricker_spectrum(omega, frequency) / omega
+    )
+    if force is None:
+        found = (in_time * stress / (fluid["rho"] * omega**2)) @ np.cos(k @ offsets.T)
+    else:
+        found = (in_time * (e @ force)) @ np.sin(k @ offsets.T)
+    return 2 * found / (fluid["rho"] * period ** len(axes))

@@ -7,6 +7,8 @@ from exact_anisotropy import CFRP, SHALE, ZINC
 
 SPACING = 10.0
 ANISOTROPIC = 5000  # the first of the seeds whose solids are; three in four of those have tilts
+TRANSVERSE = 6000  # and the first of those whose fluids are
+THOMSEN = [(0.25, 0.08), (0.4, -0.15), (0.2, 0.2), (-0.1, -0.12), (0.0, 0.0)]
 FLUIDS = [(1500.0, 1000.0), (2200.0, 1900.0), (343.0, 1.2)]
 SOLIDS = [(3200.0, 1850.0, 2200.0), (5900.0, 3200.0, 7850.0), (1700.0, 400.0, 1700.0)]
 WALLS = [
@@ -20,6 +22,7 @@ def random_geometry(seed, axes="zx", nodes=(24, 44), passive=False):
     """A scenario without time or outputs. If `passive`, nothing in it absorbs."""
     rng = np.random.default_rng(seed)
     equation = ("elastic", "acoustic", "elastic", "scalar")[seed % 4 * (seed < ANISOTROPIC)]
+    equation = "acoustic" if seed >= TRANSVERSE else equation
     shape = {name: int(rng.integers(*nodes)) for name in axes}
     spacing = {name: SPACING * rng.choice([1, 1, 1, 1.5]) for name in axes}
     size = {name: (shape[name] - 1) * spacing[name] for name in axes}
@@ -43,10 +46,15 @@ def random_geometry(seed, axes="zx", nodes=(24, 44), passive=False):
         if seed >= ANISOTROPIC and rng.random() < 0.7:
             tilt = float(rng.uniform(-90, 90)) * (seed % 4 != 3 and len(axes) > 1)
             azimuth = float(rng.uniform(0, 360)) * (len(axes) == 3)
-            values = pick([SHALE, ZINC, CFRP]) | {"tilt": tilt, "azimuth": azimuth}
+            values = pick([SHALE, ZINC, CFRP]) if seed < TRANSVERSE else values
+            values = values | {"tilt": tilt, "azimuth": azimuth}
+        if seed >= TRANSVERSE:
+            values |= zip(
+                ("epsilon", "delta"), pick(THOMSEN if rho > 2 else THOMSEN[-1:]), strict=True
+            )
         if is_lossy:
             values |= dict.fromkeys(("qp", "qs"), pick([np.inf, 15.0, 200.0]))
-        keys = {"scalar": ["vp"], "acoustic": ["vp", "rho", "qp"]}.get(equation, values)
+        keys = {"scalar": ["vp"], "acoustic": values.keys() - {"vs", "qs"}}.get(equation, values)
         return {key: values[key] for key in keys if key in values}
 
     def filling():

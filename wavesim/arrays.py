@@ -47,6 +47,11 @@ def take(values: Array, nodes: Indices) -> Array:
     return np.asarray(values[*(k * (n > 1) for k, n in zip(nodes, values.shape, strict=True))])
 
 
+def in_window(values: Array, window: Sequence[slice]) -> Array:
+    """Return the part of an array that broadcasts to the grid, within a slice of each axis."""
+    return values[*(s if n > 1 else slice(None) for s, n in zip(window, values.shape, strict=True))]
+
+
 def corner(array: DeviceArray, shape: tuple[int, ...]) -> DeviceArray:
     return array[tuple(map(slice, shape))]
 

@@ -173,6 +173,7 @@ def test_auto_takes_the_gpu_and_cupy_arrays_are_accepted(capsys):
 @rough
 @cases
 @pytest.mark.parametrize("precision", ["float32", pytest.param("float64", marks=pytest.mark.slow)])
+@pytest.mark.quick(1)
 def test_the_cuda_kernels_compile(equation, shape, order, boundary, precision, nvrtc, monkeypatch):
     monkeypatch.setattr(Cpu, "vector_bytes", cuda.VECTOR_BYTES)
     program = make_plan(random_scenario(equation, shape, order, boundary, precision), "cpu").program
@@ -185,6 +186,7 @@ def test_the_cuda_kernels_compile(equation, shape, order, boundary, precision, n
     "form", [matrix.PLAIN, matrix.SparseForm(8, 8, 2), matrix.SparseForm(32, 4, 8)]
 )
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "complex128"])
+@pytest.mark.quick(2)
 def test_the_matrix_kernels_compile(dtype, form, nvrtc):
     source = matrix.source(np.dtype(dtype), form)
     assert compiled(nvrtc, source, [*matrix.OPTIONS, "-arch=sm_75"]) == (0, "")

@@ -112,6 +112,7 @@ def test_temporal_blocking_gives_the_bits_of_single_steps(seed, monkeypatch):
 
 @pytest.mark.parametrize("device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("case", ["corrected", pytest.param("nonlinear", marks=pytest.mark.slow)])
+@pytest.mark.quick(1)
 def test_corrected_or_nonlinear_outputs_have_the_same_bits_with_blocking(case, device, monkeypatch):
     scenario = random_scenario(0, most_z=170, most_x=280)
     del scenario["initial"]
@@ -142,6 +143,7 @@ def test_corrected_or_nonlinear_outputs_have_the_same_bits_with_blocking(case, d
 @pytest.mark.parametrize(
     "seed", [k if k in (1, 6) else pytest.param(k, marks=pytest.mark.slow) for k in range(14)]
 )
+@pytest.mark.quick(0)
 def test_emulated_blocking_gives_the_bits_of_single_steps(seed, monkeypatch, record_property):
     """Runs the GPU's kernels and launches on the CPU, and also compares with the CPU back end."""
     if not emulator.is_available():
@@ -167,6 +169,7 @@ def test_emulated_blocking_gives_the_bits_of_single_steps(seed, monkeypatch, rec
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2])
+@pytest.mark.quick(1)
 def test_batches_of_shots_resume_with_the_same_bytes(seed, backend, tmp_path, monkeypatch):
     scenario = random_scenario(seed) | {"shots": {"count": 5, "shift": {"x": 31.0}}}
     scenario["time"]["steps"] = 70
@@ -191,6 +194,7 @@ def program_of(monkeypatch):
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(k, marks=pytest.mark.slow) for k in (1, 2, 6))])
+@pytest.mark.quick(0)
 def test_the_kernels_compile(seed, program_of, nvrtc):
     program = program_of(seed)
     for source in cuda.source(program), cuda.strips_source(program):

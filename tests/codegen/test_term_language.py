@@ -103,11 +103,13 @@ BOXES = [
 @rough
 @pytest.mark.parametrize("equation", EQUATIONS)
 @pytest.mark.parametrize(("shape", "order", "boundary"), BOXES)
+@pytest.mark.quick(2)
 def test_the_kernels_do_what_the_terms_say(equation, shape, order, boundary, backend):
     scenario = box(random_medium(equation, shape) | {"sampling": "nodes"}, shape, order, boundary)
     assert kernels_against_evaluator(scenario, backend) < 1e-12
 
 
+@pytest.mark.quick(1)
 def test_one_file_adds_an_equation_with_its_keys_kernels_and_stored_medium(backend):
     """In a process of its own, since the scenario's tables are made once."""
     command = [sys.executable, Path(__file__).with_name("toy_equation.py"), backend]

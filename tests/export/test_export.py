@@ -353,6 +353,7 @@ def test_the_compressed_copy(shots, p, tmp_path):
         resume(folder, steps=300)
 
 
+@pytest.mark.quick(0)
 def test_the_copy_takes_any_index(shots, p, tmp_path):
     export(shots, tmp_path / "copy.h5")
     lazy = wavesim.open(tmp_path / "copy.h5").traces["main"]["p"]
@@ -380,6 +381,7 @@ def test_an_existing_file_is_replaced_only_when_asked(shots, p, tmp_path):
 
 
 @pytest.mark.parametrize("ending", ["sgy", "h5"])
+@pytest.mark.quick(1)
 def test_a_full_disk_leaves_the_old_file(ending, shots, tmp_path):
     (target := tmp_path / f"a.{ending}").write_text("mine")
     process = subprocess.run(

@@ -139,6 +139,7 @@ def test_lambs_problem_against_the_published_trace(data, record_property):
         ),
     ],
 )
+@pytest.mark.quick(1)
 def test_a_layer_over_a_half_space_against_a_fine_grid(kind, arguments, record_property):
     source, *receivers = points(2, (60, 0, 150), (300, 0, 0), (20, 0, 40), (250, 0, 180))
     medium = SAND | {"regions": [ROCK | {"kind": "layer", "top": 82.0}]}
@@ -247,6 +248,7 @@ def test_a_rigid_cylinder_against_the_textbook_series():
 @pytest.mark.parametrize(
     ("host", "body"), [(WATER, ROCK), (WATER, MUD), (ROCK, SAND), (ROCK, WATER)]
 )
+@pytest.mark.quick(1)
 def test_a_very_large_body_reflects_like_a_plane(d, host, body, record_property):
     """The error falls as one over the radius, so two radii extrapolate to the plane."""
     source, receiver, down = points(d, (0, 0, -150), (160, 0, -100), (0, 0, 1))

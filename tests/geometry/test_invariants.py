@@ -4,7 +4,7 @@ import emulator
 import numpy as np
 import pytest
 from geometry_cases import ROCK, WATER, grid, medium, place, plan_of
-from random_geometry import ANISOTROPIC, SPACING, random_geometry
+from random_geometry import ANISOTROPIC, SPACING, TRANSVERSE, random_geometry
 from support import (
     RICKER,
     assert_same_outputs,
@@ -35,15 +35,16 @@ DOUBLE = {"run": {"precision": "float64"}}
 def cases(anisotropic=True, **counts):
     """Each count is a pair: the seeds that always run, and all of them.
 
-    Anisotropic solids add a quarter as many. In 3D, CI runs only the first of each kind.
+    Anisotropic solids and fluids each add a quarter as many. CI runs up to 12, and in 3D one.
     """
     listed = [
         pytest.param(
             axes,
             first + seed,
-            marks=[slow] * (seed >= quick / share) + [soak] * (len(axes) == 3 and seed > 0),
+            marks=[slow] * (seed >= quick / share)
+            + [soak] * (seed >= (1 if len(axes) == 3 else 12 / share)),
         )
-        for first, share in [(0, 1), *[(ANISOTROPIC, 4)] * anisotropic]
+        for first, share in [(0, 1), *[(ANISOTROPIC, 4), (TRANSVERSE, 4)] * anisotropic]
         for axes, (quick, every) in counts.items()
         for seed in range(-(-every // share))
     ]
@@ -115,6 +116,7 @@ def eigenvalues(scenario):
 
 
 @cases(z=(2, 12), zx=(4, 24))
+@pytest.mark.quick(1)
 def test_no_mode_gains_or_loses_energy(axes, seed, record_property):
     scenario = geometry(axes, seed, passive=True, nodes=(14, 19))
     found = eigenvalues(scenario)
@@ -127,11 +129,13 @@ def test_no_mode_gains_or_loses_energy(axes, seed, record_property):
 
 @cases(z=(2, 12), zx=(4, 24), zyx=(0, 4))
 @pytest.mark.parametrize(("kind", "field"), [("pressure", "p"), ("force", "vz"), ("moment", "div")])
+@pytest.mark.quick(1)
 def test_sources_and_receivers_can_be_exchanged(axes, seed, kind, field, record_property):
     scenario = geometry(axes, seed) | DOUBLE | {"time": {"steps": 150}}
     if scenario["medium"]["equation"] == "scalar":  # whose PML is not quite symmetric in any medium
         sides, kind, field = scenario["boundary"], "pressure", "p"
         sides |= {key: "free" for key, side in sides.items() if side == "absorbing"}
+    scenario["medium"] |= {"shear_artefact": "keep"} if seed >= TRANSVERSE else {}
     at = points_in_material(scenario, 4, seed)
     del scenario["initial"]
     source = {"kind": kind, "wavelet": RICKER | {"frequency": 30.0, "delay": 0.05}}
@@ -170,6 +174,7 @@ def assert_bounded(scenario, steps, backend="cpu"):
 
 
 @cases(z=(2, 12), zx=(8, 8), zyx=(0, 8))
+@pytest.mark.quick(1)
 def test_noise_stays_bounded(axes, seed, backend):
     assert_bounded(geometry(axes, seed), 1000, backend)
 
@@ -180,6 +185,7 @@ def test_noise_stays_bounded_for_100_000_steps(seed):
 
 
 @cases(z=(1, 4), zx=(3, 8), zyx=(0, 2))
+@pytest.mark.quick(1)
 def test_a_run_resumes_with_the_same_bytes(axes, seed, backend, tmp_path):
     scenario = survey(axes, seed)
     run(scenario, tmp_path / "whole", backend=backend)
@@ -189,6 +195,7 @@ def test_a_run_resumes_with_the_same_bytes(axes, seed, backend, tmp_path):
 
 
 @cases(z=(0, 2), zx=(1, 8), zyx=(0, 3))
+@pytest.mark.quick(0)
 def test_the_sweep_that_tells_cut_rows_apart_gives_the_same_bits(axes, seed, monkeypatch):
     scenario = survey(axes, seed)
     plain = run(scenario)
@@ -197,6 +204,7 @@ def test_the_sweep_that_tells_cut_rows_apart_gives_the_same_bits(axes, seed, mon
     assert_same_outputs(run(scenario), plain, 0)
 
 
+@pytest.mark.quick(0)
 def test_a_joint_fit_in_3d_does_not_depend_on_the_number_of_cores():
     at = [place([60 + 7 * k, 90, 9 + k]) for k in range(9)]
     scenario = DOUBLE | {
@@ -221,6 +229,7 @@ def test_gpu_equals_cpu(axes, seed):
 
 
 @cases(z=(0, 2), zx=(1, 8), zyx=(0, 3))
+@pytest.mark.quick(1)
 def test_the_emulated_gpu_equals_the_cpu_in_a_batch_of_shots(axes, seed, monkeypatch):
     if not emulator.is_available():
         pytest.skip("the emulator needs Linux and a C++ compiler")
@@ -234,6 +243,7 @@ def test_the_emulated_gpu_equals_the_cpu_in_a_batch_of_shots(axes, seed, monkeyp
 
 
 @cases(zx=(1, 8), zyx=(1, 4))
+@pytest.mark.quick(2)
 def test_the_cuda_kernels_compile(axes, seed, nvrtc, monkeypatch):
     monkeypatch.setattr(Cpu, "vector_bytes", cuda.VECTOR_BYTES)
     source = cuda.source(plan_of(survey(axes, seed)).program)

@@ -117,6 +117,7 @@ def test_only_a_staircase_warns_of_a_jump_in_density():
     ],
     ids=["hills", "flat", "seabed", "rigid"],
 )
+@pytest.mark.quick(1)
 def test_snapshots_show_what_receivers_on_the_nodes_record(scenario, fields, backend):
     """Up to the surface, and on it. Voids and rigid bodies hold zeros, and no medium."""
     z, x = np.mgrid[:30, 20:60] * 5.0
@@ -198,6 +199,7 @@ def hall(boundary, *regions, origin=0.0):
     ("filling", "condition"),
     [({"wall": PANEL}, PANEL), ({"rigid": True}, "rigid"), ({"void": True}, "free")],
 )
+@pytest.mark.quick(1)
 def test_a_room_may_fill_its_grid(filling, condition):
     outside = {"kind": "box", "bounds": {"x": [0.0, 4.0], "z": [0.0, 3.0]}, "outside": True}
     assert misfit(hall({}, outside | filling), hall({"default": condition})) < 0.01
@@ -207,6 +209,7 @@ def test_a_room_may_fill_its_grid(filling, condition):
 @pytest.mark.parametrize(
     ("filling", "condition"), [({"wall": PANEL}, PANEL), ({"void": True}, "free")]
 )
+@pytest.mark.quick(2)
 def test_a_surface_within_a_cell_of_the_grids_edge(filling, condition, cells):
     left = {"kind": "box", "bounds": {"x": [-1.0, 0.05 * cells]}} | filling
     assert misfit(hall({}, left), hall({"x_min": condition}, origin=0.05 * cells)) < 0.01
@@ -227,6 +230,7 @@ def test_a_thin_panel_absorbs_alike_on_a_boundary_and_on_a_rigid_body(cells):
 
 @pytest.mark.parametrize("mark", [0.0, np.nan])
 @pytest.mark.parametrize("step", [20.0, 12.5, 4.0])
+@pytest.mark.quick(1)
 def test_a_resampled_model_may_mark_its_void(mark, step):
     """Resampling spreads the marks past the mask's surface. They must not become a fluid either."""
     z, x = np.mgrid[: 250 / step + 1, : 400 / step + 1] * step

@@ -184,6 +184,7 @@ def test_a_region_paints_only_what_it_names():
         ({"regions": [SLAB | {"vs": 0.0}], "sampling": "nodes"}, "rigid", "partly solid"),
     ],
 )
+@pytest.mark.quick(2)
 def test_a_suspect_material_gets_a_warning(changes, boundary, cause):
     with pytest.warns(UserWarning, match=cause):
         run(small(medium=ROCK | changes, time={"steps": 100}, boundary={"x_min": boundary}))

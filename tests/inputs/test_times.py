@@ -54,6 +54,7 @@ def test_a_column_of_times_sets_dt_and_must_agree_with_it(header, scale, key, tm
 
 
 @pytest.mark.parametrize("form", ["%.4f", "%f", "%g", "%.3e", "%.18e"])
+@pytest.mark.quick(1)
 def test_rounded_times_agree_with_their_dt(form, tmp_path):
     rng = np.random.default_rng(0)
     for dt in [1 / 3000, 1 / 44100, 1.5e-4, 1e-8, *10 ** rng.uniform(-8, -1, 20)]:

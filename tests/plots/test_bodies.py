@@ -64,6 +64,7 @@ def around_the_pillar(radius):
 @pytest.mark.parametrize(
     "area", [{}, {"stride": 3, "window": {"x": [110.0, 380.0], "z": [20.0, 290.0]}}]
 )
+@pytest.mark.quick(1)
 def test_outlines_lie_on_the_true_surfaces_whatever_the_stride(area):
     result = run(
         scene(AIR, PILLAR, snapshots=[{"every_steps": 30} | area], maps=[{"kind": "rms"} | area])
@@ -195,6 +196,7 @@ def test_a_window_that_lies_in_a_void_is_blank():
         assert (colours_at(figure, [(x, 15) for x in range(10, 400, 10)]) == 255).all()
 
 
+@pytest.mark.quick(0)
 def test_the_commands_take_voids_and_walls(tmp_path):
     scenario = scene(AIR, PILLAR, boundary={"default": WALL}, snapshots=[{"every_steps": 100}])
     save(scenario, tmp_path / "scene.toml")

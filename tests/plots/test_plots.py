@@ -67,6 +67,7 @@ def test_a_window_with_a_stride_lies_over_its_own_part_of_the_model(draw):
     np.testing.assert_array_equal(sampled(panel[..., 1], (10, 10)) < 220, expected)
 
 
+@pytest.mark.quick(0)
 def test_a_sheet_spends_its_panels_on_the_time_before_a_pulse_leaves(draw):
     shown = panels(draw(run(leaving_pulse(steps=3000, frames=300)))["snapshots"])
     assert len(shown) == 6
@@ -295,6 +296,7 @@ def test_a_choice_that_the_run_lacks_is_an_error(choice, message, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.quick(0)
 def test_check_draws_the_set_up_of_a_run_too_large_to_hold(tmp_path):
     layer = {"kind": "layer", "top": 195.0, "vp": 2400.0}
     scenario = small(medium={"vp": 2000.0, "regions": [layer]}, snapshots=[{"every_steps": 1}])
@@ -375,6 +377,7 @@ def test_traces_are_blended_only_if_they_are_alike(lag, blended):
     np.testing.assert_allclose(wide, expected, atol=2e-3)
 
 
+@pytest.mark.quick(0)
 def test_gain_brings_out_weak_arrivals(draw, tmp_path):
     def loud_then_weak(values):
         values[...] = 0

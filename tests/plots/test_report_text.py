@@ -90,6 +90,7 @@ def test_a_lengthened_run_has_one_length_and_the_warnings_of_that_length(tmp_pat
 
 
 @pytest.mark.parametrize("options", [{}, {"steps": 400, "stop_after": 300, "plot": True}])
+@pytest.mark.quick(1)
 def test_a_resume_leaves_no_report_or_figure_of_an_earlier_state(options, tmp_path):
     scenario = bare(snapshots=[{"times": [0.1]}], maps=[{"kind": "rms"}])
     result = run(scenario, tmp_path, stop_after=200 if options else 100)

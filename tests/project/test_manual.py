@@ -41,6 +41,7 @@ def with_the_scenarios(tmp_path, monkeypatch):
         (tmp_path / f"{name}.toml").write_text(blocks(page, "toml")[0])
 
 
+@pytest.mark.quick(0)
 def test_the_python_examples_run():
     assert sum(run_python(page) for page in PAGES if page != TUTORIAL) >= 3
 

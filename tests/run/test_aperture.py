@@ -36,6 +36,7 @@ def line(medium="scalar", aperture=650.0, **tables):
 @rough
 @pytest.mark.parametrize("corrected", [True, False])
 @pytest.mark.parametrize("medium", MEDIA)
+@pytest.mark.quick(1)
 def test_the_outputs_are_those_of_the_whole_grid(medium, corrected, backend):
     tables = {
         "time": {"duration": 0.4, "dispersion_correction": corrected},
@@ -64,6 +65,7 @@ def test_a_reflector_beyond_the_aperture_is_not_heard():
 
 
 @pytest.mark.parametrize("batch", [1, 4])
+@pytest.mark.quick(1)
 def test_batches_stops_and_a_simulation_change_no_byte(batch, tmp_path, backend, monkeypatch):
     scenario = line(time={"duration": 0.4, "dispersion_correction": True})
     scenario["shots"] = {"count": 30, "shift": {"x": 27.0}, "aperture": {"x": 650.0}}

@@ -60,6 +60,7 @@ def test_check_prints_the_plan_and_writes_nothing(tmp_path):
         (["resume", "nowhere"], "error: nowhere holds no result.h5"),
     ],
 )
+@pytest.mark.quick(1)
 def test_bad_input_is_one_line_and_status_2(arguments, words, tmp_path):
     status, said = command(*arguments, cwd=tmp_path)
     assert (status, said.count("\n")) == (2, 1)
@@ -67,12 +68,14 @@ def test_bad_input_is_one_line_and_status_2(arguments, words, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.quick(0)
 def test_doctor_runs_a_kernel():
     status, said = command("doctor")
     assert status == 0
     assert "cpu      works" in said
 
 
+@pytest.mark.quick(0)
 def test_cupy_that_cannot_run(either, tmp_path):
     (tmp_path / "cupy.py").write_text("raise ImportError('libnvrtc.so: cannot open')")
     path = save(either(), tmp_path / "tiny.toml")
@@ -110,6 +113,7 @@ def test_the_cc_extra_gives_the_same_values(tmp_path):
     )
 
 
+@pytest.mark.quick(0)
 def test_marmousi_stopped_and_resumed(data, tmp_path, backend):
     model = data / "marmousi2/marmousi_II_marine.vp"
     arguments = (

@@ -42,6 +42,7 @@ def agree(record_property):
 
 
 @pytest.mark.parametrize("seed", [*range(4), *sweep(range(4, 50), 10)])
+@pytest.mark.quick(2)
 def test_a_point_source(seed, backend, agree):
     """The grid, the time step or the PML makes most of the error."""
     rng = np.random.default_rng(seed)
@@ -80,6 +81,7 @@ def test_a_point_source(seed, backend, agree):
         *(pytest.param(form, 15, marks=slow) for form in ("array", "region", "zeros")),
     ],
 )
+@pytest.mark.quick(1)
 def test_a_surface_keeps_its_place_on_the_finer_grid(form, degrees, agree):
     """A staircase, and the resampling of a detailed model, move it by half a cell."""
     spacing, turn = 12.0, turned(degrees)
@@ -169,6 +171,7 @@ def test_the_singular_field_at_a_source_does_not_count():
     assert all(0 < estimate.error < 0.01 for estimate in found.values())
 
 
+@pytest.mark.quick(0)
 def test_the_command(tmp_path):
     shots = {"count": 3, "shift": {"x": 40.0}}
     scenario = small(shots=shots, snapshots=[{"every_steps": 30, "shots": [0]}])
@@ -185,6 +188,7 @@ def test_the_command(tmp_path):
     assert [file.name for file in tmp_path.iterdir()] == ["a.toml"]
 
 
+@pytest.mark.quick(0)
 def test_what_cannot_be_refined(tmp_path):
     grid_file, matrices = (
         save(scenario, tmp_path / name)

@@ -24,6 +24,7 @@ def test_a_folder_that_holds_a_run_is_refused(either, tmp_path):
     assert listing(tmp_path) == before
 
 
+@pytest.mark.quick(1)
 def test_overwrite_removes_only_what_wavesim_wrote(either, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     assert "holds other files, such as notes.txt" in refusal(either(), output=tmp_path)

@@ -57,6 +57,7 @@ def test_signals_stop_a_run_at_a_checkpoint_and_a_second_process_is_kept_out(lon
     assert same_bytes(tmp_path / "whole", folder)
 
 
+@pytest.mark.quick(1)
 def test_the_time_limit_stops_a_run_at_a_checkpoint(either, tmp_path):
     path = save(either(), tmp_path / "tiny.toml")
     status, said = command("run", path, "--max-time", "0s", cwd=tmp_path)
@@ -67,6 +68,7 @@ def test_the_time_limit_stops_a_run_at_a_checkpoint(either, tmp_path):
 
 
 @pytest.mark.parametrize("old_run", [False, True])
+@pytest.mark.quick(1)
 def test_a_signal_in_set_up_points_to_no_other_run(old_run, tmp_path):
     path, folder = save(small(), tmp_path / "tiny.toml"), tmp_path / "run"
     if old_run:
@@ -94,6 +96,7 @@ wavesim.cli.main()
 
 
 @rough
+@pytest.mark.quick(1)
 def test_a_second_ctrl_c_leaves_at_once(either, tmp_path):
     scenario, folder = either(time={"steps": 10**7, "dt": 0.001}, snapshots=[]), tmp_path / "broken"
     scenario["receivers"][0]["every_steps"] = 1000
@@ -115,6 +118,7 @@ def test_a_second_ctrl_c_leaves_at_once(either, tmp_path):
     assert same_bytes(tmp_path / "whole", folder)
 
 
+@pytest.mark.quick(1)
 def test_writes_that_the_system_refuses_give_status_1_and_a_resumable_run(either, tmp_path):
     scenario, folder = either(), tmp_path / "broken"
     run(scenario, tmp_path / "whole")

@@ -199,6 +199,7 @@ WIDE = {
 
 @rough
 @pytest.mark.parametrize(("kind", "most"), [("grid", 16e6), ("matrix", 24e6)])  # two blocks
+@pytest.mark.quick(1)
 def test_memory_stays_flat_with_5000_frames_and_a_slow_disk(kind, most, tmp_path, monkeypatch):
     write, writers = ResultFile.write, set()
 
@@ -235,6 +236,7 @@ def test_memory_does_not_grow_with_the_number_of_shots(tmp_path):
 
 
 @rough
+@pytest.mark.quick(0)
 def test_a_result_too_large_for_memory_is_refused():
     scenario = small(time={"steps": 10**7, "dt": 0.001}, snapshots=EVERY_STEP, receivers=[])
     scenario["grid"]["shape"] = {"x": 2000, "z": 100}

@@ -101,6 +101,7 @@ def flip(position):
 @pytest.mark.parametrize(
     "damage", [flip(30), flip(900), flip(-50), lambda data: data[:-100], lambda data: b""]
 )
+@pytest.mark.quick(2)
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(either, damage, tmp_path):
     scenario, folder = either(checkpoint={"every_steps": 50}), tmp_path / "broken"
     run(scenario, tmp_path / "whole")

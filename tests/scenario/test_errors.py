@@ -227,6 +227,7 @@ RICH["medium"]["regions"] = [
 
 
 @pytest.mark.parametrize("value", ODD, ids=repr)
+@pytest.mark.quick(1)
 def test_any_value_of_any_key_gives_a_plan_or_a_message(value):
     assert plan_quietly({}).steps
     refused = 0

@@ -87,7 +87,8 @@ def test_hertz_for_megahertz():
     [
         ("Tx,x,z", "Tx is not used; name it shot"),
         ("Shotpoint,x,z", "Shotpoint is not used; name it shot"),
-        ("Delay (us),x,z", "list the values under delays"),
+        ("Delay (us),x,z", ""),
+        ("DelayTime,x,z", "DelayTime is not used; name it delay"),
         ("Element,x,z", ""),
         ("shot,x_m,Depth", ""),
         ("x_mm,x,z", ""),

@@ -44,6 +44,7 @@ def on(axes, **position):
 
 @pytest.mark.parametrize("precision", ["float32", "float64"])
 @pytest.mark.parametrize("axes", ["x", "xz", "xyz"])
+@pytest.mark.quick(2)
 def test_free_space_with_points_off_the_grid(axes, precision, backend, record_property):
     source = on(axes, x=83.7, y=191.2, z=155.0)
     receivers = [on(axes, x=331.9, y=236.5, z=278.3), on(axes, x=205.0, y=95.0, z=42.5)]
@@ -56,6 +57,7 @@ def test_free_space_with_points_off_the_grid(axes, precision, backend, record_pr
 @pytest.mark.parametrize(
     ("axes", "name"), [("x", "x_min"), ("xz", "z_min"), ("xz", "x_max"), ("xyz", "y_max")]
 )
+@pytest.mark.quick(2)
 def test_image_solution(axes, name, condition, sign, backend, record_property):
     axis, wall = name[0], 0.0 if name.endswith("min") else 400.0
 

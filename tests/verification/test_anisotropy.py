@@ -68,6 +68,7 @@ def test_a_force_against_the_sum_of_plane_waves(solid, axes, backend, record_pro
 
 @rough
 @pytest.mark.parametrize("lossy", [False, True])
+@pytest.mark.quick(1)
 def test_without_anisotropy_it_is_the_isotropic_equation(lossy):
     rock = ELASTIC | ROCK | {"vp": {"value": 3200.0, "gradient": {"z": 1.0}}}
     rock |= {"qp": 40.0, "qs": 25.0} if lossy else {}
@@ -119,6 +120,7 @@ def test_a_stiffness_in_any_form_is_the_same_solid():
         pytest.param(ZINC | {"tilt": -25.0}, None, marks=slow),
     ],
 )
+@pytest.mark.quick(1)
 def test_the_speed_of_rayleigh_waves(solid, slope, record_property):
     """At 20 points per wavelength, on a free boundary or on the slope of a void."""
     speed, along = rayleigh_speed(solid), turned(slope or 0)[:, 0]
@@ -383,7 +385,10 @@ def with_a_bad_node(good, bad):
         (ZINC | {"stiffness": {"c11": 165.0, "c12": 31.0, "c44": 40.0}}, ('unit = "GPa"',)),
         (ZINC | {"stiffness": {"c31": 1e10}}, ("medium.stiffness.c31",)),
         (ZINC | {"regions": [{"kind": "layer", "top": 99.0, "vp": 1500.0}]}, ("both vp and vs",)),
-        ({"equation": "scalar", "vp": 2000.0, "epsilon": 0.1}, ('equation = "elastic"',)),
+        (
+            {"equation": "acoustic", "rho": 7100.0, "stiffness": ZINC["stiffness"]},
+            ('equation = "elastic"',),
+        ),
     ],
 )
 def test_what_is_no_solid_is_refused(medium, words):

@@ -48,6 +48,7 @@ def plane_wave(medium, wavelet=RICKER, shear=False, scale=1.0):
     ],
 )
 @pytest.mark.parametrize("reference", [7.0, 1.0])
+@pytest.mark.quick(2)
 def test_the_measured_decay_gives_the_q_asked_for(
     medium, shear, speed, q, reference, record_property
 ):
@@ -91,6 +92,7 @@ def test_the_relaxation_mechanisms_hold_every_q_of_a_model_over_the_band(ratio, 
         ("viscoacoustic", {"vp": 1975.9, "qp": 97.0, "reference_frequency": 50.0}, 0.03),
     ],
 )
+@pytest.mark.quick(1)
 def test_the_published_traces(name, medium, tolerance, data, backend, record_property):
     wavelet = {"kind": "ricker", "frequency": 50.0, "delay": 0.03, "amplitude": 4 * np.pi}
     scenario = {

@@ -55,6 +55,7 @@ def recording(kind, seed, noise):
 
 @pytest.mark.parametrize("noise", ["none", "white", "filtered", "offset"])
 @pytest.mark.parametrize("kind", SHAPES)
+@pytest.mark.quick(2)
 def test_a_recording_gets_the_choices_and_warnings_of_the_built_in_wavelet(kind, noise):
     expected = decisions(built_in(kind))
     # In a step's rate of change, noise of 1% is as strong as the signal at the top of the band.

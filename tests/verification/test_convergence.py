@@ -25,6 +25,7 @@ def standing_wave(nodes, waves, order, dt, steps):
 
 @rough
 @pytest.mark.parametrize("order", range(2, 17, 2))
+@pytest.mark.quick(1)
 def test_order_in_space(order, record_property):
     """Leapfrog's own share of the frequency is known exactly, and is taken out."""
     dt, steps, errors = 0.004, 6, []

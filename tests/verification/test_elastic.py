@@ -163,6 +163,7 @@ _CIRCLE = [(np.cos(angle), np.sin(angle)) for angle in np.arange(12) * np.pi / 6
 @pytest.mark.parametrize(
     ("side", "order"), [("z_min", 4), ("z_max", 8), ("x_min", 16), ("x_max", 6), ("z_min", 10)]
 )
+@pytest.mark.quick(1)
 def test_rayleigh_waves_have_their_speed_under_any_boundary(side, order, record_property):
     """A force that varies as a cosine rings a periodic half space, at 20 points a wavelength."""
     down, along = side[0], "xz".replace(side[0], "")

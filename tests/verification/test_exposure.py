@@ -103,6 +103,7 @@ BONE = {"kind": "ellipsoid", "center": {"x": 291.0, "z": 118.0}, "radii": 73.0, 
         pytest.param(box("elastic", "xyz"), marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.quick(2)
 def test_the_heat_is_the_work_that_the_source_did(scenario, backend, record_property):
     result = run(scenario, backend=backend)
     velocity = result.traces["main"]["vz"]

@@ -24,6 +24,7 @@ def plane_wave(kind, direction):
 
 @pytest.mark.parametrize("kind", ["sound", "P", "S"])
 @pytest.mark.parametrize("cycles", [{"x": 1, "z": -2}, {"x": 1, "y": 2, "z": 1}], ids=["2D", "3D"])
+@pytest.mark.quick(2)
 def test_an_oblique_plane_wave_keeps_its_shape(kind, cycles, backend):
     nodes, spacing = {"x": 14, "y": 25, "z": 22}, {"x": 10.0, "y": 12.0, "z": 9.0}
     axes = sorted(cycles, reverse=True)

@@ -33,6 +33,7 @@ def echo(axes, spacing, receivers, backend="cpu", size=600.0, duration=0.75):
 
 
 @pytest.mark.parametrize("spacing", [20.0, 10.0, 5.0, 2.5])
+@pytest.mark.quick(1)
 def test_echo_up_to_45_degrees(spacing, backend, record_property):
     """Receivers line two boundaries. The source sees the middle at 0° and the corners at 45°."""
     along = np.linspace(0, 600, 11)
@@ -88,6 +89,7 @@ def test_a_layer_that_runs_into_the_boundary_is_absorbed_too():
 
 @rough
 @pytest.mark.parametrize("cells", [3, 6, 20])
+@pytest.mark.quick(2)
 def test_layers_in_a_thin_boundary_do_not_grow_in_200000_steps(cells, backend):
     rng = np.random.default_rng(1)
     scenario = {

@@ -62,6 +62,7 @@ def stated_limit(scenario, dt=1.0):
         *(pytest.param(SOLID, order, marks=slow) for order in (2, 6, 10, 12, 14, 16)),
     ],
 )
+@pytest.mark.quick(1)
 def test_the_limit_is_sharp_with_every_kind_of_boundary(medium, order):
     half = [Fraction(k, 2) for k in range(1 - order, order, 2)]
     limit = 2 / np.sqrt(2) / abs(np.array(exact.difference(half, 1))).sum() * 10 / 2000
@@ -81,6 +82,7 @@ def test_the_known_courant_numbers(medium, axes, courant):
 
 
 @pytest.mark.parametrize("equation", ["acoustic", "elastic"])
+@pytest.mark.quick(1)
 def test_an_air_pocket_in_water_lowers_the_limit(equation, monkeypatch, backend):
     """On a staircase, the limit that is stated is the true one: 1% over it, the field blows up."""
     air = {
@@ -110,6 +112,7 @@ def test_an_air_pocket_in_water_lowers_the_limit(equation, monkeypatch, backend)
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(("equation", "lossy"), [("acoustic", True), ("elastic", False)])
+@pytest.mark.quick(1)
 def test_the_stated_limit_is_stable_for_any_contrast(equation, lossy, seed):
     """Each node is air, water, rock, steel, or a foam that widens when it is stretched."""
     shape, rng = {"z": 24, "x": 21}, np.random.default_rng(seed)
@@ -240,6 +243,7 @@ def test_the_echo_on_elastic_marmousi(data, backend, record_property):
         (SOLID, {"damping": "heavy"}, 1e-2),
     ],
 )
+@pytest.mark.quick(1)
 def test_the_echo_in_a_uniform_medium(medium, boundary, tolerance, backend, record_property):
     free = "z_min" in boundary
 

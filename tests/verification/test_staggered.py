@@ -37,6 +37,7 @@ MIXED = boundaries_of(z="free absorbing", x="rigid free")
         ("elastic", {"z": 10, "y": 9, "x": 11}, 4),
     ],
 )
+@pytest.mark.quick(2)
 def test_random_fields_step_as_in_numpy(equation, shape, order, backend):
     medium, spacings = random_medium(equation, shape), [7.0, 12.0, 10.0][: len(shape)]
     p = np.random.default_rng(1).standard_normal(list(shape.values()))
@@ -72,6 +73,7 @@ def test_random_fields_step_as_in_numpy(equation, shape, order, backend):
         ({"x": 27, "y": 23, "z": 21}, boundaries_of(z="free rigid") | {"absorbing_cells": 10}),
     ],
 )
+@pytest.mark.quick(1)
 def test_the_three_equations_agree_in_a_uniform_fluid(shape, boundary, backend, record_property):
     def point(*values):
         return dict(zip(shape, values, strict=False))
@@ -160,6 +162,7 @@ def trading_places(equation, shape, boundary, lossy):
     ],
 )
 @rough
+@pytest.mark.quick(0)
 def test_reciprocity_in_a_random_medium(equation, shape, boundary, lossy, record_property):
     """With points off the grid, one of them next to the boundaries. Each shot is one source."""
     scenario = trading_places(equation, shape, boundary, lossy)
@@ -185,6 +188,7 @@ def test_reciprocity_in_a_random_medium(equation, shape, boundary, lossy, record
 
 @pytest.mark.parametrize("equation", ["acoustic", "elastic"])
 @pytest.mark.parametrize("condition", ["free", "rigid", "periodic"])
+@pytest.mark.quick(1)
 def test_a_closed_box_keeps_the_work_done_on_it(equation, condition, record_property):
     """Energy is summed from snapshots, and the work from the force and the velocity under it."""
     z, x = np.ogrid[:61, :73]
@@ -250,6 +254,7 @@ def lossy_solid(**tables):
 
 
 @rough
+@pytest.mark.quick(1)
 def test_traces_snapshots_and_maps_tell_the_same_story(backend):
     result = run(lossy_solid(), backend=backend)
     for field in result.traces["main"]:
@@ -266,6 +271,7 @@ def test_traces_snapshots_and_maps_tell_the_same_story(backend):
 
 @rough
 @pytest.mark.parametrize("stop", [73, 89, 90])
+@pytest.mark.quick(1)
 def test_a_resumed_run_has_the_same_bytes(stop, tmp_path, backend):
     scenario = lossy_solid(shots={"count": 2, "shift": {"x": 13.0}})
     scenario["snapshots"][0]["every_steps"] = 30
@@ -276,6 +282,7 @@ def test_a_resumed_run_has_the_same_bytes(stop, tmp_path, backend):
 
 
 @rough
+@pytest.mark.quick(1)
 def test_each_shot_equals_a_run_of_its_own(backend):
     survey = run(lossy_solid(shots={"count": 3, "shift": {"x": 13.0}}), backend=backend)
     alone = run(lossy_solid(), set=["sources.0.at.x=79", "sources.1.at.x=57"], backend=backend)
@@ -287,6 +294,7 @@ def test_each_shot_equals_a_run_of_its_own(backend):
 
 @rough
 @pytest.mark.parametrize("batch", [1, 2, 5])
+@pytest.mark.quick(2)
 def test_shots_with_shared_and_with_their_own_signals_in_any_batch(batch, backend, monkeypatch):
     """All the sources act on the same cells, so the order of their sum shows in the last bit."""
     own = np.random.default_rng(0).standard_normal((50, 5))

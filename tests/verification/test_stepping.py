@@ -51,6 +51,7 @@ def box(shape, boundaries, order, spacings=None, seed=0):
     ],
 )
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-5), ("float64", 1e-12)])
+@pytest.mark.quick(2)
 def test_random_fields_step_as_in_numpy(shape, boundaries, order, precision, tolerance, backend):
     spacings = [7.0, 12.0, 10.0][: len(shape)]
     scenario = box(shape, boundaries, order, spacings) | {
@@ -64,6 +65,7 @@ def test_random_fields_step_as_in_numpy(shape, boundaries, order, precision, tol
 
 
 @pytest.mark.parametrize("order", range(2, 17, 2))
+@pytest.mark.quick(2)
 def test_the_stability_limit_is_sharp(order):
     limit = 2 / np.sqrt(2 * abs(np.array(exact.second_difference(order))).sum()) * 10 / 2000
     scenario = box((24, 24), [("absorbing", "free"), ("rigid", "absorbing")], order)
@@ -157,6 +159,7 @@ def test_a_field_that_blows_up_stops_the_run_and_keeps_the_last_good_checkpoint(
         ("elastic", {"z": 47, "x": 61}),
     ],
 )
+@pytest.mark.quick(1)
 def test_the_sweep_for_large_grids_gives_the_same_bits(equation, shape, monkeypatch):
     scenario = {
         "grid": {"shape": shape, "spacing": 10.0},

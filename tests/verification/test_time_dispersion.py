@@ -57,6 +57,7 @@ def test_traces_are_right_with_dt_near_the_limit(medium, backend, record_propert
     assert misfit(traces(found)[1][:, 0], expected) > 0.04
 
 
+@pytest.mark.quick(0)
 def test_frames_and_maps_are_right_too(backend, record_property):
     area = {"window": {"x": [1200.0, 1500.0], "z": [250.0, 350.0]}, "stride": 2}
     scenario = long_path(
@@ -102,6 +103,7 @@ def test_frames_and_maps_are_right_too(backend, record_property):
         (ROCK, {"kind": "moment", "tensor": {"xz": 1.0}}, ["vx", "curl", "p"]),
     ],
 )
+@pytest.mark.quick(1)
 def test_every_field_equals_that_of_a_tiny_step(medium, source, fields, backend):
     area = {"fields": fields, "window": {"x": [900.0, 1100.0]}, "stride": 3}
     scenario = long_path(
@@ -139,6 +141,7 @@ def with_all_outputs(duration):
 
 
 @pytest.mark.parametrize("shots", [1, 3])
+@pytest.mark.quick(1)
 def test_stops_and_lengthening_change_no_byte(shots, tmp_path, backend):
     survey = {"shots": {"count": shots, "shift": {"x": 11.0}}}
     whole = run(with_all_outputs(0.9) | survey, tmp_path / "whole", backend=backend)

@@ -56,6 +56,7 @@ def seeds(count):
 
 @rough
 @pytest.mark.parametrize("seed", seeds(50))
+@pytest.mark.quick(1)
 def test_the_prediction_is_within_a_factor_of_two(seed, record_property):
     scenario, extent, truth = random_case(seed)
     rng = np.random.default_rng(1000 + seed)
@@ -79,6 +80,7 @@ def test_the_prediction_is_within_a_factor_of_two(seed, record_property):
 
 
 @pytest.mark.parametrize("seed", seeds(30))
+@pytest.mark.quick(1)
 def test_an_automatic_grid_meets_the_tolerance_and_no_more(seed, record_property):
     scenario, extent, truth = random_case(seed)
     tolerance = [0.01, 0.001, 0.05][seed % 3]

@@ -66,6 +66,15 @@ def free_memory() -> int:
     return min(limits)
 
 
+def used_memory() -> tuple[int, int]:
+    """Return the bytes that this process holds, and the most it has held; or zeros, off Linux."""
+    found = (
+        re.search(rf"{key}:\s*(\d+)", _read("/proc/self/status")) for key in ("VmRSS", "VmHWM")
+    )
+    now, most = (1024 * int(match[1]) if match else 0 for match in found)
+    return now, most
+
+
 def check_memory(task: str, needed: int) -> None:
     """Raise an error that begins with `task`, unless that many bytes are free."""
     if needed > (free := free_memory()):

@@ -4,6 +4,7 @@ import ctypes
 import json
 import threading
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -220,6 +221,12 @@ def export(
         str | None, Option(metavar="NAME", help="This field, if they record several.")
     ] = None,
     shot: Annotated[int | None, Option(metavar="N", help="This shot [default: all].")] = None,
+    impulse_response: Annotated[
+        bool, Option("--impulse-response", help="Remove the wavelet from a .wav file's traces.")
+    ] = False,
+    sample_rate: Annotated[
+        int | None, Option(metavar="HZ", help="Resample a .wav file [default: the traces' rate].")
+    ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE if it exists.")] = False,
 ) -> None:
     """Write the results of a run in another format."""
@@ -228,8 +235,20 @@ def export(
         from wavesim.store import durable
 
         status.leave_at_a_signal(lambda: durable.discard(file))
+        emission = None
+        if impulse_response:
+            from wavesim.cli.emission import rebuild
+
+            emission = partial(rebuild, folder)
         written = export(
-            folder, file, receivers=receivers, field=field, shot=shot, overwrite=overwrite
+            folder,
+            file,
+            receivers=receivers,
+            field=field,
+            shot=shot,
+            overwrite=overwrite,
+            sample_rate=sample_rate,
+            emission=emission,
         )
         print(f"{file}: {written}")
 

@@ -8,16 +8,21 @@ from pathlib import Path
 from typing import Any
 
 from wavesim import api, backends
+from wavesim.backends import host
 from wavesim.planning import make_plan
 from wavesim.quantities import plural, quantity, size
 from wavesim.runner import convergence, runs
 from wavesim.scenario import document
+from wavesim.scenario.tables import GridScenario, MatrixScenario
 from wavesim.solver.plan import PlanOptions
 from wavesim.store import checkpoints
 from wavesim.store.beams import Beam, find_beams
 from wavesim.store.compressed import find_result
 from wavesim.store.folder import RunFolder
 from wavesim.store.history import History
+
+# On the host, for the compiler and the kernels of a grid run; and for cuBLAS and cuSPARSE.
+_CUDA_BYTES = {GridScenario: 150 << 20, MatrixScenario: 400 << 20}
 
 
 def print_table(rows: Mapping[str, str]) -> None:
@@ -39,13 +44,27 @@ def print_plan(scenario: Path, backend: str, overrides: list[str], figure: Path 
         if variable.values is None
     }
     memory, free = plan.memory.device + plan.memory.transfer, device.free_memory()
-    disk = runs.disk_needed(plan)
+    disk, (now, in_planning) = runs.disk_needed(plan), host.used_memory()
+    on_host = (
+        now
+        + plan.memory.setup
+        + (
+            memory
+            if device.name == "cpu"
+            else _CUDA_BYTES[type(plan.scenario)] + plan.memory.transfer
+        )
+    )
     print_table(
         {
             **plan.summary,
             **outputs,
             "back end": f"{device.name} on {device.device} ({plan.backend_reason})",
             "memory": f"{size(memory)}, of {size(free)} free",
+            **(
+                {"host memory": f"about {size(max(on_host, in_planning))} at its peak"}
+                if now
+                else {}
+            ),
             "disk": f"{size(plan.contents.nbytes)} of results, {size(disk)} with checkpoints",
             **({"set-up": f"drawn in {figure}"} if figure else {}),
         }

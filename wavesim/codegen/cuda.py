@@ -14,7 +14,7 @@ TILE_WARPS = 4  # in a thread block
 _BLOCKS = {1: (1, 1, 128), 2: (1, 8, 16), 3: (2, 4, 16)}
 # The thread blocks that should fit on a multiprocessor, by the most inputs of a stage. This limits
 # each thread's registers. Higher occupancy hides memory latency, until the registers spill.
-_OCCUPANCY = {9: 7, 12: 5, 24: 4, math.inf: 2}
+_OCCUPANCY = {9: 7, 12: 5, 20: 4, 24: 3, math.inf: 2}
 
 
 def launch_shape(program: Program) -> tuple[int, tuple[int, ...]]:

@@ -21,7 +21,7 @@ from wavesim.codegen.boundaries import BoundaryStatements
 from wavesim.codegen.layout import MASK_VECTORS
 from wavesim.codegen.program import Program
 from wavesim.codegen.statements import MapStatements, Statements, block, dot, name_of
-from wavesim.physics import terms
+from wavesim.physics import interpolation, terms
 from wavesim.physics.terms import SourceTerm, Stage
 
 
@@ -111,6 +111,7 @@ def _grid_constants(program: Program) -> dict[str, object]:
     indices = "(i0)", "(i1)", "(i2)"
     return {
         **cut.constants(program),
+        "POINT_TAPS": 2 * interpolation.RADIUS,
         "FIELD_SIZE": f"{layout.size}LL",
         "MODEL_AT(i0, i1, i2)": f"({layout.origin}LL + {dot(indices[missing:], layout.strides)})",
         "EACH_STAGE(DO)": " ".join(f"DO({k})" for k in range(len(program.scheme.stages))),

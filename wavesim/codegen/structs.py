@@ -14,6 +14,10 @@ def _struct(names: str, **arrays: Any) -> np.dtype:
 
 
 PRODUCT = _struct("starts columns weights input output rows count input_stride output_stride")
+SEPARABLE_PRODUCT = _struct(
+    "ranges points columns weights taps input output "
+    "outputs count input_stride output_stride is_scatter width"
+)
 ENERGY = _struct("sums first_row stop_row band_rows bands columns")
 PROBE_KINDS = (
     "frame",

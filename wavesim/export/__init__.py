@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 from wavesim.errors import RunError, ScenarioError
-from wavesim.export import arrays, hdf5, seismic
+from wavesim.export import arrays, hdf5, seismic, wav
+from wavesim.export.impulse_response import Emission
 from wavesim.export.traces import Traces
 from wavesim.store import durable
 from wavesim.store.compressed import AnyReader, find_result
@@ -18,7 +20,7 @@ _TRACE_WRITERS: dict[str, Callable[[Traces, BinaryIO], str | None]] = {
     ".segy": seismic.write_segy,
     ".su": seismic.write_su,
     ".csv": arrays.write_csv,
-    ".wav": arrays.write_wav,
+    ".wav": wav.write_traces,
     ".npy": arrays.write_npy,
     ".mat": arrays.write_mat,
 }
@@ -33,8 +35,13 @@ def export(
     field: str | None = None,
     shot: int | None = None,
     overwrite: bool = False,
+    sample_rate: int | None = None,
+    emission: Callable[[int], Emission] | None = None,
 ) -> str:
-    """Write `target` atomically, and return a description of its contents."""
+    """Write `target` atomically, and return a description of its contents.
+
+    `emission` gives the wavelet of a shot. With it, a WAV file holds impulse responses.
+    """
     source = find_result(run)
     suffix, result = target.suffix.lower(), Result(AnyReader(source))
     if suffix not in (*_TRACE_WRITERS, *_HDF5_SUFFIXES):
@@ -42,6 +49,11 @@ def export(
             f"{target}: its ending chooses the format; "
             f"use {', '.join(_TRACE_WRITERS)} for traces, or .h5 for everything"
         )
+    if suffix != ".wav" and (emission or sample_rate is not None):
+        flag = "--impulse-response" if emission else "--sample-rate"
+        raise ScenarioError(f"{flag} is for .wav files; leave it out, or choose that ending")
+    if sample_rate is not None and sample_rate < 1:
+        raise ScenarioError(f"--sample-rate {sample_rate}: must be positive, such as 48000")
     _check_target(source, target, overwrite)
     if suffix in _HDF5_SUFFIXES:
         if (receivers, field, shot) != (None, None, None):
@@ -52,7 +64,13 @@ def export(
         _write(target, lambda file: hdf5.write_copy(source, file))
         return "a compressed copy of the run" + ", which is unfinished" * (not result.complete)
     traces = Traces(result, receivers, field, shot)
-    note = _write(target, lambda file: _TRACE_WRITERS[suffix](traces, file))
+    writer = _TRACE_WRITERS[suffix]
+    if emission:
+        emitted = emission(traces.shots[0])
+        writer = partial(wav.write_response, sample_rate=sample_rate, emission=emitted)
+    elif sample_rate:
+        writer = partial(wav.write_traces, sample_rate=sample_rate)
+    note = _write(target, lambda file: writer(traces, file))
     return f"{traces}; {note}" if note else str(traces)
 
 

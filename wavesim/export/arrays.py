@@ -1,22 +1,18 @@
-"""Write traces in the general-purpose formats: NumPy, CSV, MATLAB and WAV."""
+"""Write traces in the general-purpose formats: NumPy, CSV and MATLAB."""
 
 import math
-import struct
 from typing import BinaryIO
 
 import numpy as np
 import scipy.io
 
 from wavesim.arrays import Array
-from wavesim.errors import ScenarioError
 from wavesim.export import hdf5
 from wavesim.export.traces import Traces
 
 MAX_MAT5_BYTES = 256 << 20  # SciPy assembles a version 5 file in memory
 
 _MAT_CHUNK = 256, 1024  # receivers, samples
-_WAVE_FORMAT_IEEE_FLOAT = 3
-_MAX_WAV_BYTES = 2**32 - 1024
 
 
 def write_npy(traces: Traces, file: BinaryIO) -> None:
@@ -43,6 +39,10 @@ def write_mat(traces: Traces, file: BinaryIO) -> str | None:
     """Write MAT version 5, which more programs read, or version 7.3 if the traces are large."""
     vectors = {"time": traces.time, "shot": np.array(traces.shots), "receiver": traces.labels}
     variables = {name: values.astype(float)[:, None] for name, values in vectors.items()}
+    if "shot_number" in (coords := traces.array.coords):
+        variables["shot_number"] = coords["shot_number"][traces.shots].astype(float)[:, None]
+    if "channel" in coords:
+        variables["channel"] = coords["channel"][traces.shots, : len(traces.labels)].astype(float)
     variables |= traces.receivers | {f"source_{axis}": at for axis, at in traces.sources.items()}
     if math.prod(traces.shape) * traces.dtype.itemsize > MAX_MAT5_BYTES:
         _write_mat73(traces, variables, file)
@@ -70,41 +70,3 @@ def _write_mat73(traces: Traces, variables: dict[str, Array], file: BinaryIO) ->
                 dataset[index] = np.ascontiguousarray(tile).view(dtype)
     file.seek(0)
     file.write(b"MATLAB 7.3 MAT-file, HDF5 schema 1.00 .".ljust(116) + bytes(8) + b"\0\2IM")
-
-
-def write_wav(traces: Traces, file: BinaryIO) -> str:
-    """Write one shot as floating-point audio, with a channel for each receiver."""
-    traces.require_real("WAV")
-    if len(traces.shots) > 1:
-        raise ScenarioError("a .wav file holds one shot; choose it with --shot")
-    shot, channels, rate = traces.shots[0], len(traces.labels), round(1 / traces.interval)
-    if not math.isclose(rate * traces.interval, 1, rel_tol=1e-9):
-        raise ScenarioError(
-            f"WAV needs a whole number of samples a second, not {1 / traces.interval:.10g}; "
-            "run it with such a sample_rate in [[receivers]], or export it as .npy or .csv"
-        )
-    frame_bytes = channels * traces.dtype.itemsize
-    if frame_bytes >= 2**16 or frame_bytes * max(len(traces.time), rate) > _MAX_WAV_BYTES:
-        raise ScenarioError(
-            f"{channels:,} channels of {len(traces.time):,} samples at {rate:,} Hz are too much "
-            "for WAV, which holds 64 kB a sample, 4 GB a second and 4 GB in all; export as .npy"
-        )
-    # Players clip at 1, and scaling by a power of two loses no precision.
-    power = -math.frexp(max(np.abs(block).max() for _, block in traces.time_windows(shot)))[1]
-    layout = (channels, rate, rate * frame_bytes, frame_bytes, 8 * traces.dtype.itemsize)
-    comment = f"{traces.field} times 2^{power}\0".encode()
-    header = (
-        b"WAVE"
-        + _riff_chunk(b"fmt ", struct.pack("<HHIIHHH", _WAVE_FORMAT_IEEE_FLOAT, *layout, 0))
-        + _riff_chunk(b"fact", struct.pack("<I", len(traces.time)))
-        + _riff_chunk(b"LIST", b"INFO" + _riff_chunk(b"ICMT", comment))
-        + struct.pack("<4sI", b"data", size := frame_bytes * len(traces.time))
-    )
-    file.write(struct.pack("<4sI", b"RIFF", len(header) + size) + header)
-    for _, block in traces.time_windows(shot):
-        file.write(np.ldexp(block, power).astype(traces.dtype.newbyteorder("<")).tobytes())
-    return f"scaled by 2^{power} to lie within ±1"
-
-
-def _riff_chunk(name: bytes, content: bytes) -> bytes:
-    return struct.pack("<4sI", name, len(content)) + content + bytes(len(content) % 2)

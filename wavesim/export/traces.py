@@ -17,10 +17,13 @@ class Traces:
     """The samples written so far of one field at one group of receivers, for a range of shots.
 
     `receivers` and `sources` map each axis to (shot, point) coordinates, padded with NaN.
-    `source_burial` is the depth of draped sources below the ground.
+    `source_burial` is the depth of draped sources below the ground. `shot_numbers` and
+    `channels`, as (shot, receiver), are the user's own, or else count from 1. So do shots that the
+    user numbered 0, 1, 2 and so on, since a header takes zero for no number.
     """
 
     def __init__(self, result: Result, group: str | None, field: str | None, shot: int | None):
+        self.result = result
         self.name, self.field = _select_field(result, group, field)
         self.array = result.traces[self.name][self.field]  # (shot, time, receiver)
         coords, done = self.array.coords, result.steps_done
@@ -39,11 +42,16 @@ class Traces:
         self.receiver_counts = np.isfinite(padded).sum(axis=1).tolist()  # for each shot
         self.labels = labels[: max(self.receiver_counts)]
         self.receivers = {axis: at[:, : len(self.labels)] for axis, at in positions.items()}
+        numbers = coords.get("shot_number", indices := np.arange(len(done)))
+        self.shot_numbers = (indices + 1 if np.array_equal(numbers, indices) else numbers)[rows]
+        counted = np.broadcast_to(np.arange(1, len(labels) + 1), (len(done), len(labels)))
+        given = coords.get("channel", counted) if positions else counted  # not a matrix's outputs
+        self.channels = given[rows, : len(self.labels)]
         self.sources = {a: result.sources[a][rows] for a in "xyz" if a in result.sources}
         self.shape = (*[len(self.shots)] * self.has_shot_axis, len(self.time), len(self.labels))
         self.source_burial = _source_burial(result)
-        spacing = result.scenario.get("grid", {}).get("spacing", 0)
-        self.finest_spacing = min(spacing.values()) if isinstance(spacing, dict) else spacing
+        nodes = next(iter(result.medium.values())).coords if result.medium else {}
+        self.finest_spacing = min((float(at[1] - at[0]) for at in nodes.values()), default=0.0)
 
     def __str__(self) -> str:
         return (

@@ -108,10 +108,10 @@ def _stable_layer(grid: Grid, medium: Medium, speeds: SpeedBounds) -> AbsorbingL
     """Choose the PML only if no absorbing boundary meets a mode that it could amplify.
 
     A *backward mode* needs a solid on the boundary that is anisotropic, or has a length scale:
-    layers, or the thickness of a plate. A *trapped mode* needs a medium that confines waves both
-    across the boundary and along it, and so near that its evanescent tail reaches the layer. A mode
-    that is guided by layers, or by a solid's surface, is trapped at any distance if its axis does
-    not absorb.
+    layers, or the thickness of a plate. The shear artefact of an anisotropic fluid is one too. A
+    *trapped mode* needs a medium that confines waves both across the boundary and along it, and so
+    near that its evanescent tail reaches the layer. A mode that is guided by layers, or by a
+    solid's surface, is trapped at any distance if its axis does not absorb.
 
     One boundary decides for all, since the supergrid's energy estimate does not hold in a corner
     that it shares with a PML.
@@ -134,6 +134,8 @@ def _stable_layer(grid: Grid, medium: Medium, speeds: SpeedBounds) -> AbsorbingL
             margin = along(number, slice(-_TAIL, None) if side else slice(_TAIL))
             is_solid = speeds.slowest_s.take(node, number, mode="clip").any()
             if is_solid and (is_anisotropic or varies(section, others) or _is_plate(grid)):
+                return "supergrid"
+            if is_anisotropic and medium.equation.is_pseudo_acoustic:
                 return "supergrid"
             is_closed = not all(any(grid.axes[k].absorbing) for k in others)
             has_surface = speeds.slowest_s.any() and axis.boundaries[1 - side].kind == "free"

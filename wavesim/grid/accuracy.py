@@ -12,7 +12,7 @@ from wavesim.grid.acquisition import Survey
 from wavesim.grid.harmonics import MOST_HARMONICS, with_harmonics
 from wavesim.grid.model import Model
 from wavesim.grid.regions import Phase
-from wavesim.physics import dispersion, pml
+from wavesim.physics import dispersion, pml, transverse_isotropy
 from wavesim.physics.dispersion import Paths
 from wavesim.physics.grid import Grid
 from wavesim.physics.sources import SourceGroup
@@ -154,6 +154,9 @@ class Predictor:
         if not model.equation.is_isotropic:  # a wavefront may face along an axis on any ray
             axial = np.eye(len(axes))[np.argmax([axis.spacing for axis in axes])]
             paths = [p._replace(directions=np.tile(axial, (len(p.times), 1, 1))) for p in paths]
+        if model.equation.is_pseudo_acoustic and model.grid.is_tilted:
+            share = transverse_isotropy.projected_share(material.properties)
+            paths = [p._replace(projected=share) for p in paths]
         return Waves(key, spectrum, [p for p in paths if p.times.any()] or paths)
 
     def _pairs(self, starts: Array) -> Array:

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from wavesim.arrays import Array
+from wavesim.arrays import Array, in_window
 from wavesim.errors import ScenarioError
 from wavesim.geometry.positions import check_axes
 from wavesim.grid import absorbing, space
@@ -82,9 +82,7 @@ def cut_out(aperture: Aperture, shot: int, choices: Choices) -> tuple[Model, Sam
     scenario = _scenario(sampling.scenario, whole, nodes)
 
     def part(values: Array) -> Array:
-        return values[
-            *(span if n > 1 else slice(None) for span, n in zip(nodes, values.shape, strict=True))
-        ]
+        return in_window(values, nodes)
 
     grid = space.make_grid(scenario.grid, scenario.boundary, whole.equation.staggered)
     given = [

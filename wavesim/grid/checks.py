@@ -18,14 +18,14 @@ from wavesim.physics.resampling import PASS_BAND
 from wavesim.physics.sources import SourceGroup
 from wavesim.physics.wavelets import Sampled
 from wavesim.quantities import percent, quantity, round_down
-from wavesim.scenario.survey import Receiver, Source
+from wavesim.scenario.survey import SURFACES, Receiver, Source
 
 _DENSITY_JUMP = 30  # between neighbours; beyond it, a wide stencil lets waves leak across
 _NOTICEABLE = 0.01  # of the direct wave: a reflection from the PML, or the mean of a wavelet
 _FEWEST_PERIODS = 0.01  # in a run; with fewer, a unit is likely wrong
 # A component is named by its axes: "" for pressure, "z" for a velocity, and "xz" for a strain.
 # Other fields, such as the stress sxz, keep their names.
-_COMPONENTS = {"p": "", "vx": "x", "vy": "y", "vz": "z"}
+_COMPONENTS = {"p": ""} | {motion + a: a for motion in "uva" for a in "xyz"}
 _QUANTITIES = (
     "the pressure",
     "the velocity in that direction",
@@ -54,7 +54,8 @@ def warnings(chosen: Discretisation, survey: acquisition.Survey) -> Iterator[str
         yield "shots.aperture: a shot starts only from the part of [initial] that lies within it"
     for source in model.sources:
         yield from _timing(model, source, steps * dt)
-    if survey.shots > 1 and not any(map(_varies_by_shot, model.sources)):
+    spreads_differ = any("shot" in table.columns for table in survey.receiver_tables)
+    if survey.shots > 1 and not (spreads_differ or any(map(_varies_by_shot, model.sources))):
         yield "shots: all have the same sources; give [shots] a shift"
     # In 1D no second axis restores the mean of a field, so its rounding errors add up.
     drift = steps * float(np.finfo(scenario.run.precision).eps)
@@ -116,12 +117,14 @@ def _components(table: Source | Receiver) -> list[str]:
     if isinstance(table, Receiver):
         return [_COMPONENTS.get(name, name) for name in table.fields or ["p"]]
     given = table.tensor or table.direction
+    if table.kind != "pressure" and not given:  # its components vary, or come from a mechanism
+        return [table.kind]
     return [name for name, size in dict(given).items() if size] if given else [""]
 
 
 def _cancelled(key: str, table: Source | Receiver, positions: Array, model: Model) -> Iterator[str]:
     """Warn of points that neither emit nor record, since a boundary holds their field at zero."""
-    grid, is_sheet = model.grid, isinstance(table, Source) and bool(table.given("disc", "bowl"))
+    grid, is_sheet = model.grid, isinstance(table, Source) and bool(table.given(*SURFACES))
     components = _components(table)
     kinds: set[str] = set()
     in_fluid = take(model.speeds.slowest_s, grid.nearest_nodes(positions)) == 0
@@ -154,9 +157,9 @@ def _is_zero_on(boundary: Boundary, normal: str, component: str) -> tuple[bool, 
     """
     is_free, is_rigid = (kind in (boundary.kind, boundary.cut) for kind in ("free", "rigid"))
     if boundary.is_wall:
-        return False, len(component) == 1
+        return False, component in ("x", "y", "z")
     normals = component.count(normal)
-    if component.startswith("s"):
+    if component.startswith("s") and len(component) == 3:
         return is_free, is_free and normals > 0
     if not set(component) <= set("xyz"):
         return False, False
@@ -251,7 +254,7 @@ def _timing(model: Model, source: SourceGroup, duration: float) -> Iterator[str]
 
 
 def _varies_by_shot(source: SourceGroup) -> bool:
-    return source.wavelet.varies_by_shot or source.positions.strides[0] != 0
+    return source.wavelet.varies_by_shot or source.varies_by_shot
 
 
 def _aliasing(model: Model, key: str, interval: float, is_filtered: bool) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,24 +23,30 @@ def history_steps(series: Series, steps: int, scheme_steps: int, buffered: int) 
     return min(needed + max(needed // 2, buffered) + buffered + 16, scheme_steps + 1)
 
 
+class Form(NamedTuple):
+    """How a field's samples follow from the values of the steps."""
+
+    half_step: bool
+    order: int  # of the derivative in time: 1 for an acceleration, and -1 for a displacement
+    dt: float
+
+
 class History:
-    """One field of one group. Its values are (step, channel), where a channel is a shot's point."""
+    """One field of one group. Its values are (step, channel), where a channel is a shot's point.
+
+    For a displacement, they are the running sums of the velocities.
+    """
 
     def __init__(
         self,
         series: Series,
-        half_step: bool,
+        form: Form,
         rows: int,
         layout: Layout,
         backend: Backend,
         kernels: Kernels,
     ) -> None:
-        self.series, self._half_step, self._backend, self._kernels = (
-            series,
-            half_step,
-            backend,
-            kernels,
-        )
+        self.series, self._form, self._backend, self._kernels = series, form, backend, kernels
         self._points, self._lanes = series.group.positions.shape[1], layout.lanes
         channels = round_up(layout.shots * self._points, layout.lanes)
         self._values = backend.xp.zeros((rows, channels), layout.dtype)
@@ -71,10 +78,19 @@ class History:
             self._values[: len(kept)], self._first = kept, first
         self._stop += values.shape[1]
         self.by_shot(self._rows(self._stop - values.shape[1], self._stop))[...] = values
+        # A parallel scan would round differently for each length of the parts.
+        for step in range(self._stop - values.shape[1], self._stop) if self._form.order < 0 else ():
+            row = self._values[step - self._first]
+            if step:
+                row += self._values[step - self._first - 1]
+            else:
+                row /= 2
 
     def resample(self, step: int) -> Iterator[tuple[int, DeviceArray]]:
         """Yield the new samples up to a step, as the number of the first and (sample, channel)."""
         address, size, channels = self._backend.address, structs.GROUP, self._values.shape[1]
+        if self._form.order > 0 and self._step == 0 < step:
+            self._made = 0  # the first sample needed this step; see Resampling.weights
         self._step = step
         while (first := self._made) < (stop := self.series.count_by(step)):
             block, row = divmod(first, self._block)
@@ -106,7 +122,8 @@ class History:
             numbers = np.minimum(numbers, series.count - 1)[
                 : round_up(series.count - numbers[0], structs.GROUP)
             ]
-        taps = series.resampling.weights(times := series.times(numbers), self._half_step)
+        (half_step, order, dt), times = self._form, series.times(numbers)
+        taps = series.resampling.weights(times, half_step, order) * dt**-order
         first = series.resampling.span(times)[0]
         group, column = np.divmod(samples[: len(times)], structs.GROUP)
         starts = first[:: structs.GROUP]

@@ -9,7 +9,7 @@ import numpy as np
 
 from wavesim.arrays import Array
 from wavesim.errors import ScenarioError, collect, collect_each, raise_all
-from wavesim.grid import absorbing, harmonics, losses, medium, sources
+from wavesim.grid import absorbing, channels, harmonics, losses, medium, sources
 from wavesim.grid.acquisition import Survey
 from wavesim.grid.cut.cells import CutCells
 from wavesim.grid.cut.search import find_cut_cells
@@ -23,7 +23,7 @@ from wavesim.physics.band import signal_spectra
 from wavesim.physics.equations.acoustic import StaggeredScalar
 from wavesim.physics.equations.base import Equation, Material, SpeedBounds
 from wavesim.physics.grid import Grid
-from wavesim.physics.sources import SourceGroup
+from wavesim.physics.sources import SourceGroup, merged
 from wavesim.physics.stability import cfl_limit
 from wavesim.physics.wavelets import Spectrum
 from wavesim.scenario.base import numbered
@@ -51,6 +51,7 @@ class Model:
     carried_spectra: Sequence[Spectrum]  # with those of other shots, as far as the grid holds them
     has_jumps: bool  # whether a model's file has any, which were filtered for an automatic grid
     steepening: Mapping[str, Steepening]  # by the keys of `spectra`, which include the harmonics
+    artefact_remedy: str | None = None  # as medium.shear_artefact, if the medium has one
 
     @property
     def cell_time(self) -> float:
@@ -86,8 +87,15 @@ class Model:
 
 def equation_of(scenario: GridScenario) -> Equation:
     """Return the scenario's equation. Only a staggered grid holds voids, rigid bodies and walls."""
-    heats = any(table.kind == "heating" for table in scenario.maps)
-    equation = scenario.medium.make_equation(heats)
+    outputs = *scenario.receivers, *scenario.snapshots, *scenario.maps
+    fields = (name for table in outputs for name in table.fields or ())
+    needs = {name for field in fields for name in channels.observables(field, "xyz")}
+    needs |= {table.kind for table in scenario.maps} | {table.kind for table in scenario.sources}
+    for force in (table for table in scenario.sources if table.kind == "force"):
+        given = force.direction or {"x": 1.0, "y": 1.0}  # its table of points may hold any
+        needs |= {f"v{a}" for a, part in given.items() if part}
+    needs |= {name for name, value in scenario.initial or () if value is not None}
+    equation = scenario.medium.make_equation(needs)
     has_walls = any(isinstance(value, Wall) for _, value in scenario.boundary)
     has_surfaces = has_walls or not all(region.is_material for region in scenario.medium.regions)
     return StaggeredScalar() if has_surfaces and not equation.staggered else equation
@@ -141,6 +149,8 @@ def read_model(
     raise_all(equation.initial_errors(material := painted.nodal, initial))
     setting = survey(), equation.scheme(grid, 0), grid, painted, choices
     groups = [sources.make_group(table, *setting) for table in tables]
+    groups = merged(groups) if choices["numerics"] > 1 else groups
+    reversed_keys = {k for k, t in numbered("sources", scenario.sources).items() if t.time_reversal}
     bounds = [speeds, equation.speeds(cut.matter_items)] if cut else [speeds]
     fastest = max(float(bound.fastest_p.max()) for bound in bounds)
     slowest = min(float(c.min(initial=fastest, where=c > 0)) for bound in bounds for c in bound[1:])
@@ -150,7 +160,8 @@ def read_model(
             lower, spectrum = lower + extremes[:-1], extremes[-1]
             _check_speed_units(key := f"{group.key}.wavelet", spectrum, speeds, grid)
             # Only a pressure source leaves its mean behind.
-            spectra[key] = spectrum if group.kind == "pressure" else replace(spectrum, mean=0)
+            has_mean = group.kind == "pressure" and group.key not in reversed_keys
+            spectra[key] = spectrum if has_mean else replace(spectrum, mean=0)
     for name, values in initial.items():
         if lines := list(_initial_spectra(grid, speeds.fastest_p, values)):
             sharpest = max(lines, key=lambda spectrum: spectrum.highest)
@@ -191,7 +202,7 @@ def read_model(
             "speeds of this lossy medium hold; add it"
         )
     relaxation = losses.relaxation(materials, band, reference or centre, choices)
-    if equation.heats and not relaxation:
+    if "heating" in equation.needs and not relaxation:
         raise ScenarioError("maps: a lossless medium has no heating; give it attenuation or qp")
     return replace(model, material=replace(material, relaxation=relaxation))
 

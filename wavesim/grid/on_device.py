@@ -14,8 +14,12 @@ from wavesim.codegen.layout import Layout
 from wavesim.codegen.program import Accumulator, Program
 from wavesim.grid import (
     batching,
+    channels,
+    elliptic_zone,
     energy,
     points,
+    separable,
+    shear_artefact,
     timestep,
 )
 from wavesim.grid.cut import tables
@@ -24,20 +28,25 @@ from wavesim.grid.cut.tables import CutTables
 from wavesim.grid.cut.walls import find_walls
 from wavesim.grid.history import history_steps
 from wavesim.grid.model import Model
-from wavesim.grid.recording import ReceiverGroup
+from wavesim.grid.recording import Recording
 from wavesim.grid.sampling import Sampling
+from wavesim.grid.shear_artefact import Canceller
 from wavesim.physics import stability
+from wavesim.physics.equations.pseudo_acoustic import EXCESS
 from wavesim.physics.grid import Grid
 from wavesim.physics.terms import Expression, Field, Scheme
 from wavesim.scenario.tables import GridScenario
 from wavesim.solver.plan import Memory, PlanOptions, check_device_memory, transfer_size
 from wavesim.solver.stepper import Area, Map
 
+_FITTED_BYTES = {1: 500, 2: 1500, 3: 1000}  # for a node, by the dimensions; 2D has joint fits
+
 
 class OnDevice(NamedTuple):
     program: Program
     coefficients: Mapping[str, Array]
     cut: CutTables | None
+    cancellers: Sequence[Canceller]
     memory: Memory
 
 
@@ -53,12 +62,16 @@ def plan_device(
     """The absorbing layers are tuned for `speed`, and a batch has at most so many `shots`."""
     record, dtype = sampling.recording, np.dtype(sampling.scenario.run.precision)
     layout = Layout(model.grid, dtype, backend.vector_bytes // dtype.itemsize)
+    model = elliptic_zone.applied(model) if model.artefact_remedy == "taper" else model
     coefficients, cut = _discretise(sampling.scenario, model, layout, sampling.dt, speed, warnings)
-    program = _program(model, layout, coefficients, cut, record.receivers, record.maps)
+    cancellers = shear_artefact.cancellers(model)
+    program = _program(model, layout, coefficients, cut, bool(cancellers), record)
     extra_bytes = dtype.itemsize * _extra_values(model, program, sampling)
     program = batching.arrange(program, shots, extra_bytes, backend, options)
     memory = _memory(program, cut.bytes if cut else 0, extra_bytes, sampling, backend)
-    return OnDevice(program, coefficients, cut, memory)
+    memory = replace(memory, setup=_setup_bytes(model, program, record))
+    host.check_memory("sources and receivers: preparing the run", memory.setup)
+    return OnDevice(program, coefficients, cut, cancellers, memory)
 
 
 def _discretise(
@@ -89,8 +102,8 @@ def _program(
     layout: Layout,
     coefficients: Mapping[str, Array],
     cut: CutTables | None,
-    receivers: Sequence[ReceiverGroup],
-    maps: Sequence[Map],
+    has_cancellers: bool,
+    record: Recording,
 ) -> Program:
     scheme = model.equation.scheme(model.grid, len(model.material.relaxation_frequencies))
 
@@ -99,10 +112,13 @@ def _program(
 
     injected = [field for source in model.sources for field in read(source.pattern)]
     injected += [scheme.fields[name] for name in cut.program.coupled] if cut else []
-    recorded = (scheme.observables[name].value for group in receivers for name in group.fields)
+    injected += [scheme.fields["p"], scheme.fields[EXCESS]] if has_cancellers else []
+    fields = (name for group in record.receivers for name in group.fields)
+    names = (k for name in fields for k in channels.observables(name, model.grid.names))
+    recorded = (scheme.observables[name].value for name in names)
     sampled = sorted({field.name for value in recorded for field in read(value)})
     uniform = frozenset(name for name, values in coefficients.items() if values.size == 1)
-    accumulators = _accumulators(model.grid, scheme, maps)
+    accumulators = _accumulators(model.grid, scheme, record.maps)
     return Program(
         model.equation,
         scheme.with_sources_in(injected),
@@ -153,7 +169,35 @@ def _extra_values(model: Model, program: Program, sampling: Sampling) -> int:
         + energy.sums_size(model.grid)
         + sum(math.prod(a.shape) for a in areas for f in a.fields if not scheme.is_nodal(f))
         + sum(histories)
+        + _weight_bytes(model, program, record) // program.layout.dtype.itemsize
     )
+
+
+def _weight_bytes(model: Model, program: Program, record: Recording) -> int:
+    """Estimate those of the first shot's points. The sums over surfaces are small, and left out."""
+    grid, observables = model.grid, program.scheme.observables
+    groups = [(s.positions[0], s.pattern) for s in model.sources if not s.is_surface]
+    for group in (group for group in record.receivers if not (group.footprint or group.on_nodes)):
+        names = (k for field in group.fields for k in channels.observables(field, grid.names))
+        groups += [(group.positions[0], observables[name].value) for name in names]
+    return sum(separable.table_bytes(grid, *group) for group in groups)
+
+
+def _setup_bytes(model: Model, program: Program, record: Recording) -> int:
+    """Estimate the temporary arrays. Near sharp surfaces, each node of an area has some."""
+    found, axes = _weight_bytes(model, program, record) * program.layout.shots, len(model.grid.axes)
+    if model.cut and model.grid.surfaces == "sharp":
+        for area in (*record.snapshots, *record.maps):
+            ranges = (
+                range(axis.nodes)[span]
+                for axis, span in zip(model.grid.axes, area.window, strict=True)
+            )
+            near = np.all(
+                [np.isin(k, r) for k, r in zip(model.cut.lattice.node, ranges, strict=True)], axis=0
+            )
+            fields = sum(not program.scheme.is_nodal(name) for name in area.fields)
+            found += _FITTED_BYTES[axes] * fields * int(near.sum())
+    return found
 
 
 def _memory(

@@ -8,6 +8,7 @@ from wavesim.codegen.program import Program
 from wavesim.grid.aperture import Aperture
 from wavesim.grid.cut.tables import CutTables
 from wavesim.grid.recording import Recording
+from wavesim.grid.shear_artefact import Canceller
 from wavesim.physics.sources import SourceGroup
 from wavesim.physics.time_dispersion import Transform
 from wavesim.solver.plan import Plan
@@ -25,6 +26,7 @@ class GridPlan(Plan):
     has_gain: bool  # whether the medium itself can amplify waves
     initial: Mapping[str, Array]  # fields on the nodes at time zero
     sources: Sequence[SourceGroup]
+    cancellers: Sequence[Canceller]  # of their shear artefacts
     recording: Recording
     transform: Transform | None  # if time dispersion is removed
     misfit: float  # that dispersion is predicted to cause

@@ -12,9 +12,11 @@ from wavesim.grid import (
     acquisition,
     aperture,
     batching,
+    channels,
     checks,
     discretisation,
     losses,
+    shear_artefact,
     space,
     timestep,
 )
@@ -32,7 +34,7 @@ from wavesim.scenario.tables import GridScenario
 from wavesim.solver import schedules
 from wavesim.solver.contents import ContentsBuilder
 from wavesim.solver.plan import PlanOptions
-from wavesim.store.contents import Contents
+from wavesim.store.contents import LABELLED, Contents
 
 
 def plan_grid(
@@ -46,12 +48,14 @@ def plan_grid(
         reading.warnings,
     )
     fields, exposures = list(reading.lossless.observables), list(reading.lossless.exposures)
+    derived = list(channels.derived_units(fields, grid.names))
     chosen, *_ = collect(
         lambda: discretisation.choose(settled, reading.model, reading.survey, choices, options),
         lambda: acquisition.check_inside(settled, reading.survey, grid),
-        lambda: schedules.check_outputs(settled, fields, grid.axes, exposures),
+        lambda: schedules.check_outputs(settled, fields, grid.axes, exposures, derived),
     )
-    model, sampling, survey = chosen.model, chosen.sampling, reading.survey
+    model = shear_artefact.with_remedy(chosen.model, scenario.medium.shear_artefact, choices)
+    sampling, survey = chosen.sampling, reading.survey
     dt, steps = sampling.dt, sampling.steps
     choices.setdefault("pml_speed", chosen.step.speed)
     speed = choices["pml_speed"]
@@ -61,7 +65,7 @@ def plan_grid(
     if cuts := aperture.find(model, sampling, survey):  # the first subgrid stands for all
         stepped, outputs = aperture.cut_out(cuts, 0, choices)
         most = int(np.diff([*cuts.first_shots, survey.shots]).max())
-    program, coefficients, cut, memory = plan_device(
+    program, coefficients, cut, cancellers, memory = plan_device(
         stepped, outputs, speed, most, backend, options, warnings
     )
     method = f"{scenario.medium.equation} wave equation in {program.layout.dtype}"
@@ -81,7 +85,7 @@ def plan_grid(
         cells=stepped.grid.cells,
         snapshots=sampling.snapshots,
         maps=sampling.maps,
-        contents=_contents(model, program, survey, sampling),
+        contents=_contents(model, program, survey, sampling, choices["numerics"] > 1),
         memory=memory,
         summary={
             "method": f"{method}, order {grid.stencil.order} in space{weights}",
@@ -104,6 +108,7 @@ def plan_grid(
         has_gain=model.equation.has_gain(model.grid, model.material),
         initial=stepped.initial,
         sources=model.sources,
+        cancellers=cancellers,
         recording=outputs.recording,
         transform=sampling.transform,
         misfit=chosen.misfit,
@@ -163,10 +168,12 @@ def _stored_medium(model: Model) -> list[tuple[str, Array, str]]:
 
 
 def _contents(
-    model: Model, program: Program, survey: acquisition.Survey, sampling: Sampling
+    model: Model, program: Program, survey: acquisition.Survey, sampling: Sampling, has_labels: bool
 ) -> Contents:
+    """A run that the first version began has no room for the labels of shots and receivers."""
     units = {name: observable.unit for name, observable in program.scheme.observables.items()}
     units |= {name: exposure.unit for name, exposure in program.scheme.exposures.items()}
+    units |= channels.derived_units(units, model.grid.names)
     builder = ContentsBuilder(
         Contents(survey.shots), model.grid.axes, "m", program.layout.dtype, units
     )
@@ -183,6 +190,16 @@ def _contents(
         builder.add_positions(f"traces/{group.name}", "receiver", group.positions)
         labels = np.arange(group.positions.shape[1])
         builder.add_traces(group.name, group.fields, sampling.trace_times(number), labels)
+        columns = survey.receiver_tables[number].columns
+        for name in (name for name in LABELLED if name in columns and has_labels):
+            values = np.broadcast_to(columns[name], group.positions.shape[:2])
+            unit = ("1", "m", "m^2")[len(model.grid.axes) - 1] * (name == "area")
+            builder.contents.add(f"traces/{group.name}/{name}", ("shot", "receiver"), values, unit)
+    if (numbers := survey.shot_numbers) is not None and has_labels:
+        is_whole = (numbers % 1 == 0).all() and np.abs(numbers).max() < 2**53
+        for path in "", *(f"traces/{series.group.name}/" for series in sampling.traces):
+            values = numbers.astype(np.int64) if is_whole else numbers
+            builder.contents.add(f"{path}shot_number", ("shot",), values)
     builder.add_areas(sampling.snapshots, sampling.maps)
     return builder.contents
 
@@ -196,6 +213,7 @@ def _medium_summary(model: Model) -> dict[str, str]:
         rows["surfaces"] = "placed within the cells that they cut"
     if fit := model.material.relaxation:
         rows["attenuation"] = losses.describe(fit)
+    rows |= shear_artefact.summary(model)
     if model.steepening:
         sigma = max(model.steepening.values()).sigma
         rows["nonlinearity"] = f"the waves steepen to about {sigma:.2g} of the shock distance"

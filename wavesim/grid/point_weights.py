@@ -1,23 +1,28 @@
 """The interpolation weights of the sources and receivers of a batch of shots."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 
-from wavesim.arrays import Array
+from wavesim.arrays import Array, Matrix
 from wavesim.codegen.program import STATES
+from wavesim.grid import channels, separable
 from wavesim.grid.cut.sampling import Sampler
 from wavesim.grid.plan import GridPlan
 from wavesim.grid.recording import ReceiverGroup
+from wavesim.grid.separable import Separable
+from wavesim.grid.shear_artefact import Canceller
 from wavesim.physics.interpolation import Interpolator
 from wavesim.physics.sources import SourceGroup
-from wavesim.physics.terms import Expression, Field
+from wavesim.physics.terms import Expression, Field, Sum
 
 _POINTS_AT_ONCE = 2048  # in 3D, each may have a thousand weights
-_MANY_POINTS = 256  # of a source, beyond which their weights are summed without being listed
+_MANY_POINTS = 256  # of a source or a group of elements, beyond which their weights are not listed
 
 
 class Weights(NamedTuple):
@@ -29,31 +34,38 @@ class Weights(NamedTuple):
     weight: Array
 
 
+Part = Weights | Separable
+
+
 class PointWeights:
     """It lasts for a whole run, and computes what all shots share only once."""
 
     def __init__(self, plan: GridPlan, sampler: Sampler | None) -> None:
         self._plan, self._layout, self._sampler = plan, plan.program.layout, sampler
         self._signals: dict[str, Array] = {}  # by the source's key
-        self._weights: dict[tuple[str, ...], list[Weights]] = {}
+        self._weights: dict[tuple[str, ...], Sequence[Part]] = {}
 
-    def of_sources(self, shots: range) -> tuple[list[Weights], list[tuple[SourceGroup, Array]]]:
+    def of_sources(self, shots: range) -> tuple[list[Part], list[tuple[SourceGroup, Array]]]:
         """Return all source weights, and the signals. Weight row i takes signal column i.
 
         The columns go source by source, so that a cell sums them in one order in any batch.
         """
-        weights, signals, stop = list[Weights](), list[tuple[SourceGroup, Array]](), 0
-        for source, (slot, shot) in itertools.product(self._plan.sources, enumerate(shots)):
+        weights, signals, stop = list[Part](), list[tuple[SourceGroup, Array]](), 0
+        sources = [(source, partial(self._of_source, source)) for source in self._plan.sources]
+        sources += [(c.injection, partial(self._of_canceller, c)) for c in self._plan.cancellers]
+        for (source, compute), (slot, shot) in itertools.product(sources, enumerate(shots)):
             if not (slot and source.shares_signals):
                 signals.append((source, self._signals_of(source, shot)))
                 first, stop = stop, stop + signals[-1][1].shape[1]
-            weights += self._placed(self._of_source(source, shot), slot, first)
+            if source.varies_by_shot or (source.key,) not in self._weights:
+                self._weights[source.key,] = compute(shot)
+            weights += self._placed(self._weights[source.key,], slot, first)
         return weights, signals
 
-    def of_receivers(self, shots: range) -> Iterator[tuple[ReceiverGroup, str, list[Weights]]]:
+    def of_receivers(self, shots: range) -> Iterator[tuple[ReceiverGroup, str, list[Part]]]:
         for group in self._plan.recording.receivers:
             for field in group.fields:
-                weights, count = list[Weights](), group.positions.shape[1]
+                weights, count = list[Part](), group.positions.shape[1]
                 for slot, shot in enumerate(shots):
                     weights += self._placed(self._of_group(group, field, shot), slot, slot * count)
                 yield group, field, weights
@@ -70,45 +82,88 @@ class PointWeights:
             )
         return self._signals[source.key]
 
-    def _of_source(self, source: SourceGroup, shot: int) -> list[Weights]:
+    def _of_source(self, source: SourceGroup, shot: int) -> Sequence[Part]:
         """Return the adjoint of sampling, summed over the points that share each signal."""
-        is_shared = len(source.weights) == len(source.delays) == 1
-        if is_shared and not source.positions.strides[0] and (source.key,) in self._weights:
-            return self._weights[source.key,]
-        shares, found, layout = source.shares(shot), [], self._layout
-        positions = source.positions[shot]
-        if len(positions) > _MANY_POINTS:
+        shares = source.shares(shot)
+        parts: list[tuple[Expression, Matrix]] = [(source.pattern, shares)]
+        if factors := source.weights_of_terms(shot):
+            pairs = zip(source.pattern.terms, factors, strict=True)
+            parts = [(Sum((term,)), scipy.sparse.diags_array(f) @ shares) for term, f in pairs]
+        is_pressure, positions, found = (
+            source.kind == "pressure",
+            source.positions[shot],
+            list[Part](),
+        )
+        # The points of a surface share few signals, so their sum is smaller.
+        if len(apart := np.flatnonzero(self._is_separable(positions) & (not source.is_surface))):
+            factors = factors or [np.ones(len(positions))] * len(source.pattern.terms)
+            terms = [(t, f[apart]) for t, f in zip(source.pattern.terms, factors, strict=True)]
+            kept = separable.weights_of(self._layout, terms, positions[apart], 0 * apart, True)
+            found += [replace(part, shares=shares.tocsr()[apart]) for part in kept]
+            positions = positions.copy()
+            positions[apart] = np.nan
+        for value, own in parts:
+            found += self._summed(value, is_pressure, positions, own, inject=True)
+        return found
+
+    def _summed(
+        self, value: Expression, is_pressure: bool, positions: Array, shares: Matrix, inject: bool
+    ) -> Iterator[Weights]:
+        """Sum the weights of points into rows, by their `shares` as (point, row)."""
+        layout = self._layout
+        if not (count := np.isfinite(positions[:, 0]).sum()):
+            return
+        if count > _MANY_POINTS:
             is_near = self._is_near(positions)[:, None]
-            for term in source.pattern.terms:
-                interpolator = Interpolator(layout.grid, leaf := term.leaves[0], inject=True)
-                signal, cell, weight = interpolator.summed(
+            for term in value.terms:
+                interpolator = Interpolator(layout.grid, leaf := term.leaves[0], inject)
+                row, cell, weight = interpolator.summed(
                     np.where(is_near, np.nan, positions), shares
                 )
-                found.append(
-                    Weights(leaf.field.name, signal, layout.offsets(cell), term.factor * weight)
-                )
+                yield Weights(leaf.field.name, row, layout.offsets(cell), term.factor * weight)
             positions = np.where(is_near, positions, np.nan) if is_near.any() else positions[:0]
-        points = source.pattern, source.kind == "pressure", positions
-        for field, point, offset, weight in self._in_pieces(*points, inject=True):
+        for field, point, offset, weight in self._in_pieces(value, is_pressure, positions, inject):
             offsets, which = np.unique(offset, return_inverse=True)
             matrix = scipy.sparse.csr_array(
                 (weight, (which, point)), (len(offsets), shares.shape[0])
             )
             summed = (matrix @ shares).tocoo()
-            found.append(Weights(field, summed.col, offsets[summed.row], summed.data))
-        self._weights[source.key,] = found
-        return found
+            yield Weights(field, summed.col, offsets[summed.row], summed.data)
 
-    def _of_group(self, group: ReceiverGroup, field: str, shot: int) -> list[Weights]:
+    def _of_canceller(self, canceller: Canceller, shot: int) -> Sequence[Part]:
+        return [
+            Weights(field, np.full(len(weight), signal), self._layout.offsets(cell), weight)
+            for field, signal, cell, weight in canceller.weights(shot, self._plan.program.scheme)
+        ]
+
+    def _of_group(self, group: ReceiverGroup, field: str, shot: int) -> Sequence[Part]:
         if group.positions.strides[0] or (group.name, field) not in self._weights:
-            value = self._plan.program.scheme.observables[field].value
             found = (
                 self._on_nodes(field, group.positions[shot])
                 if group.on_nodes
-                else self._in_pieces(value, field == "p", group.positions[shot], inject=False)
+                else self._of_channels(group, field, shot)
             )
             self._weights[group.name, field] = list(found)
         return self._weights[group.name, field]
+
+    def _of_channels(self, group: ReceiverGroup, field: str, shot: int) -> Iterator[Part]:
+        positions, count = group.positions[shot], group.positions.shape[1]
+        for name, factors in channels.components(group, field, shot, self._layout.grid.names):
+            value = self._plan.program.scheme.observables[name].value
+            if group.footprint:
+                channel = np.arange(count).repeat(factors.shape[1])
+                shares = scipy.sparse.csr_array(
+                    (factors.ravel(), (np.arange(len(channel)), channel))
+                )
+                nodes = group.footprint.nodes(positions)
+                yield from self._summed(value, name == "p", nodes, shares, inject=False)
+                continue
+            if len(apart := np.flatnonzero(is_apart := self._is_separable(positions))):
+                terms = [(term, factors[apart, 0]) for term in value.terms]
+                yield from separable.weights_of(self._layout, terms, positions[apart], apart, False)
+            others = np.where(is_apart[:, None], np.nan, positions)
+            for part in self._in_pieces(value, name == "p", others, inject=False):
+                yield part._replace(weight=part.weight * factors[part.row, 0])
 
     def _on_nodes(self, name: str, positions: Array) -> Iterator[Weights]:
         """Return the weights that a probe has."""
@@ -127,14 +182,22 @@ class PointWeights:
             positions = np.where(is_near[:, None], np.nan, positions)
         yield from self._interpolated(value, positions, inject=False)
 
-    def _placed(self, weights: list[Weights], slot: int, first: int) -> Iterator[Weights]:
+    def _placed(self, parts: Sequence[Part], slot: int, first: int) -> Iterator[Part]:
         """Move one shot's weights to its slot in the batch, and number their rows from `first`."""
         layout = self._layout
-        for field, row, offset, weight in weights:
+        for part in parts:
             start = slot * layout.size
-            if field == STATES:
+            if part.field == STATES:
                 start = layout.shots * layout.size + slot * self._plan.program.shapes[STATES][1]
-            yield Weights(field, row + first, offset + start, weight)
+            if isinstance(part, Separable):
+                yield replace(part, row=part.row + first, start=part.start + start)
+            else:
+                yield part._replace(row=part.row + first, offset=part.offset + start)
+
+    def _is_separable(self, positions: Array) -> Array:
+        """The first version summed the weights in another order."""
+        suits = separable.suits(self._layout.grid, positions) & (self._plan.choices["numerics"] > 1)
+        return np.asarray(suits & ~self._is_near(positions) if suits.any() else suits)
 
     def _in_pieces(
         self, value: Expression, is_pressure: bool, positions: Array, inject: bool

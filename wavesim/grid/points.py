@@ -11,16 +11,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.sparse
 
-from wavesim.arrays import Array, DeviceArray, Matrix
+from wavesim.arrays import DeviceArray
 from wavesim.backends.base import Backend, Kernels
-from wavesim.codegen import structs
 from wavesim.codegen.layout import Layout, vector_mask
 from wavesim.codegen.program import MOST_STEPS, STATES
 from wavesim.grid.energy import Drive
 from wavesim.grid.plan import GridPlan
-from wavesim.grid.point_weights import PointWeights, Weights
+from wavesim.grid.point_matrices import PointMatrix, Vectors
+from wavesim.grid.point_weights import PointWeights
 from wavesim.grid.recording import ReceiverGroup
 from wavesim.solver.stepper import TraceSamples
 
@@ -56,8 +55,8 @@ class PointTables:
         (injected, signals), recorded = weigher.of_sources(shots), list(weigher.of_receivers(shots))
         if shots.stop == plan.shots:  # no later batch needs them
             weigher.forget()
-        self.sources = _Vectors(layout.lanes, program.scheme.injected, injected)
-        self.receivers = _Vectors(
+        self.sources = Vectors(layout.lanes, program.scheme.injected, injected)
+        self.receivers = Vectors(
             layout.lanes, program.sampled, [w for *_, ws in recorded for w in ws]
         )
         self.masks = [
@@ -66,11 +65,9 @@ class PointTables:
         self.drive, self.injection = Drive.of(plan, signals), None
         if signals:
             self.signals = np.hstack([values for _, values in signals], dtype=layout.dtype)
-            self.injection = _parts(
-                self.sources.matrix(injected, self.signals.shape[1]).T, layout.dtype
-            )
+            self.injection = self.sources.injection(injected, self.signals.shape[1], layout.dtype)
         self.sampling = [
-            (group, field, _parts(self.receivers.matrix(weights, rows), layout.dtype))
+            (group, field, self.receivers.sampling(weights, rows, layout.dtype))
             for group, field, weights in recorded
             for rows in [len(shots) * group.positions.shape[1]]
         ]
@@ -119,7 +116,7 @@ class Points:
         self._injection = None
         if tables.injection:
             self._signals = xp.asarray(tables.signals)
-            self._injection = _SparseMatrix(backend, kernels, tables.injection)
+            self._injection = PointMatrix(backend, kernels, tables.injection)
         buffered = trace_buffer(plan.recording.receivers, dtype.itemsize, layout.shots)[0]
         self.buffered_steps, self._recorders = max(buffered, self.chunk_steps), []
         if plan.recording.series:
@@ -130,7 +127,7 @@ class Points:
                 self.buffered_steps // group.every_steps + 1,
                 len(shots) * group.positions.shape[1],
             )
-            sampling = _SparseMatrix(backend, kernels, parts)
+            sampling = PointMatrix(backend, kernels, parts)
             self._recorders.append(_Recorder(group, field, sampling, xp.zeros(shape, dtype)))
 
     def prepare(self, step: int, count: int) -> None:
@@ -179,68 +176,14 @@ class Points:
         return traces
 
 
-class _Vectors:
-    """The vectors that some weights touch. A kernel sees their values as (field, vector, lane)."""
-
-    def __init__(self, lanes: int, fields: Sequence[str], weights: Sequence[Weights]) -> None:
-        self._lanes, self._fields = lanes, fields
-        vectors = _joined([part.offset for part in weights]) // lanes
-        vectors = np.sort(vectors[np.diff(vectors, prepend=-1) != 0])
-        self.vectors = vectors[np.diff(vectors, prepend=-1) != 0]
-        self.values = len(fields) * len(self.vectors) * lanes
-
-    def matrix(self, weights: Sequence[Weights], rows: int) -> Matrix:
-        """Return the weights as a matrix whose columns are the kernel's values."""
-        columns = []
-        for part in weights:
-            vector, lane = np.divmod(part.offset, self._lanes)
-            first = (
-                0 if part.field == STATES else self._fields.index(part.field) * len(self.vectors)
-            )
-            columns.append((first + self.vectors.searchsorted(vector)) * self._lanes + lane)
-        indices = _joined([part.row for part in weights]), _joined(columns)
-        return scipy.sparse.csr_array(
-            (_joined([part.weight for part in weights]), indices), (rows, self.values)
-        )
-
-
-class _SparseMatrix:
-    """A CSR matrix on the device, whose rows are summed in a fixed order."""
-
-    def __init__(self, backend: Backend, kernels: Kernels, parts: Sequence[Array]):
-        self._arrays = [backend.xp.asarray(part) for part in parts]
-        self._address, self._kernels = backend.address, kernels
-
-    def multiply(self, x: DeviceArray, out: DeviceArray) -> None:
-        """Multiply each row of `x`, and store the product in that row of `out`."""
-        if out.size:
-            addresses = map(self._address, [*self._arrays, x, out])
-            strides = (array.strides[0] // array.itemsize for array in (x, out))
-            product = np.array([(*addresses, out.shape[1], len(out), *strides)], structs.PRODUCT)
-            self._kernels.multiply(product, out.size)
-
-
 @dataclass
 class _Recorder:
     group: ReceiverGroup
     field: str
-    sampling: _SparseMatrix
+    sampling: PointMatrix
     buffer: DeviceArray  # (sample, shot and receiver)
     first: int = 0  # the number of the buffer's first sample
     held: int = 0
-
-
-def _parts(matrix: Matrix, dtype: np.dtype) -> list[Array]:
-    matrix = matrix.tocsr().sorted_indices()
-    return [
-        matrix.indptr.astype(np.int64),
-        matrix.indices.astype(np.int64),
-        matrix.data.astype(dtype),
-    ]
-
-
-def _joined(parts: list[Array]) -> Array:
-    return np.concatenate([np.empty(0, np.int64), *parts])
 
 
 def _steps_within(budget: int, bytes_per_step: float, most: int) -> int:

@@ -50,7 +50,8 @@ class Reading:
 
     @functools.cached_property
     def survey(self) -> acquisition.Survey:
-        return acquisition.place(self.scenario, self.grid.given, self.inputs, lambda: self.regions)
+        grid, numerics = self.grid.given, self.choices["numerics"]
+        return acquisition.place(self.scenario, grid, self.inputs, lambda: self.regions, numerics)
 
     @functools.cached_property
     def model(self) -> Model:

@@ -8,7 +8,7 @@ frame is a weighted sum over steps, which the kernels accumulate as they do a ma
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 
@@ -16,6 +16,7 @@ import numpy as np
 
 from wavesim.arrays import Array, DeviceArray
 from wavesim.backends import host
+from wavesim.grid.point_tables import Footprint
 from wavesim.physics.grid import Axis, Grid
 from wavesim.physics.resampling import Resampling
 from wavesim.physics.terms import Scheme
@@ -34,6 +35,8 @@ class ReceiverGroup:
     fields: Sequence[str]
     every_steps: int
     on_nodes: bool = False  # whether they take the values that a map has there
+    footprint: Footprint | None = None
+    direction: Mapping[str, float | Array] | None = None  # of v_along; an array is (shot, point)
 
 
 @dataclass(frozen=True)
@@ -157,4 +160,5 @@ def frame_sums(
             overlap=int(overlap.max(initial=1)),
         )
         for field in request.fields
+        if field in scheme.observables  # any other has an error of its own
     ]

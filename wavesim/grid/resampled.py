@@ -8,7 +8,8 @@ from wavesim.arrays import Array, DeviceArray, round_up
 from wavesim.backends.base import Backend, upload
 from wavesim.codegen import structs
 from wavesim.errors import ScenarioError
-from wavesim.grid.history import History, history_steps
+from wavesim.grid import channels
+from wavesim.grid.history import Form, History, history_steps
 from wavesim.grid.plan import GridPlan
 from wavesim.grid.points import buffered_steps
 from wavesim.grid.recording import FrameSums
@@ -38,14 +39,14 @@ class ResampledStepper(Stepper):
         self._map_weights = {request.name: request.weights(backend.xp) for request in plan.maps}
         for series in self._recording.series:
             rows = history_steps(series, plan.steps, self._recording.steps, self._buffered)
-            channels = round_up(layout.shots * series.group.positions.shape[1], layout.lanes)
+            width = round_up(layout.shots * series.group.positions.shape[1], layout.lanes)
             for field in series.group.fields:
-                key, half_step = (series.group.name, field), observables[field].half_step
-                self._histories[key] = History(
-                    series, half_step, rows, layout, backend, scheme.kernels
-                )
+                key, order = (series.group.name, field), channels.time_order(field)
+                half_step = observables[channels.observables(field, layout.grid.names)[0]].half_step
+                form = Form(half_step, order, plan.dt)
+                self._histories[key] = History(series, form, rows, layout, backend, scheme.kernels)
                 if request := series.reduced_to:
-                    self._maps[key] = backend.xp.zeros((request.planes, channels), layout.dtype)
+                    self._maps[key] = backend.xp.zeros((request.planes, width), layout.dtype)
         self._frames = {
             (sums.snapshots, sums.fields[0]): sums
             for sums in self._recording.maps

@@ -9,15 +9,16 @@ import numpy as np
 from wavesim.arrays import Array
 from wavesim.backends import host
 from wavesim.errors import collect
-from wavesim.grid import recording
+from wavesim.grid import channels, recording
 from wavesim.grid.acquisition import Survey
 from wavesim.grid.model import Model
+from wavesim.grid.point_tables import PointTable, directions
 from wavesim.grid.recording import FrameSums, ReceiverGroup, Recording, Series
 from wavesim.physics.grid import Axis
 from wavesim.physics.resampling import LONGEST_FILTERED, Resampling
 from wavesim.physics.time_dispersion import Transform
 from wavesim.scenario.base import numbered
-from wavesim.scenario.outputs import Traces
+from wavesim.scenario.survey import Receiver
 from wavesim.scenario.tables import GridScenario
 from wavesim.solver import schedules
 from wavesim.solver.stepper import Map, Snapshots
@@ -72,7 +73,7 @@ def plan_sampling(
     # The lead that a filter needs would spoil the frames and maps that are taken as they are.
     can_filter = numerics > 2 and bool(transform or not (scenario.snapshots or scenario.maps))
 
-    def series(key: str, table: Traces, positions: Array) -> Series:
+    def series(key: str, table: Receiver, points: PointTable) -> Series:
         interval = table.interval / dt if table.interval else table.every_steps or 1
         interval = (
             round(interval) if math.isclose(interval, round(interval), rel_tol=1e-6) else interval
@@ -83,7 +84,13 @@ def plan_sampling(
         end = steps if is_whole else min((scenario.time.duration or math.inf) / dt, steps)
         count = math.floor(Axis.snap(np.array(end / interval))) + 1
         host.check_memory(f"{key}: preparing the run", 16 * count)
-        group = ReceiverGroup(table.name, positions, table.fields or (), 1)
+        fields = table.fields or ()
+        along = (
+            directions(key, table.direction, points, model.grid) if "v_along" in fields else None
+        )
+        group = ReceiverGroup(
+            table.name, points.positions, fields, 1, False, points.footprint, along
+        )
         return Series(
             group,
             Resampling(transform, interval if is_filtered else 0),
@@ -91,9 +98,11 @@ def plan_sampling(
             count,
         )
 
-    tables = zip(numbered("receivers", scenario.receivers).items(), survey.receivers, strict=True)
+    tables = zip(
+        numbered("receivers", scenario.receivers).items(), survey.receiver_tables, strict=True
+    )
     traces, snapshots, maps = collect(
-        lambda: [series(*table, positions) for table, positions in tables],
+        lambda: [series(*table, points) for table, points in tables],
         lambda: due.snapshots(scenario, rounded),
         lambda: due.maps(scenario, math.ceil(transform.band / _MAP_PHASE) if transform else 1),
     )
@@ -116,7 +125,9 @@ def _recording(
 ) -> Recording:
     series, snapshots, maps = list(sampling.traces), sampling.snapshots, list(sampling.maps)
     plain, steps = Resampling(sampling.transform), sampling.steps
-    if not plain.transform and all(s.resampling == plain and s.interval % 1 == 0 for s in series):
+    is_as_stepped = all(s.resampling == plain and s.interval % 1 == 0 for s in series)
+    is_as_stepped &= not any(channels.time_order(f) for s in series for f in s.group.fields)
+    if not plain.transform and is_as_stepped:
         groups = [replace(s.group, every_steps=int(s.interval)) for s in series]
         return Recording(steps, groups, snapshots, maps)
     resamplings = frozenset({plain, *(s.resampling for s in series)})

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import scipy.sparse
@@ -20,6 +21,7 @@ from wavesim.inputs.masks import read_mask
 from wavesim.inputs.meshes import read_mesh
 from wavesim.inputs.models import read_model
 from wavesim.inputs.points import read_points
+from wavesim.inputs.recorded import Recorded, read_recorded
 from wavesim.inputs.times import SampleTimes, sample_times
 from wavesim.inputs.units import LENGTH, PRESSURE, SPEED, Units, in_si
 from wavesim.physics.grid import Grid
@@ -116,12 +118,26 @@ class Inputs:
             self._arrays[key] = self._loader(key, reference).read_matrix(vector_is, self._numbering)
             return in_si(self._arrays[key], reference.unit, {})
 
-    def points(self, key: str, reference: ArrayReference, axes: Sequence[str]) -> dict[str, Array]:
-        """Load the coordinates of a table of points in metres, and its `shot` column if any."""
+    def points(
+        self,
+        key: str,
+        reference: ArrayReference,
+        axes: Sequence[str],
+        role: Literal["sources", "receivers"] = "receivers",
+        wanted: Sequence[str] = (),
+    ) -> dict[str, Array]:
+        """Load the columns of a table of points, in SI units."""
         with about(key, reference):
-            columns = read_points(self._loader(key, reference), axes)
-            self._arrays[key] = np.array(list(columns.values()))
+            columns = read_points(self._loader(key, reference), axes, role, wanted)
+            self._arrays[key] = np.array([v for name, v in columns.items() if name != "station"])
             return columns
+
+    def recorded(self, key: str, reference: ArrayReference, axes: Sequence[str]) -> Recorded:
+        """Load the pressure traces of another run."""
+        with about(key, reference):
+            found = read_recorded(self._loader(key, reference), axes)
+            self._arrays[key] = np.concatenate([np.ravel(part) for part in found])
+            return found
 
     def horizon(
         self, key: str, reference: ArrayReference, grid: Grid, is_rotated: bool

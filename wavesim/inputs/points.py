@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -11,24 +12,63 @@ from wavesim.inputs.axes import as_toml
 from wavesim.inputs.formats.base import LabelledArray
 from wavesim.inputs.formats.cells import Line, read_lines
 from wavesim.inputs.formats.columns import find_header, find_headers
+from wavesim.inputs.formats.headings import parse_heading
 from wavesim.inputs.loader import Loader, to_dense
-from wavesim.inputs.units import LENGTH, in_si, si_factor
+from wavesim.inputs.segy_geometry import is_survey_file, read_geometry
+from wavesim.inputs.units import ANGLE, LENGTH, TIME, Units, in_si, si_factor
+
+# The further columns of a table, by what they stand for together.
+COLUMNS = {
+    "direction": ["dx", "dy", "dz"],
+    "tensor": ["mxx", "myy", "mzz", "mxy", "mxz", "myz"],
+    "mechanism": ["strike", "dip", "rake"],
+}
+LABELS = ["channel", "station", "name"]
+_MOMENT: Units = {"Nm": 1, "N m": 1, "N-m": 1, "dyn cm": 1e-7, "dyne cm": 1e-7, "dyne-cm": 1e-7}
+_UNITS = {
+    **dict.fromkeys(["delay", "rise_time"], TIME),
+    **dict.fromkeys(COLUMNS["mechanism"], ANGLE),
+    **dict.fromkeys(["moment", *COLUMNS["tensor"]], _MOMENT),
+    "area": {"m2": 1, "cm2": 1e-4, "mm2": 1e-6, "km2": 1e6} | dict(LENGTH),
+}
 
 
-def read_points(loader: Loader, axes: Sequence[str]) -> dict[str, Array]:
+def read_points(
+    loader: Loader,
+    axes: Sequence[str],
+    role: Literal["sources", "receivers"] = "receivers",
+    wanted: Sequence[str] = (),
+) -> dict[str, Array]:
+    """Return the coordinates, the shot numbers if any, and those `wanted` columns that it has."""
+    if (role == "sources" or "channel" in wanted) and is_survey_file(loader):  # not for a region
+        return read_geometry(loader, axes, role)
     others = [name for name in ("x", "y", "z", "shot") if name not in axes]
+    numeric = [name for name in wanted if name not in LABELS]
     lines = read_lines(loader.path) if loader.is_text else None
     if lines is not None and _goes_by_headings(loader, lines, axes):
         header = find_header(loader.path, lines, axes)
         columns = header.read([*axes, *others])
+        if present := [name for name in numeric if header.has(name)]:
+            columns = header.read([*axes, *present], aliases=True) | columns
+        labels = header.texts([name for name in wanted if name in LABELS])
         for heading in header.cells:
-            unused = f"its column {heading} is not used"
-            if match := re.match("delay|weight", heading.lower()):
-                loader.warn(f"{unused}; list the values under {match[0]}s")
+            unused, name = f"its column {heading} is not used", parse_heading(heading, True).name
+            match = re.match("delay|weight", heading.lower())
+            if match and role == "sources" and name not in columns:
+                remedy = (
+                    f"name it {match[0]}" if match[0] in wanted else f"{match[0]}s stands for it"
+                )
+                loader.warn(f"{unused}; {remedy}")
+            elif re.match("moment|m0|rise", name) and "moment" in wanted and name not in columns:
+                loader.warn(f"{unused}; name it moment or rise_time, with any unit in brackets")
             elif "shot" not in columns and re.match(r"shot|(tx|sp|ffid)\b", heading.lower()):
                 loader.warn(f"{unused}; name it shot if it numbers the shots")
     else:
         columns = _read_unnamed_columns(loader, axes)
+        has_channel = "channel" in columns and "channel" in wanted
+        labels = (
+            {"channel": [f"{k:.17g}" for k in columns["channel"].values]} if has_channel else {}
+        )
     names = sorted(columns.keys() & {*axes, *others})
     for warning in dict.fromkeys(columns[name].warning for name in names):
         if warning:
@@ -36,6 +76,13 @@ def read_points(loader: Loader, axes: Sequence[str]) -> dict[str, Array]:
     units = {name: loader.unit(columns[name], LENGTH) for name in names if name != "shot"}
     points = {name: in_si(columns[name].values, units.get(name), LENGTH) for name in names}
     check_all_have_units(loader, {name: units[name] for name in axes if points[name].any()})
+    for name in (name for name in numeric if name in columns):
+        unit = columns[name].unit if name in _UNITS else None  # a weight's is the user's affair
+        points[name] = in_si(columns[name].values, unit, _UNITS.get(name, {}))
+    if all(re.fullmatch(r"\d{1,9}(\.0*)?", cell) for cell in labels.get("channel", [""])):
+        points["channel"] = np.array(labels["channel"], float).astype(np.int64)  # and not BHZ
+    if stations := labels.get("station") or labels.get("name"):
+        points["station"] = np.strings.encode(stations)
     return points
 
 

@@ -7,11 +7,15 @@ isotropic pressure term makes up the difference for the slowest P wave, as far a
 passive.
 """
 
+import itertools
+import math
+import os
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from wavesim.arrays import Array
+from wavesim.arrays import Array, in_window
 from wavesim.physics import stiffness
 from wavesim.physics.equations.base import Material, Property
 from wavesim.physics.stiffness import CONSTANTS, VOIGT
@@ -21,7 +25,7 @@ THOMSEN = tuple(Property(name, "1", "any", _FINITE, 0.0) for name in ("epsilon",
 ANGLES = tuple(Property(name, "degree", "any", _FINITE, 0.0) for name in ("tilt", "azimuth"))
 STIFFNESS = tuple(Property(name, "Pa", "any", _FINITE, 0.0, "stiffness") for name in CONSTANTS)
 ROUNDING = 1e-6  # a coupling between strains below this counts as none
-_SLAB = 1 << 15  # the nodes whose matrices are made at once
+_SLAB, _MOST_THREADS = 1 << 13, 4  # a thread makes the matrices of so many nodes at once
 
 Values = Mapping[str, Array]
 
@@ -107,18 +111,29 @@ def relative(material: Material, names: Sequence[str]) -> Array:
 
 def in_slabs(function: Callable[[Values], Values], arrays: Values) -> dict[str, Array]:
     """Apply a function to slabs of arrays that broadcast, since a matrix for each node is large."""
-    count, *others = np.broadcast_shapes(*(values.shape for values in arrays.values()))
-    rows, found = max(_SLAB // int(np.prod(others)), 1), dict[str, Array]()
-    for first in range(0, max(count, 1), rows):
-        span = slice(first, first + rows)
-        slab = {
-            name: values[span] if len(values) > 1 else values for name, values in arrays.items()
-        }
-        for name, values in function(slab).items():
-            dtype = bool if values.dtype == bool else arrays["vp"].dtype
-            if name not in found:
-                found[name] = np.empty((count, *others), dtype)
-            found[name][span] = values
+    shape, settings = (
+        np.broadcast_shapes(*(values.shape for values in arrays.values())),
+        np.geterr(),
+    )
+    rows = [max(_SLAB // math.prod(shape[k + 1 :]), 1) for k in range(len(shape))]
+    spans = (
+        [slice(k, k + n) for k in range(0, max(count, 1), n)]
+        for count, n in zip(shape, rows, strict=True)
+    )
+    (first, *others), found = itertools.product(*spans), dict[str, Array]()
+
+    def fill(slab: tuple[slice, ...]) -> None:
+        parts = {name: in_window(values, slab[: values.ndim]) for name, values in arrays.items()}
+        with np.errstate(**settings):  # which a thread does not inherit
+            results = function(parts)
+        for name, values in results.items():
+            if slab is first:
+                found[name] = np.empty(shape, bool if values.dtype == bool else arrays["vp"].dtype)
+            found[name][slab] = values
+
+    fill(first)
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
+        list(threads.map(fill, others))
     return {name: _compact(values) for name, values in found.items()}
 
 

@@ -40,6 +40,7 @@ class Paths(NamedTuple):
     inverse_q: float = 0.0
     surface: str | None = None  # along which they are Rayleigh waves; see _RAYLEIGH_ERRORS
     ends: Array | None = None  # as (path, source or receiver, axis), if both sample the nodes
+    projected: float = 0.0  # the share of the speed that a tilted fluid takes through the nodes
 
 
 def grid_error(spectrum: Spectrum, stencil: Stencil, cell_time: float) -> float:
@@ -96,6 +97,9 @@ def misfit(spectrum: Spectrum, grid: Grid, paths: Paths, dt: float) -> float:
     along = paths.directions[..., None, :]
     wavenumber = omega[:, None] / paths.speed * along * spacings  # (path, direction, ω, axis)
     errors = np.interp(np.abs(wavenumber), _WAVENUMBERS, _speed_errors(grid.stencil))
+    if paths.projected:
+        added = np.interp(np.abs(wavenumber), _WAVENUMBERS, _projection_errors(grid.stencil))
+        errors = errors + np.copysign(paths.projected * added, errors)
     slowness = (errors * along**2).sum(axis=-1) - (omega * dt) ** 2 / 24
     if paths.surface:
         factor, power = _RAYLEIGH_ERRORS[paths.surface if grid.stencil.order > 2 else "cut"]
@@ -135,6 +139,14 @@ def _options(
 @functools.cache
 def _speed_errors(stencil: Stencil) -> Array:
     return _speed_error(stencil, np.maximum(_WAVENUMBERS, 1e-3))
+
+
+@functools.cache
+def _projection_errors(stencil: Stencil) -> Array:
+    """Return by how much an interpolated centred derivative differs from the staggered one."""
+    k = np.maximum(_WAVENUMBERS, 1e-3)
+    projected = stencil.midpoint_response(k) * stencil.centred_wavenumber(k)
+    return np.asarray(np.abs(projected - stencil.modified_wavenumber(k)) / k)
 
 
 @functools.cache

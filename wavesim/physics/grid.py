@@ -117,7 +117,7 @@ class Grid:
     # cross. Those are voids, rigid bodies, walls, fluid-solid contacts and large jumps in density.
     surfaces: Literal["none", "welded", "sharp"] = "none"
     has_solid: bool = False  # near those surfaces; a dense fluid beside a light one counts as one
-    is_tilted: bool = False  # whether a shear strain of its solid couples to another strain
+    is_tilted: bool = False  # whether its anisotropy couples fields that lie apart in the cell
     is_automatic: bool = False  # whether its user cannot know where the nodes lie
     is_refined: bool = False  # whether it has half the spacing that its scenario gives
 

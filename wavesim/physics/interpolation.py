@@ -14,7 +14,7 @@ from scipy.special import i0
 from wavesim.arrays import Array, Matrix
 from wavesim.physics import boundaries
 from wavesim.physics.grid import Grid
-from wavesim.physics.terms import Derivative, Leaf
+from wavesim.physics.terms import Derivative, Field, Leaf
 
 # The window's half-width and shape keep the error under 3e-4 down to four points per wavelength.
 RADIUS, KAISER_BETA = 5, 7.9
@@ -112,7 +112,7 @@ class Interpolator:
     def along(self, name: str, coordinates: Array) -> tuple[Array, Array]:
         """Return the cells and weights on one axis, as (point, tap). Ghost cells are mirrored."""
         axis, field = self.grid[name], self.operand.field
-        staggered, signs = name in field.position, field.parity[name]
+        staggered = name in field.position
         count = axis.count(staggered)
         centre = axis.snap(axis.locate(coordinates) - staggered / 2)[:, None] + axis.absorbing[0]
         cell = np.floor(centre).astype(np.int64) + np.arange(1 - RADIUS, RADIUS + 1)
@@ -125,15 +125,24 @@ class Interpolator:
             beta = _REFINED_BETA if self.grid.is_refined else KAISER_BETA
             weight, near = windowed_sinc(distance, RADIUS, beta), missing.any(axis=1)
             weight[near] = lagrange(distance[near], used[near])[0]
-        if axis.periodic:
-            return cell % count, weight
-        pivots = -staggered, 2 * (axis.cells - 1) - staggered
-        while cell.min(initial=0) < 0 or cell.max(initial=0) >= count:
-            for side, pivot in enumerate(pivots):
-                ghost = cell >= count if side else cell < 0
-                cell[ghost] = pivot - cell[ghost]
-                weight[ghost] *= signs[side]
-        if self.inject:
-            weight /= boundaries.quadrature_weights(axis, self.grid.stencil, staggered)[cell]
-            weight[np.isin(cell, boundaries.dirichlet_nodes(axis, field))] = 0
-        return cell, weight
+        return mirrored(self.grid, name, field, cell, weight, self.inject)
+
+
+def mirrored(
+    grid: Grid, name: str, field: Field, cell: Array, weight: Array, inject: bool
+) -> tuple[Array, Array]:
+    """Move weights from the ghost cells of an axis to the cells whose images they are."""
+    axis, staggered = grid[name], name in field.position
+    count = axis.count(staggered)
+    if axis.periodic:
+        return cell % count, weight
+    pivots = -staggered, 2 * (axis.cells - 1) - staggered
+    while cell.min(initial=0) < 0 or cell.max(initial=0) >= count:
+        for side, pivot in enumerate(pivots):
+            ghost = cell >= count if side else cell < 0
+            cell[ghost] = pivot - cell[ghost]
+            weight[ghost] *= field.parity[name][side]
+    if inject:
+        weight /= boundaries.quadrature_weights(axis, grid.stencil, staggered)[cell]
+        weight[np.isin(cell, boundaries.dirichlet_nodes(axis, field))] = 0
+    return cell, weight

@@ -32,13 +32,22 @@ class Resampling:
             first = last + 1 - _LAGRANGE_POINTS
         return first - self._reach, last + self._reach
 
-    def weights(self, times: Array, half_step: bool = False) -> Array:
-        """Return the weights of the steps from the first of each time's span, as (tap, time)."""
+    def weights(self, times: Array, half_step: bool = False, order: int = 0) -> Array:
+        """Return the weights of the steps from the first of each time's span, as (tap, time).
+
+        With an `order` of 1 they give the derivative. With -1 they give the integral, from running
+        sums, each of which holds it half a step after its own.
+        """
         if self.transform:
-            weights = self.transform.inverse(times, half_step)
+            weights = self.transform.inverse(times, half_step, order)
         else:
             steps = np.ceil(times)[:, None] + np.arange(1 - _LAGRANGE_POINTS, 1)
-            weights = lagrange(steps - times[:, None], steps >= 0)[0].T
+            places = np.maximum(steps + 0.5, 0) if order < 0 else steps
+            weights = lagrange(places - times[:, None], steps >= -(order < 0))[order > 0].T
+            weights *= steps.T >= 0  # an integral starts from zero
+            if order > 0:  # the derivative at time zero needs the step after its span
+                weights = np.pad(weights, [(0, 1), (0, 0)])
+                weights[-2:, times == 0] = [[-1], [1]]
         if not (reach := self._reach):
             return weights
         length, width = len(weights) + 2 * reach, self._width

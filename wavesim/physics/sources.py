@@ -4,8 +4,12 @@ A pressure source is s(t) δ on the right of p_tt / c² - ∇²p. In a first-ord
 volume injection rate q = δ ∫s dt / ρ. A force is f = s δ, and a moment tensor f = -s M·∇δ.
 """
 
+import itertools
 import math
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse
@@ -13,13 +17,14 @@ import scipy.sparse
 from wavesim.arrays import Array, Matrix
 from wavesim.physics.grid import Grid
 from wavesim.physics.interpolation import lagrange
-from wavesim.physics.terms import Expression
+from wavesim.physics.terms import Expression, total
 from wavesim.physics.time_dispersion import Transform
-from wavesim.physics.wavelets import Wavelet
+from wavesim.physics.wavelets import Sampled, Wavelet
 
 # More distinct delays than this are interpolated from a table with so many entries in the
 # wavelet's shortest period. A cubic through four of those is good to 1e-4.
 _MANY_DELAYS, _KNOTS_PER_PERIOD = 1024, 25
+_MANY_TABLES = 16  # fewer stay apart, so that a message can name the one at fault
 
 
 def strengths(
@@ -39,6 +44,17 @@ def strengths(
     bulk_share = 1 - 2 * (1 - 1 / len(grid.axes)) * (vs / vp) ** 2
     sheet = 1 if areas is None else 2 * areas / (vp * bulk_share)
     return sheet * delta * (1 if grid.stencil.staggered else grid.finest) / rho
+
+
+def double_couple(strike: Array, dip: Array, rake: Array) -> dict[str, Array]:
+    """Return the tensor of a unit moment. As in Aki and Richards, x is north, y east and z down."""
+    along = np.cos(strike), np.sin(strike), 0
+    up_dip = np.cos(dip) * np.sin(strike), -np.cos(dip) * np.cos(strike), -np.sin(dip)
+    normal = -np.sin(dip) * np.sin(strike), np.sin(dip) * np.cos(strike), -np.cos(dip)
+    slip = [np.cos(rake) * a + np.sin(rake) * u for a, u in zip(along, up_dip, strict=True)]
+    pairs = itertools.combinations_with_replacement(enumerate("xyz"), 2)
+    tensor = {a + b: slip[i] * normal[j] + slip[j] * normal[i] for (i, a), (j, b) in pairs}
+    return {pair: part * (np.abs(part) > 1e-12) for pair, part in tensor.items()}
 
 
 def delay_spacing(wavelet: Wavelet) -> float | None:
@@ -61,6 +77,14 @@ class SourceGroup:
     delays: Array  # (shot, point)
     weights: Array  # (shot, point): the amplitude times the strength
     delay_spacing: float | None
+    term_weights: Sequence[Array] = ()  # of each term of the pattern, if they vary by point
+    rise_times: Array | None = None  # the lengths of triangles, with which the wavelet is smoothed
+
+    @property
+    def varies_by_shot(self) -> bool:
+        """Whether the weights of its signals on the grid do."""
+        arrays = self.delays, self.weights, *self.term_weights
+        return bool(self.positions.strides[0]) or any(len(values) > 1 for values in arrays)
 
     @property
     def most_signals(self) -> int:
@@ -69,12 +93,16 @@ class SourceGroup:
     @property
     def shares_signals(self) -> bool:
         """Whether all shots have the same ones."""
-        return len(self.delays) == 1 and not self.wavelet.varies_by_shot
+        rows = len(self.delays), 1 if self.rise_times is None else len(self.rise_times)
+        return rows == (1, 1) and not self.wavelet.varies_by_shot
 
     def shares(self, shot: int) -> Matrix:
         """Return the weight of each distinct signal at each point, as (point, signal)."""
         weights = self.weights[shot % len(self.weights)]
         return scipy.sparse.diags_array(weights) @ self._distinct(shot)[1]
+
+    def weights_of_terms(self, shot: int) -> list[Array]:
+        return [weights[shot % len(weights)] for weights in self.term_weights]
 
     def signals(
         self, shot: int, steps: int, dt: float, staggered: bool, transform: Transform | None = None
@@ -106,13 +134,74 @@ class SourceGroup:
 
     def _distinct(self, shot: int) -> tuple[Array, Matrix]:
         """Return each signal's wavelet column and delay, and the points' shares in the signals."""
+        return self._first_distinct if self.shares_signals else self._find_distinct(shot)
+
+    @cached_property
+    def _first_distinct(self) -> tuple[Array, Matrix]:
+        return self._find_distinct(0)
+
+    def _find_distinct(self, shot: int) -> tuple[Array, Matrix]:
         delays = self.delays[shot % len(self.delays)]
-        point, shares = np.arange(len(delays)), np.ones(len(delays))
-        if (spacing := self.delay_spacing) and len(np.unique(delays)) > _MANY_DELAYS:
+        point, shares, spacing = np.arange(len(delays)), np.ones(len(delays)), self.delay_spacing
+        column = point * self.wavelet.columns // len(delays)  # an element's points share one
+        if spacing and self.rise_times is not None:
+            point, shares, lags = _triangles(self.rise_times[shot % len(self.rise_times)], spacing)
+            delays = delays[point] + lags
+        if spacing and (self.rise_times is not None or len(np.unique(delays)) > _MANY_DELAYS):
             knots = np.floor(delays / spacing)[:, None] + np.arange(-1, 3)
             cubic = lagrange(knots - delays[:, None] / spacing, np.isfinite(knots))[0]
-            point, shares, delays = point.repeat(4), cubic.ravel(), knots.ravel() * spacing
-        wanted, which = np.unique(point % self.wavelet.columns + 1j * delays, return_inverse=True)
+            point, shares = point.repeat(4), (shares[:, None] * cubic).ravel()
+            delays = knots.ravel() * spacing
+        wanted, which = np.unique(column[point] + 1j * delays, return_inverse=True)
         return np.c_[wanted.real, wanted.imag], scipy.sparse.csr_array(
             (shares, (point, which.ravel()))
         )
+
+
+def merged(groups: Sequence[SourceGroup]) -> list[SourceGroup]:
+    """Join many tables of forces or moments that share a wavelet, as a fault's patches may be.
+
+    The joint group has the key of the first. It is planned and injected as one table of points is.
+    """
+    alike: dict[object, list[SourceGroup]] = defaultdict(list)
+    for group in groups:
+        is_plain = not (group.is_surface or group.term_weights) and group.rise_times is None
+        joins = is_plain and group.kind != "pressure" and not isinstance(group.wavelet, Sampled)
+        alike[(group.kind, group.wavelet) if joins else group.key].append(group)
+    if max(map(len, alike.values()), default=0) <= _MANY_TABLES:
+        return list(groups)
+    return [_joined(parts) if len(parts) > 1 else parts[0] for parts in alike.values()]
+
+
+def _joined(groups: Sequence[SourceGroup]) -> SourceGroup:
+    def side_by_side(arrays: Sequence[Array]) -> Array:
+        rows = max(map(len, arrays))
+        return np.concatenate([np.broadcast_to(a, (rows, *a.shape[1:])) for a in arrays], axis=1)
+
+    factors = [{term.operand: term.factor for term in group.pattern.terms} for group in groups]
+    operands = list(dict.fromkeys(operand for own in factors for operand in own))
+    counts, shots = [group.positions.shape[1] for group in groups], len(groups[0].positions)
+    positions = side_by_side([g.positions[: None if g.positions.strides[0] else 1] for g in groups])
+    return replace(
+        groups[0],
+        pattern=total(operands),
+        positions=np.broadcast_to(positions, (shots, *positions.shape[1:])),
+        delays=side_by_side([group.delays for group in groups]),
+        weights=side_by_side([group.weights for group in groups]),
+        term_weights=[
+            np.repeat([own.get(x, 0.0) for own in factors], counts)[None] for x in operands
+        ],
+    )
+
+
+def _triangles(lengths: Array, spacing: float) -> tuple[Array, Array, Array]:
+    """Return a quadrature for triangles of unit area, as each node's triangle, weight and time.
+
+    Each half is split into pieces of at most four times the spacing, with two Gauss points each.
+    """
+    pieces = 2 * np.maximum(np.ceil(lengths / (8 * spacing)), 1).astype(int)
+    which = np.arange(len(lengths)).repeat(pieces)
+    piece = np.arange(len(which)) - (pieces.cumsum() - pieces)[which]
+    share = (piece[:, None] + 0.5 + np.array([-0.5, 0.5]) / math.sqrt(3)) / pieces[which, None]
+    weights = (1 - np.abs(2 * share - 1)) / pieces[which, None]
+    return which.repeat(2), weights.ravel(), (share * lengths[which, None]).ravel()

@@ -5,10 +5,13 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from wavesim.arrays import Array
+
+_Kind = Literal["staggered", "centred", "second", "midpoint"]
 
 # The bands for which each order has optimized weights, in radians per cell. Below them the Taylor
 # weights are as good. Above them the long waves would pay too much for the short ones.
@@ -46,7 +49,9 @@ class Stencil:
     @property
     def centred_first(self) -> list[float]:
         """f' ≈ Σ w[k] (f(k) - f(-k))"""
-        if self.band:
+        if self.band and self.staggered:
+            return list(_optimized(self.radius, self.band, "centred"))
+        if self.band:  # a PML needs those that match the second derivative
             return [k * weight / 2 for k, weight in enumerate(self.second, 1)]
         radius, middle = self.radius, math.comb(self.order, self.radius)
         return [
@@ -58,7 +63,7 @@ class Stencil:
     def staggered_first(self) -> list[float]:
         """f' ≈ Σ w[k] (f(k - ½) - f(½ - k))"""
         if self.band:
-            return list(_optimized(self.radius, self.band, True))
+            return list(_optimized(self.radius, self.band, "staggered"))
         odd = range(1, self.order, 2)
         return [math.prod(j * j / (j * j - k * k) for j in odd if j != k) / k for k in odd]
 
@@ -66,14 +71,14 @@ class Stencil:
     def midpoint(self) -> list[float]:
         """f ≈ Σ w[k] (f(k - ½) + f(½ - k))"""
         if self.band:
-            return list(_optimized_midpoint(self.radius, self.band))
+            return list(_optimized(self.radius, self.band, "midpoint"))
         return [(k - 0.5) * weight for k, weight in enumerate(self.staggered_first, 1)]
 
     @property
     def second(self) -> list[float]:
         """f'' ≈ Σ w[k] (f(k) + f(-k) - 2 f(0))"""
         if self.band:
-            return list(_optimized(self.radius, self.band, False))
+            return list(_optimized(self.radius, self.band, "second"))
         return [2 * weight / k for k, weight in enumerate(self.centred_first, 1)]
 
     def masked_first(
@@ -136,29 +141,33 @@ class Stencil:
         sines = np.sin(np.multiply.outer(wavenumber, reach) / 2)
         return np.asarray(2 * np.sqrt(sines**2 @ self.second))
 
+    def centred_wavenumber(self, wavenumber: Array) -> Array:
+        """Return the same for the centred first derivative."""
+        phases = np.multiply.outer(wavenumber, np.arange(1, self.radius + 1))
+        return np.asarray(2 * np.sin(phases) @ self.centred_first)
+
+    def midpoint_response(self, wavenumber: Array) -> Array:
+        """Return the factor by which interpolation to the midpoints scales a wave."""
+        phases = np.multiply.outer(wavenumber, np.arange(self.radius) + 0.5)
+        return np.asarray(2 * np.cos(phases) @ self.midpoint)
+
 
 @functools.cache
-def _optimized(radius: int, band: float, staggered: bool) -> tuple[float, ...]:
+def _optimized(radius: int, band: float, kind: _Kind) -> tuple[float, ...]:
     """Fit the weights. They are rounded, so that no linear algebra library affects their bits."""
     k, reach = np.linspace(0, np.pi, 257)[1:, None], np.arange(1, radius + 1)
-    if staggered:
-        errors, moments = 2 * np.sin(k * (reach - 0.5)), 2 * reach - 1
-    else:  # the square of the wavenumber, linearised
-        errors, moments = 2 * np.sin(k * reach / 2) ** 2 / k, reach**2
-    # The first weight follows from the others, since Σ moment × weight = 1.
-    weight, target = np.exp(-((k / band) ** 4)), k if staggered else k / 2
-    matrix = weight * (errors[:, 1:] - errors[:, :1] * moments[1:])
-    rest = np.linalg.lstsq(matrix, weight * (target - errors[:, :1]))[0][:, 0]
+    weight, target, exact = np.exp(-((k / band) ** 4)), k, 1.0
+    if kind == "staggered":
+        responses, moments = 2 * np.sin(k * (reach - 0.5)), 2 * reach - 1
+    elif kind == "centred":
+        responses, moments, exact = 2 * np.sin(k * reach), reach, 0.5
+    elif kind == "second":  # the square of the wavenumber, linearised
+        responses, moments, target = 2 * np.sin(k * reach / 2) ** 2 / k, reach**2, k / 2
+    else:
+        responses, moments, exact = 2 * np.cos(k * (reach - 0.5)), np.ones_like(reach), 0.5
+        weight, target = k * weight, np.ones_like(k)
+    # The first weight follows from the others, since Σ moment × weight is exact for long waves.
+    matrix = weight * (responses[:, 1:] - responses[:, :1] * moments[1:])
+    rest = np.linalg.lstsq(matrix, weight * (target - exact * responses[:, :1]))[0][:, 0]
     rest = np.round(rest * 2**30) / 2**30
-    return float(1 - rest @ moments[1:]), *rest.tolist()
-
-
-@functools.cache
-def _optimized_midpoint(radius: int, band: float) -> tuple[float, ...]:
-    """Fit them likewise. They sum to a half."""
-    k = np.linspace(0, np.pi, 257)[1:, None]
-    responses, weight = 2 * np.cos(k * (np.arange(radius) + 0.5)), k * np.exp(-((k / band) ** 4))
-    matrix = weight * (responses[:, 1:] - responses[:, :1])
-    rest = np.linalg.lstsq(matrix, weight * (1 - responses[:, :1] / 2))[0][:, 0]
-    rest = np.round(rest * 2**30) / 2**30
-    return float(0.5 - rest.sum()), *rest.tolist()
+    return float(exact - rest @ moments[1:]), *rest.tolist()

@@ -24,11 +24,12 @@ def strains(names: Sequence[str]) -> list[str]:
 
 def part(whole: Array, rows: Sequence[str], columns: Sequence[str] | None = None) -> Array:
     first, second = ([VOIGT.index(name) for name in side] for side in (rows, columns or rows))
-    return whole[..., first, :][..., second]
+    return whole[..., np.array(first, int)[:, None], second]
 
 
 def matrix(constants: Mapping[str, Array]) -> Array:
-    whole = np.zeros((*np.broadcast_shapes(*(c.shape for c in constants.values())), 6, 6))
+    shape = np.broadcast_shapes(*(c.shape for c in constants.values()))
+    whole = np.moveaxis(np.zeros((6, 6, *shape)), (0, 1), (-2, -1))  # each entry is contiguous
     for name, values in constants.items():
         i, j = CONSTANTS[name]
         whole[..., i, j] = whole[..., j, i] = values
@@ -46,17 +47,30 @@ def thomsen(c33: Array, c44: Array, epsilon: Array, delta: Array, gamma: Array) 
 
 def turned(whole: Array, tilt: Array, azimuth: Array) -> Array:
     """Turn about y by the tilt, from z toward x; and then about z, from x toward y. In degrees."""
-    for degrees, (a, b) in (tilt, (2, 0)), (azimuth, (0, 1)):
+    for degrees, (a, b) in (tilt, "zx"), (azimuth, "xy"):
         if degrees.any():
             angle = np.radians(degrees, dtype=float)
-            rotation = np.broadcast_to(np.eye(3), (*angle.shape, 3, 3)).copy()
-            rotation[..., a, a] = rotation[..., b, b] = np.cos(angle)
-            rotation[..., b, a], rotation[..., a, b] = np.sin(angle), -np.sin(angle)
-            i, j = np.transpose([["xyz".index(axis) for axis in pair] for pair in VOIGT])
-            first, second = rotation[..., i, :], rotation[..., j, :]
-            bond = first[..., i] * second[..., j] + (i != j) * first[..., j] * second[..., i]
-            whole = bond @ whole @ bond.mT
+            entries = np.moveaxis(whole, (-2, -1), (0, 1))
+            entries = entries.reshape(6, 6, *[1] * (angle.ndim + 2 - whole.ndim), *whole.shape[:-2])
+            for _ in range(2):
+                entries = _turned_rows(entries, a, b, np.cos(angle), np.sin(angle)).swapaxes(0, 1)
+            whole = np.moveaxis(entries, (0, 1), (-2, -1))
     return whole
+
+
+def _turned_rows(rows: Array, a: str, b: str, cos: Array, sin: Array) -> Array:
+    """Turn stresses, which lie along the first axis, from the axis a toward b."""
+    (c,) = set("xyz") - {a, b}
+    pairs = a + a, b + b, a + b, a + c, b + c, c + c
+    order = [VOIGT.index("".join(sorted(pair))) for pair in pairs]
+    aa, bb, ab, ac, bc, cc = (rows[k] for k in order)
+    found = np.empty((6, *np.broadcast_shapes(aa.shape, cos.shape)))
+    change = sin**2 * (aa - bb) + 2 * cos * sin * ab
+    shear = cos * sin * (aa - bb) + (cos**2 - sin**2) * ab
+    turned = aa - change, bb + change, shear, cos * ac - sin * bc, sin * ac + cos * bc, cc
+    for k, row in zip(order, turned, strict=True):
+        found[k] = row
+    return found
 
 
 def across(normals: Array, names: Sequence[str]) -> Array:
@@ -74,14 +88,17 @@ def across(normals: Array, names: Sequence[str]) -> Array:
 def extreme_moduli(own: Array, names: Sequence[str]) -> Array:
     """Return ρ c² of the fastest and the slowest P wave, and of the slowest S wave, as (3, ...)."""
     fastest = slowest_p = slowest_s = np.full(own.shape[:-2], np.nan)
-    for jump in across(_directions(len(names)), names):
-        g = np.tensordot(own, np.einsum("ia,jb->ijab", jump, jump))
+    jumps = across(_directions(len(names)), names)
+    entries = np.ascontiguousarray(np.moveaxis(own, (-2, -1), (0, 1)))
+    for jump in jumps:
+        g = np.tensordot(np.einsum("ia,jb->abij", jump, jump), entries)
         if len(names) == 2:
-            mean, half = (g[..., 0, 0] + g[..., 1, 1]) / 2, (g[..., 0, 0] - g[..., 1, 1]) / 2
-            radius = np.sqrt(half**2 + g[..., 0, 1] ** 2)
+            mean, half = (g[0, 0] + g[1, 1]) / 2, (g[0, 0] - g[1, 1]) / 2
+            radius = np.sqrt(half**2 + g[0, 1] ** 2)
             s, p = mean - radius, mean + radius
         else:
-            s, *_, p = np.moveaxis(np.linalg.eigvalsh(g)[..., [0, -1]], -1, 0)
+            values = np.linalg.eigvalsh(np.moveaxis(g, (0, 1), (-2, -1)))
+            s, p = values[..., 0], values[..., -1]
         fastest, slowest_p = np.fmax(fastest, p), np.fmin(slowest_p, p)
         slowest_s = np.fmin(slowest_s, s)
     return np.array([fastest, slowest_p, slowest_s])

@@ -334,13 +334,18 @@ class Scheme:
         return {f.name: f for update in self.updates for f in (update.field, update.target)}
 
     @property
+    def used_coefficients(self) -> list[Coefficient]:
+        return coefficients(self.updates)
+
+    @property
     def coefficients(self) -> list[str]:
-        return list(dict.fromkeys(c.name for c in coefficients(self.updates)))
+        """The names of their arrays."""
+        return list(dict.fromkeys(c.name for c in self.used_coefficients))
 
     @property
     def inverted(self) -> set[str]:
         """The names of the coefficient arrays that are read through an InverseMean."""
-        return {c.name for c in coefficients(self.updates) if isinstance(c, InverseMean)}
+        return {c.name for c in self.used_coefficients if isinstance(c, InverseMean)}
 
     @property
     def derivatives(self) -> list[Derivative]:

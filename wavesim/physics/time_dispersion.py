@@ -36,12 +36,14 @@ class Transform:
         last = np.floor(times + _AIRY_TAIL * np.cbrt(times)) + 2
         return np.maximum(np.floor(self._taper(times)[0]), 0).astype(int), last.astype(int)
 
-    def inverse(self, times: Array, half_step: bool = False) -> Array:
+    def inverse(self, times: Array, half_step: bool = False, order: int = 0) -> Array:
         """Return the weights of the steps from the first of each time's span, as (tap, time).
 
-        With `half_step`, each value is the mean of two that lie half a step to either side.
+        With `half_step`, each value is the mean of two that lie half a step to either side. For
+        such means, the `order` is as in Resampling.weights.
         """
-        return self._bessel(times, "means" if half_step else "whole", False)
+        kind = ("sums", "means", "rates")[order + 1] if half_step else "whole"
+        return self._bessel(times, kind, False)
 
     def forward(self, sample: Callable[[Array], Array], count: int, halves: bool = False) -> Array:
         """Return what to emit at the first `count` steps, or half a step after each.
@@ -98,7 +100,9 @@ class Transform:
         even[0, first == 0] /= 2
         kept = np.where(first > 0, taper, 1)
         scale = np.cumsum(even[:-1] * kept, axis=0)[-1]  # since J₀ + 2 Σ J₂ₙ = 1
-        if kind == "means":  # solve (w[n] + w[n + 1]) / 2 = J₂ₙ₊₁
+        if kind in ("rates", "sums"):  # a difference, or a running sum, lies on whole steps
+            odd[:-1] = even[:-1] - even[1:] if kind == "rates" else even[1:]
+        if kind in ("means", "rates", "sums"):  # solve (w[n] + w[n + 1]) / 2 = odd[n]
             odd *= 2
             for n in range(count - 1, -1, -1):
                 odd[n] -= odd[n + 1]

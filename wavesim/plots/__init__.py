@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from wavesim.errors import ScenarioError
 from wavesim.plots import colours, gathers, maps, movies, parallel, report, setup, snapshots, style
-from wavesim.plots.report import player
+from wavesim.plots.report import player, reverberation
 from wavesim.plots.series import Series, describe_missing, find_series
 from wavesim.store import durable
 from wavesim.store.folder import RunFolder
@@ -53,7 +53,8 @@ def draw_all(
     if time is None:
         html = {name: text for (name, *_), text in zip(figures, drawn, strict=False)}
         joined = player.joined(drawn[len(figures) :])
-        report.write(result, folder, html, joined, describe_missing(result, found, shot))
+        missing = describe_missing(result, found, shot)
+        report.write(result, folder, html, joined, missing, reverberation.html(result, found))
         paths.append(folder.report)
     return paths
 

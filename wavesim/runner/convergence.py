@@ -86,7 +86,8 @@ class _Shot(Simulation):
 
 def _finer_plan(given: Document, plan: GridPlan) -> GridPlan:
     """Keep the fit of Q, so that the medium stays the same."""
-    kept = {key: made for key, made in plan.choices.items() if key in ("numerics", "relaxation")}
+    same = "numerics", "relaxation", "shear_artefact"
+    kept = {key: made for key, made in plan.choices.items() if key in same}
     if grid := plan.choices.get("grid"):
         kept["grid"] = grid | {"absorbing_cells": 2 * grid["absorbing_cells"]}
     options = PlanOptions(kept, interactive=True, is_refined=True)

@@ -29,7 +29,9 @@ _LONG_KEY = re.compile(rf"(?:^|[{{,])[ \t[]*+(?:{_KEY_PART}){{{_MAX_DEPTH}}}", r
 _EXCLUSIVE_KEYS = [
     {"duration", "steps"},
     {"every", "every_steps", "every_wall", "sample_rate", "times"},
-    {"at", "line", "points"},
+    {"at", "line", "arc", "disc", "bowl", "rectangle", "array", "fiber", "points"},
+    {"steer", "focus"},
+    {"tensor", "mechanism"},
     {"file", "data"},
 ]
 
@@ -127,7 +129,9 @@ def missing_files(scenario: Document | Table) -> Iterator[str]:
     for key, reference in references(_to_document(scenario)):
         name = reference.get("file")
         if isinstance(name, str) and not os.path.isfile(on_disk(name)):  # noqa: PTH113
-            yield f"{key}: {NO_FILE.format(on_disk(name))}"
+            is_folder = bool(name) and os.path.isdir(on_disk(name))  # noqa: PTH112
+            message = "{} is a folder; name the file in it" if is_folder else NO_FILE
+            yield f"{key}: {message.format(on_disk(name))}"
 
 
 def on_disk(name: str) -> str:

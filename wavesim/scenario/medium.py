@@ -1,6 +1,6 @@
 """The tables of the grid, its medium, boundaries and initial fields."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, Tag, model_validator
@@ -65,16 +65,17 @@ class Medium(Properties):
     equation: Literal[*EQUATIONS] = next(iter(EQUATIONS))  # type: ignore[valid-type]
     reference_frequency: Positive | None = None
     sampling: Literal["average", "nodes"] | None = None
+    shear_artefact: Literal["cancel", "taper", "keep"] | None = None
     regions: List[Region] = Field(default_factory=list)
 
     def model_post_init(self, context: Any) -> None:
         super().model_post_init(context)
         raise_all(self._errors())
 
-    def make_equation(self, heats: bool = False) -> Equation:
+    def make_equation(self, needs: Collection[str] = ()) -> Equation:
         """Return the equation, with the options that any of the tables names."""
         named = {name for table in (self, *self.regions) for name in table.named}
-        return make_equation(self.equation, named, heats)
+        return make_equation(self.equation, named, needs)
 
     def _errors(self) -> Iterator[str]:
         """Yield the mismatches between the equation and the properties that are given."""
@@ -94,6 +95,9 @@ class Medium(Properties):
         for where, table in tables.items() if "stiffness" in named.values() else ():
             if (given := table.given(*SPEED_KEYS)) and given[:2] != ["vp", "vs"]:
                 yield f"{where}{given[0]} may lie over a stiffness, so it needs both vp and vs"
+        is_anisotropic = not {"epsilon", "delta"}.isdisjoint(named.values())
+        if self.shear_artefact and not (self.equation == "acoustic" and is_anisotropic):
+            yield "shear_artefact does nothing without an anisotropic fluid; remove it"
         if self.reference_frequency and {*named.values()} <= {
             p.key for p in all_properties(self.equation)
         }:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Discriminator, Field, Tag
+from pydantic import Discriminator, Field, Tag, model_validator
 
 from wavesim.scenario.base import (
     ArrayReference,
@@ -16,12 +16,26 @@ from wavesim.scenario.base import (
     Positive,
     Reference,
     Some,
+    T,
     Table,
 )
 from wavesim.scenario.outputs import Traces
 
 PointCount = Annotated[Count, Field(le=10**7)]
 Place = dict[Literal["x", "y", "z", "below_surface"], Number]
+OneOrTwo = Annotated[Some[T], Field(max_length=2)]
+
+
+def _is_reference(value: Any) -> bool:
+    first = value[0] if isinstance(value, list) and value else None
+    is_nested = isinstance(first, list) or getattr(first, "ndim", 0) > 0
+    return isinstance(value, dict | ArrayReference) or is_nested or getattr(value, "ndim", 0) > 1
+
+
+ListOrReference = Annotated[
+    Annotated[Some[T], Tag("<list>")] | Annotated[Reference, Tag("<ArrayReference>")],
+    Discriminator(lambda value: "<ArrayReference>" if _is_reference(value) else "<list>"),
+]
 
 
 class Line(Table):
@@ -57,17 +71,48 @@ class Bowl(Table):
             raise ValueError("its diameter is over twice its curvature_radius; correct one of them")
 
 
+class Rectangle(Table):
+    center: Place
+    size: OneOrTwo[Positive]
+    facing: Place
+    along: Position | None = None  # the direction of the first size
+
+
+class TransducerArray(Rectangle):
+    """`size` is that of each element."""
+
+    kind: Literal["linear", "curved", "matrix"]
+    count: OneOrTwo[Annotated[Count, Field(le=10**5)]]
+    pitch: OneOrTwo[Positive]
+    radius: Positive | None = None
+
+    def model_post_init(self, context: Any) -> None:
+        if (self.kind == "curved") != bool(self.radius):
+            raise ValueError('kind = "curved" and radius go together; give both or neither')
+        if self.kind != "matrix" and len(self.count + self.pitch) > 2:
+            raise ValueError('only kind = "matrix" has two counts or pitches; give one of each')
+
+
+class Fiber(Table):
+    path: ListOrReference[Place]
+    spacing: Positive
+    gauge_length: Positive
+
+
 class Points(Table):
     at: Some[Place] | None = None
     line: Line | None = None
     arc: Arc | None = None
     disc: Disc | None = None
     bowl: Bowl | None = None
+    rectangle: Rectangle | None = None
+    array: TransducerArray | None = None
     points: Reference | None = None
     below_surface: Number | None = None
 
-    def model_post_init(self, context: Any) -> None:
-        self.exactly_one("at", "line", "arc", "disc", "bowl", "points")
+
+SURFACES = "disc", "bowl", "rectangle", "array"
+_FORMS = "at", "line", "arc", *SURFACES, "points"
 
 
 class Signal(Table):
@@ -157,31 +202,82 @@ class Tensor(Table):
     yz: Number | None = None
 
 
+class Mechanism(Table):
+    """A double couple, in degrees."""
+
+    strike: Number
+    dip: Number
+    rake: Number
+
+
+Angle = Annotated[float, Field(gt=-90, lt=90)]
+Foci = Annotated[
+    Annotated[Focus, Tag("<Focus>")] | Annotated[Some[Focus], Tag("<list>")],
+    Discriminator(lambda value: "<Focus>" if isinstance(value, dict | Focus) else "<list>"),
+]
+
+
 class Source(Points):
     kind: Literal["pressure", "force", "moment"] = "pressure"
     direction: Position | None = None
     tensor: Tensor | None = None
-    wavelet: Wavelet
-    delays: Some[Number] | None = None
-    weights: Some[Number] | None = None
-    focus: Focus | None = None
+    mechanism: Mechanism | None = None
+    wavelet: Wavelet | None = None
+    time_reversal: ArrayReference | None = None
+    delays: ListOrReference[Number] | None = None
+    weights: ListOrReference[Number] | None = None
+    apodisation: Literal["hann", "hamming"] | None = None
+    focus: Foci | None = None
+    steer: Some[OneOrTwo[Angle]] | None = None
 
     def model_post_init(self, context: Any) -> None:
-        super().model_post_init(context)
-        for kind, key, example in ("force", "direction", "z"), ("moment", "tensor", "xz"):
-            if (self.kind == kind) != bool(self.given(key)):
+        self.exactly_one(*_FORMS, "time_reversal")
+        self.exactly_one("wavelet", "time_reversal")
+        self.at_most_one("tensor", "mechanism")
+        self.at_most_one("focus", "steer")
+        self.at_most_one("below_surface", "time_reversal")
+        if self.time_reversal and (self.kind != "pressure" or not self.time_reversal.file):
+            raise ValueError("time_reversal makes pressure sources from the file of a result")
+        if (keys := self.given("steer", "apodisation")) and not self.array:
+            raise ValueError(f"{keys[0]} is for an array; remove it")
+        options = ("force", ["direction"], "z"), ("moment", ["tensor", "mechanism"], "xz")
+        for kind, (key, *others), example in options:
+            is_given = bool(self.given(key, *others))
+            if is_given != (self.kind == kind) and (is_given or not self.points):
                 raise ValueError(
                     f'kind = "{kind}" and {key} go together, as in {key} = {{ {example} = 1.0 }}; '
                     "give both or neither"
                 )
 
+    @property
+    def beams(self) -> int | None:
+        """The number of shots that its steering angles or its list of foci ask for."""
+        listed = self.steer or self.focus
+        return len(listed) if isinstance(listed, list) else None
+
 
 class Receiver(Points, Traces):
+    fiber: Fiber | None = None
     moves: bool = False
+    average: bool | None = None
+    direction: Position | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_field(cls, table: Any) -> Any:
+        defaults = {"fiber": "strain_rate", "direction": "v_along"}
+        found = [v for k, v in defaults.items() if isinstance(table, dict) and k in table]
+        return {"fields": found[:1]} | table if found else table
 
     def model_post_init(self, context: Any) -> None:
-        Points.model_post_init(self, context)
+        self.exactly_one(*_FORMS, "fiber")
+        self.at_most_one("fiber", "average")
         Traces.model_post_init(self, context)
+        fields = self.fields or []
+        if (fields != ["strain_rate"]) if self.fiber else "strain_rate" in fields:
+            raise ValueError("a fiber records strain_rate alone, and no other points do")
+        if bool(self.direction) != ("v_along" in fields) and (self.direction or not self.points):
+            raise ValueError("direction and the field v_along go together; give both or neither")
 
 
 class Shots(Table):

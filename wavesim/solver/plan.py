@@ -58,6 +58,7 @@ class Memory:
     state: int  # the part of that which a checkpoint saves
     transfer: int  # the staging buffer for output, on the device and again on the host
     pinned_result: bool = False  # whether output comes so fast that a result in memory is pinned
+    setup: int = 0  # on the host, while the weights of points are computed
 
 
 @dataclass(frozen=True)

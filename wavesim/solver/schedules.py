@@ -41,11 +41,15 @@ def check_outputs(
     fields: Sequence[str],
     axes: Sequence[Axis] = (),
     exposures: Sequence[str] = (),
+    derived: Sequence[str] = (),
 ) -> None:
-    """Check what does not depend on dt: names, fields, and with `axes` the windows too."""
+    """Check what does not depend on dt: names, fields, and with `axes` the windows too.
+
+    Only receivers may record the `derived` fields.
+    """
     areas = {**numbered("snapshots", scenario.snapshots), **numbered("maps", scenario.maps)}
     collect(
-        lambda: raise_all(_name_errors(scenario, fields, exposures)),
+        lambda: raise_all(_name_errors(scenario, fields, exposures, derived)),
         lambda: (
             axes and collect_each(_window, ((key, table, axes) for key, table in areas.items()))
         ),
@@ -73,14 +77,15 @@ def _groups(scenario: Scenario) -> dict[str, Sequence[tables.Output]]:
 
 
 def _name_errors(
-    scenario: Scenario, fields: Sequence[str], exposures: Sequence[str]
+    scenario: Scenario, fields: Sequence[str], exposures: Sequence[str], derived: Sequence[str]
 ) -> Iterator[str]:
     for kind, group in _groups(scenario).items():
         owners: dict[str, str] = {}
         for key, table in numbered(kind, group).items():
             if owners.setdefault(table.name, key) != key:
                 yield f'{key}.name: "{table.name}" is taken; give each table its own'
-            known, is_matrix = fields, isinstance(scenario, MatrixScenario)
+            known = [*fields, *derived] if kind == "receivers" else fields
+            is_matrix = isinstance(scenario, MatrixScenario)
             if is_matrix and isinstance(table, tables.Map) and table.kind not in _MATRIX_MAPS:
                 yield f"{key}.kind: {table.kind} needs a grid; use one of {', '.join(_MATRIX_MAPS)}"
                 continue

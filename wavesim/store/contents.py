@@ -11,6 +11,7 @@ import numpy as np
 from wavesim.arrays import Array
 
 STEPS_DONE = "steps_done"
+LABELLED = "channel", "station", "area"  # what receivers may have beside their positions
 
 
 @dataclass(frozen=True)

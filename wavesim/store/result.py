@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from wavesim.arrays import Array
-from wavesim.store.contents import STEPS_DONE, Source, sibling
+from wavesim.store.contents import LABELLED, STEPS_DONE, Source, sibling
+
+_COORDINATES = "z", "y", "x", "shot_number", *LABELLED
 
 
 class LazyArray:
@@ -26,12 +28,17 @@ class LazyArray:
 
     @property
     def coords(self) -> dict[str, Array]:
-        """The coordinates along each of `dims`. Traces also have x, y, z as (shot, receiver)."""
-        paths = {name: sibling(self._path, name) for name in (*self.dims, *"zyx")}
+        """The coordinates along each of `dims`.
+
+        Traces also have x, y, z as (shot, receiver), and whichever of channel, station, area and
+        shot_number their scenario gives.
+        """
+        paths = {name: sibling(self._path, name) for name in (*self.dims, *_COORDINATES)}
         known = self._source.variables
-        return {
-            name: self._source.read(path).copy() for name, path in paths.items() if path in known
+        found = {
+            name: np.array(self._source.read(path)) for name, path in paths.items() if path in known
         }
+        return {k: np.strings.decode(v) if k == "station" else v for k, v in found.items()}
 
     def __getitem__(self, index: Any) -> Any:
         return self._source.read(self._path)[index].copy()
@@ -87,8 +94,6 @@ class Result:
     def _outputs(self, kind: str) -> dict[str, dict[str, LazyArray]]:
         paths = (path for path in self._source.variables if path.startswith(f"{kind}/"))
         return {
-            name: {
-                f: a for f, a in self._group(f"{kind}/{name}").items() if f not in ("x", "y", "z")
-            }
+            name: {f: a for f, a in self._group(f"{kind}/{name}").items() if f not in _COORDINATES}
             for name in sorted({path.split("/")[1] for path in paths})
         }

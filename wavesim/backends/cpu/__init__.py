@@ -85,18 +85,25 @@ class _Kernels:
     def multiply(self, product: Array, entries: int) -> None:
         self._library.multiply(product.tobytes())
 
+    def multiply_separable(self, product: Array, entries: int) -> None:
+        self._in_parts(self._library.multiply_separable, product, self._threads)
+
     def resample(self, job: Array, vectors: int) -> None:
         parts = self._threads if vectors * job["taps"][0] > _TAPS_PER_THREAD * self._threads else 1
-        with ThreadPoolExecutor(parts) as threads:
-            for part in range(1, parts):
-                threads.submit(self._library.resample, job.tobytes(), part, parts)
-            self._library.resample(job.tobytes(), 0, parts)
+        self._in_parts(self._library.resample, job, parts)
 
     def reduce(self, job: Array, vectors: int) -> None:
         self._library.reduce(job.tobytes())
 
     def sum_energy(self, arrays: Array, energy: Array, shots: int, entries: int) -> None:
         self._library.energy(arrays.tobytes(), energy.tobytes(), shots)
+
+    @staticmethod
+    def _in_parts(kernel: Callable[[bytes, int, int], object], job: Array, parts: int) -> None:
+        with ThreadPoolExecutor(parts) as threads:
+            for part in range(1, parts):
+                threads.submit(kernel, job.tobytes(), part, parts)
+            kernel(job.tobytes(), 0, parts)
 
 
 class _Channel:

@@ -41,6 +41,7 @@ class GridKernels:
         self._stages = [_Kernel(module, f"run_stage{k}") for k in range(len(program.scheme.stages))]
         self._multiply, self._probe = _Kernel(module, "multiply"), _Kernel(module, "probe")
         self._energy = _Kernel(module, "energy")
+        self._separable = _Kernel(module, "multiply_separable")
         self._resample, self._reduce = _Kernel(module, "resample"), _Kernel(module, "reduce")
         self._couple, self._commit = _Kernel(module, "couple"), _Kernel(module, "commit")
         self._is_coupled = bool(program.cut and program.cut.coupled)
@@ -72,6 +73,9 @@ class GridKernels:
 
     def multiply(self, product: Array, entries: int) -> None:
         self._multiply((entries // 128 + 1,), (128,), (product,))
+
+    def multiply_separable(self, product: Array, entries: int) -> None:
+        self._separable((entries // 128 + 1,), (128,), (product,))
 
     def resample(self, job: Array, vectors: int) -> None:
         self._resample((vectors // 64 + 1,), (64,), (job,))

@@ -170,6 +170,14 @@ void multiply(const Product *p) {
   restore_mode(mode);
 }
 
+// Take a part of the outputs, so that several threads can share the work.
+void multiply_separable(const SeparableProduct *p, const int part, const int parts) {
+  const unsigned long mode = flush_denormals();
+  for (offset output = p->outputs * part / parts; output < p->outputs * (part + 1) / parts; output++)
+    for (offset n = 0; n < p->count; n++) add_separable(*p, n, output);
+  restore_mode(mode);
+}
+
 void energy(const Arrays *a, const Energy *e, const int shots) {
   for (int shot = 0; shot < shots; shot++)
     for (offset entry = 0; entry < e->bands * e->columns; entry++) sum_energy(*a, *e, shot, entry);

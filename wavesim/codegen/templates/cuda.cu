@@ -35,6 +35,11 @@ extern "C" __global__ void multiply(const Product p) {
   else multiply_row(p, entry / p.rows, entry % p.rows);
 }
 
+extern "C" __global__ void multiply_separable(const SeparableProduct p) {
+  const offset entry = (offset)blockIdx.x * blockDim.x + threadIdx.x;
+  if (entry < p.count * p.outputs) add_separable(p, entry % p.count, entry / p.count);
+}
+
 extern "C" __global__ void probe(const Probe p, const int step) {
   const offset node = (offset)blockIdx.x * blockDim.x + threadIdx.x, row = node / p.nodes[2];
   if (row < p.nodes[0] * p.nodes[1]) observe(p, blockIdx.y, row, node % p.nodes[2], step);

@@ -16,6 +16,41 @@ INLINE void multiply_row(const Product p, const offset n, const offset row) {
   p.output[n * p.output_stride + row] = sum;
 }
 
+// The same for weights that are products along the axes; see grid/separable.py. It adds to the output.
+typedef struct {
+  const offset *ranges;
+  const int *points, *columns;
+  const real *weights, *taps, *input;
+  real *output;
+  offset outputs, count, input_stride, output_stride, is_scatter, width;  // the last of a point's taps
+} SeparableProduct;
+
+// An output is a receiver or, to scatter, a vector of source terms.
+INLINE void add_separable(const SeparableProduct p, const offset n, const offset output) {
+  const real *input = p.input + n * p.input_stride;
+  const offset first = p.ranges[2 * output], stop = p.ranges[2 * output + 1];
+  if (p.is_scatter) {
+    real *target = p.output + n * p.output_stride + output * LANES;
+    Vec sum = load(target);
+    for (offset k = first; k < stop; k++) {
+      const real *taps = p.taps + p.points[k] * p.width + (output + 1) * LANES - p.columns[k];
+      Vec along;
+      UNROLLED for (int lane = 0; lane < LANES; lane++) along[lane] = taps[lane];
+      sum = fused(splat(p.weights[k] * input[p.points[k]]), along, sum);
+    }
+    store(target, sum);
+    return;
+  }
+  real sum = p.output[n * p.output_stride + output];
+  for (offset k = first; k < stop; k++) {
+    const real *taps = p.taps + p.points[k] * p.width, *cells = input + p.columns[k];
+    real along = 0;
+    UNROLLED for (int tap = 0; tap < POINT_TAPS; tap++) along += taps[tap] * cells[tap];
+    sum += p.weights[k] * along;
+  }
+  p.output[n * p.output_stride + output] = sum;
+}
+
 INLINE real gather(const Gather g, const offset row, const offset shot) {
   real sum = 0;
   for (offset k = g.starts[row]; k < g.starts[row + 1]; k++) {

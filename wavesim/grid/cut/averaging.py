@@ -94,7 +94,7 @@ class Averages:
             self._relaxed("vs") if "vs" in self._material.properties else [0 * p for p in moduli]
         )
         has_shear = cells.mean(cells.is_in(SOLID) & (cells.phase < VOID) & (shears[0] > 0))
-        if cells.medium.equation.is_isotropic:
+        if cells.medium.equation.is_isotropic or cells.medium.equation.is_pseudo_acoustic:
             return Solid(weighted, *self._isotropic(moduli, shears, has_shear), links)
         normal, shear, tilt = self._anisotropic(moduli, shears[0], has_shear)
         return Solid(weighted, normal, shear, links, tilt)

@@ -25,20 +25,30 @@ _MARGIN = 1.02  # since a wide stencil is bounded here by a stronger one of two 
 
 
 def lifted(
-    cells: CutCells, grid: Grid, fluid: Fluid | None, solid: Solid | None, dt: float, speed: float
+    cells: CutCells,
+    grid: Grid,
+    fluid: Fluid | None,
+    solid: Solid | None,
+    stiffening: Array,
+    dt: float,
+    speed: float,
 ) -> tuple[Fluid | None, Solid | None]:
-    """`speed` is the one that the absorbing layers are tuned for."""
+    """Each row needs `stiffening` times the mass. The absorbing layers are tuned for `speed`."""
+
+    def needed_masses() -> Means:
+        return {p: stiffening * mass for p, mass in operator.needed_masses(trial).items()}
+
     operator = _Absolute(cells, grid, fluid, solid, dt, speed)
     masses = {**({"": fluid.compliance} if fluid else {}), **(solid.mass if solid else {})}
     trial = {position: operator.start(position, mass) for position, mass in masses.items()}
     kept = dict(masses)
     for _ in range(_ITERATIONS):
-        for position, needed in operator.needed_masses(trial).items():
+        for position, needed in needed_masses().items():
             kept[position] = mass = _after_lending(cells, position, masses[position], needed)
             can_decay = (needed < mass) & operator.is_inner
             ratio = np.divide(needed, mass, np.ones_like(mass), where=can_decay)
             trial[position] *= np.maximum(ratio, 0.1)
-    masses = {p: np.maximum(m, kept[p]) for p, m in operator.needed_masses(trial).items()}
+    masses = {p: np.maximum(m, kept[p]) for p, m in needed_masses().items()}
     fluid = fluid and replace(fluid, compliance=masses.pop(""))
     return fluid, solid and replace(solid, mass=masses)
 

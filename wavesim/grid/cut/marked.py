@@ -83,7 +83,8 @@ class MarkedCells:
         """
         radius, staggered = self.grid.stencil.radius, d.axis in d.field.position
         own, offsets = d.position, self.offsets(d, 1)
-        if to_flux := d.field.half_step == (domain == SOLID):
+        is_vector = len(d.field.position) == 1  # as a velocity is
+        if to_flux := is_vector == (domain == SOLID):
             own, staggered, offsets = d.field.position, not staggered, np.arange(1 - radius, radius)
         link = self._links[domain].get((own, d.axis), np.zeros(self.cut.lattice.count, bool))
         broken = self._bits(which, d.axis, staggered, offsets, ~link)

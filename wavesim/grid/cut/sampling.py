@@ -26,6 +26,7 @@ _JOINT_DEPTH = 2.5  # in cells; farther from a surface a joint fit gains nothing
 # Radii of curvature, in cells. A joint fit narrows below the first, and fails below the second.
 _WIDE_RADIUS, _LEAST_RADIUS = 12, 4
 _ENTRIES = 1 << 16  # taps that are fitted at once
+_NODES_AT_ONCE = {1: 1 << 16, 2: 1 << 7, 3: 1 << 16}  # by the dimensions; 2D has joint fits
 
 
 class Weights(NamedTuple):
@@ -78,7 +79,12 @@ class Sampler:
 
     def at_nodes(self, value: Expression, nodes: Array) -> list[Weights]:
         with self._blas.limit(limits=1, user_api="blas"):
-            return list(self._at_nodes(value, nodes))
+            count = _NODES_AT_ONCE[len(nodes)]
+            return [
+                part._replace(point=part.point + first)
+                for first in range(0, nodes.shape[1], count)
+                for part in self._at_nodes(value, nodes[:, first : first + count])
+            ]
 
     def stored_share(self, domain: Phase, field: Field) -> Array:
         """Return, for each row, the factor by which a domain stores a field's value."""

@@ -9,7 +9,7 @@ import numpy as np
 from wavesim.arrays import Array
 from wavesim.codegen.layout import Layout
 from wavesim.codegen.program import CutProgram
-from wavesim.grid.cut import lifting
+from wavesim.grid.cut import lifting, transverse
 from wavesim.grid.cut.averaging import Averages, Fluid, Solid
 from wavesim.grid.cut.cells import FLUID, SOLID, VOID, CutCells
 from wavesim.grid.cut.coupling import Coupling, FluidCoefficients, couple
@@ -19,6 +19,7 @@ from wavesim.grid.cut.walls import WallCells
 from wavesim.physics import attenuation
 from wavesim.physics.equations.base import CellMedium, Equation, Material
 from wavesim.physics.grid import Grid
+from wavesim.physics.stiffness import condensed
 from wavesim.physics.terms import Coefficient, Derivative, Scheme
 
 
@@ -65,8 +66,11 @@ def make_tables(
     scheme, averages = equation.scheme(grid, len(frequencies)), Averages(cells, material.relaxation)
     fluid = averages.fluid() if FLUID in cells.domains else None
     solid = averages.solid() if SOLID in cells.domains else None
+    is_walled = sum((wall.weight for wall in walls), np.zeros(cells.lattice.count)) > 0
+    anisotropy = transverse.averaged(cells, is_walled) if equation.is_pseudo_acoustic else None
     if needs_lifting:
-        fluid, solid = lifting.lifted(cells, grid, fluid, solid, dt, speed)
+        stiffening = transverse.stiffening(cells, anisotropy) if anisotropy else np.ones(())
+        fluid, solid = lifting.lifted(cells, grid, fluid, solid, stiffening, dt, speed)
     links = {d: medium.links for d, medium in ((FLUID, fluid), (SOLID, solid)) if medium}
     marked, coupling, scale = MarkedCells(cells, grid, links), None, dt / grid.finest
     walls = [wall._replace(admittance=wall.admittance.stepped(dt)) for wall in walls]
@@ -78,7 +82,7 @@ def make_tables(
             [float(factor) for factor in attenuation.decay_factors(frequencies, dt).values()],
         )
         coupling = couple(marked, scheme, coefficients, walls, dt, speed)
-    own = _in_grid(cells, grid, bulk, fluid, solid)
+    own = _in_grid(cells, grid, bulk, fluid, solid)._replace(transverse=anisotropy)
     columns = _coefficients(marked, equation.cut_coefficients(grid, own, frequencies, dt))
     numbers, stencils = (
         _stencil_numbers(marked, scheme)
@@ -94,7 +98,6 @@ def make_tables(
     coupled = tuple(sorted(coupling.source_terms)) if coupling else ()
     states = coupling.update.shape[0] if coupling else 0
     program = CutProgram((*columns, *numbers), coupled, len(vectors), len(stencils), states)
-    is_walled = sum((wall.weight for wall in walls), np.zeros(cells.lattice.count)) > 0
     stencils = stencils.astype(layout.dtype)
     return CutTables(marked, program, vectors, values, stencils, coupling, is_walled)
 
@@ -138,10 +141,9 @@ def _plane_stress(cells: CutCells, grid: Grid, stiffness: list[Array]) -> list[A
     for number, axis in enumerate(grid.axes):
         for _, boundary, node in axis.sides():
             if boundary.kind == "free" and boundary.solid:
-                rows = (cells.lattice.cell[number] == node) & (moduli[0][:, number, number] > 0)
+                rows = cells.lattice.cell[number] == node
                 for modulus in moduli:
-                    column = modulus[rows, :, number, None]
-                    modulus[rows] -= column * column.swapaxes(1, 2) / column[:, number, None]
+                    modulus[rows] = condensed(modulus[rows], number)
     return [moduli[0], *(moduli[0] - relaxed for relaxed in moduli[1:])]
 
 

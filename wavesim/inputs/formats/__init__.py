@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 from wavesim.errors import ScenarioError
-from wavesim.inputs.formats import arrays, hdf5, images, matlab, mtx, rsf, segy, table
+from wavesim.inputs.formats import arrays, hdf5, images, matlab, mtx, rsf, segy, table, wav
 from wavesim.inputs.formats.base import LabelledArray, Shape
 
 _SINGLE = (".npy", ".mtx")
@@ -45,6 +45,8 @@ def read(path: Path, key: str | None, dtype: str | None, shape: Shape) -> Labell
         return LabelledArray(_CONTAINERS[suffix](path, key))
     if is_text(path, dtype):
         return table.read(path, key, is_signal=list(shape)[:1] == ["time"])
+    if suffix == ".wav" and not dtype:
+        return wav.read(path, key, shape)
     if key:
         raise ScenarioError(f"{path} holds a single array, so key has nothing to pick; remove it")
     if suffix in _SINGLE:
@@ -60,7 +62,8 @@ def read(path: Path, key: str | None, dtype: str | None, shape: Shape) -> Labell
     for ending, reader in _IMAGES.items():
         if path.name.lower().endswith(ending):
             return reader(path)
+    endings = ", ".join([*_BINARY, *_IMAGES, ".wav"])
     raise ScenarioError(
-        f"{path} is not text, and has none of the endings {', '.join([*_BINARY, *_IMAGES])}; "
+        f"{path} is not text, and has none of the endings {endings}; "
         'if it holds raw numbers, add their type, such as dtype = "<f4"'
     )

@@ -85,6 +85,16 @@ class Header:
             for (name, (index, unit)), column in zip(wanted.items(), values.T, strict=True)
         }
 
+    def has(self, name: str) -> bool:
+        return find_column(self.path, self.cells, name, aliases=True) is not None
+
+    def texts(self, names: Sequence[str]) -> dict[str, list[str]]:
+        """Return the cells of those of these columns that the table has once, as they are."""
+        rows = [row for _, row in split_rows(self.below, self.separator)]
+        rows, headings = rows[bool(parse_units(rows[0])) :], [c.lower() for c in self.cells]
+        indices = {name: headings.index(name) for name in names if headings.count(name) == 1}
+        return {name: [[*row[k:], ""][0] for row in rows] for name, k in indices.items()}
+
     def _comments(self, first_row: int) -> tuple[list[str], list[Line]]:
         """Return the cells of a comment that may be a row of units, and the other remarks."""
         between = [at for at in self.below[:MAX_TITLES] if at.number < first_row and at.is_comment]

@@ -10,9 +10,11 @@ _HEADING = re.compile(r"(?P<name>|.*?\S)\s*+(?:[(\[](?P<unit>[^()\[\]]*)[)\]])?"
 _UNIT = re.compile(r"[(\[]?(([kcmuµM]?(m|s|g|Pa|N|V)|ft|ns|sec)(/(u?s|c?m3))?)[)\]]?")
 _SHOT = re.compile(r"^shot[ _-]?(s|id|no\.?|nr\.?|num|number|index|#)$")
 _ALIASES = {
-    r"^([a-z]+)(?:_| in | ?/ ?| )([kcmuµ]?m|ft|[muµn]?s|sec)$": r"\1 (\2)",
+    r"^([a-z]+|rise_time)(?:_| in | ?/ ?| )([kcmuµ]?m|ft|[muµn]?s|sec)$": r"\1 (\2)",
     r"^depth\b": "z",
     r"^(t|times)\b": "time",
+    r"^(delay|weight|area|moment)s\b": r"\1",
+    r"^rise ?time\b": "rise_time",
 }
 
 

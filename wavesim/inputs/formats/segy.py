@@ -5,6 +5,7 @@ field of the binary header. Bytes are numbered from 1, as in the standard.
 """
 
 import math
+from collections.abc import Mapping
 from itertools import product
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -50,7 +51,7 @@ def read(path: Path, shape: Shape) -> LabelledArray:
     """Read SEG-Y or SU as (trace, sample), or as a cube if `shape` has three axes."""
     is_su = path.suffix.lower() == ".su"
     with reading(path, "SU" if is_su else "SEG-Y"):
-        content = np.memmap(path, mode="r") if path.stat().st_size else np.empty(0, np.uint8)
+        content = _map(path)
         records, code, warning = _su_traces(path, content) if is_su else _segy_traces(path, content)
         traces = _decode(np.asarray(records["samples"]), code)
     times = Dimension("", float(records["dt"][0]) * np.arange(traces.shape[1]), "µs")
@@ -62,6 +63,30 @@ def read(path: Path, shape: Shape) -> LabelledArray:
         _check_no_gaps(path, records["iline"], records["xline"])
         return array._replace(values=_reshape_to_cube(path, traces, shape))
     return array._replace(dimensions=(Dimension(), Dimension(SAMPLES)))
+
+
+def read_headers(
+    path: Path, fields: Mapping[str, tuple[int, str]]
+) -> tuple[dict[str, Array], str | None, str | None]:
+    """Read trace header fields, given by first byte and type, with a unit of length and a warning.
+
+    The unit is None unless the binary header states one.
+    """
+    is_su = path.suffix.lower() == ".su"
+    with reading(path, "SU" if is_su else "SEG-Y"):
+        content = _map(path)
+        records, _, warning = _su_traces(path, content) if is_su else _segy_traces(path, content)
+        order: ByteOrder = "big" if records.dtype["ns"].str[0] == ">" else "little"
+        layout: Any = {name: (kind, byte - 1) for name, (byte, kind) in fields.items()}
+        dtype = np.dtype(layout).newbyteorder(order)
+        rows = records.view(np.uint8).reshape(len(records), -1)
+        headers = np.ascontiguousarray(rows[:, : dtype.itemsize]).view(dtype)[:, 0]
+    unit = None if is_su else {1: "m", 2: "ft"}.get(_field(content, 3255, 2, order))
+    return {name: headers[name].astype(np.int64) for name in fields}, unit, warning
+
+
+def _map(path: Path) -> Array:
+    return np.memmap(path, mode="r") if path.stat().st_size else np.empty(0, np.uint8)
 
 
 def _decode(samples: Array, code: int) -> Array:

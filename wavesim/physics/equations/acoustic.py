@@ -44,7 +44,7 @@ class Acoustic(Equation):
         )
         if self.is_nonlinear:
             hooke[0] = nonlinearity.steepened(hooke[0], 1)
-        heat, exposures = heating.of(grid, [(hooke, compression)] * self.heats)
+        heat, exposures = heating.of(grid, [(hooke, compression)] * ("heating" in self.needs))
         return Scheme(
             stages=(
                 (*hooke, *heat),

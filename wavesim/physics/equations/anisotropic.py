@@ -31,7 +31,7 @@ from wavesim.physics.terms import (
     Coefficient,
     Expression,
     InverseMean,
-    Position,
+    shifted,
     total,
 )
 
@@ -49,8 +49,8 @@ class Anisotropic(Elastic):
                 return _shear(pair, suffix) * rate
             return total(_normal(pair[0], a, suffix) * rates[a + a] for a in grid.names)
 
-        squares = tilted.Squares(grid, rates)
-        strains = {pair: squares.strain(pair) if grid.is_tilted else rates[pair] for pair in rates}
+        tilt = tilted.TiltedHooke(grid, rates)
+        strains = {pair: tilt.strain(pair) if grid.is_tilted else rates[pair] for pair in rates}
         updates = {
             pair: attenuation.viscoelastic_updates(
                 staggered.stress(grid, *pair), partial(law, pair, strain), mechanisms
@@ -59,7 +59,7 @@ class Anisotropic(Elastic):
         }
         if not grid.is_tilted:
             return Hooke(updates, strains)
-        return Hooke(updates, strains, squares.stages(updates))
+        return Hooke(updates, strains, tilt.stages(updates))
 
     def derived(self, grid: Grid, values: Mapping[str, Array]) -> dict[str, Array]:
         return anisotropy.derived(values, grid.names)
@@ -100,7 +100,9 @@ class Anisotropic(Elastic):
         found = anisotropy.in_slabs(of_slab, {**material.properties, **arrays})
         for (_, pair), (_, other) in tilted.couplings(grid):
             coupling = tilted.coupling(pair, other)
-            found[coupling.name] = _between_nodes(grid, found[coupling.name], coupling.position)
+            found[coupling.name] = staggered.between_nodes(
+                grid, found[coupling.name], coupling.position
+            )
         if grid.is_tilted and grid.surfaces == "sharp":
             weights = *map(tilted.normalising, pairs[axes:]), *map(tilted.share, pairs[axes:-1])
             found |= {c.name: np.ones([1] * axes, material["vp"].dtype) for c in weights}
@@ -118,22 +120,18 @@ class Anisotropic(Elastic):
         normal = [np.broadcast_to(c, (len(c), count, count)) for c in medium.normal]
         zero = np.zeros(len(normal[0]))
         shear = medium.shear or [{} for _ in normal]
-        shear = [{pair: s.get(tilted.position_of(pair), zero) for pair in pairs} for s in shear]
+        shear = [{pair: s.get(shifted(*pair), zero) for pair in pairs} for s in shear]
         found = staggered.cut_buoyancy(medium.buoyancy, dt / grid.finest)
         found |= _moduli(grid, medium._replace(normal=normal, shear=shear), frequencies, dt)
         if tilt := medium.tilt:
             for (s, pair), (j, other) in tilted.couplings(grid):
-                own, source = tilted.coupling(pair, other), tilted.position_of(other)
-                weight = (
-                    tilt.normalising[tilted.position_of(pair), source] if source else tilt.share[""]
-                )
+                own, source = tilted.coupling(pair, other), shifted(*other)
+                weight = tilt.normalising[shifted(*pair), source] if source else tilt.share[""]
                 found[own] = tilt.coupling[own.position or ""][:, s, j] * weight
             for pair in pairs if grid.surfaces == "sharp" else ():
-                found[tilted.normalising(pair)] = tilt.normalising[tilted.position_of(pair), ""]
+                found[tilted.normalising(pair)] = tilt.normalising[shifted(*pair), ""]
                 found |= (
-                    {tilted.share(pair): tilt.share[tilted.position_of(pair)]}
-                    if pair != pairs[-1]
-                    else {}
+                    {tilted.share(pair): tilt.share[shifted(*pair)]} if pair != pairs[-1] else {}
                 )
         return found
 
@@ -235,7 +233,7 @@ def _normal(a: str, b: str, suffix: str) -> Coefficient:
 
 
 def _shear(pair: str, suffix: str) -> Coefficient:
-    return InverseMean(f"compliance_{pair}{suffix}", tilted.position_of(pair))
+    return InverseMean(f"compliance_{pair}{suffix}", shifted(*pair))
 
 
 def _relaxed(moduli: list[Array]) -> list[Array]:
@@ -267,13 +265,3 @@ def _free_surfaces(grid: Grid) -> dict[int, Array]:
                 shape = [axis.nodes if other is axis else 1 for other in grid.axes]
                 masks.setdefault(number, np.zeros(shape, bool))[along(number, node)] = True
     return masks
-
-
-def _between_nodes(grid: Grid, values: Array, position: Position | None) -> Array:
-    for number, axis in enumerate(grid.axes):
-        if axis.name in (position or "") and values.shape[number] > 1:
-            after = np.arange(1, axis.nodes + 1)
-            values = (
-                values + values.take(after, number, mode="wrap" if axis.periodic else "clip")
-            ) / 2
-    return values

@@ -121,6 +121,14 @@ class Tilt(NamedTuple):
     margin: Array  # by which lifting must raise those sums
 
 
+class Transverse(NamedTuple):
+    """What a transversely isotropic fluid adds in cut cells; see transverse_isotropy.py."""
+
+    anellipticity: Array
+    nmo_ratio: Mapping[Position, Array]
+    is_projected: Mapping[str, Array]  # whether a velocity lies in it, and not in a thin body
+
+
 class CellMedium(NamedTuple):
     """The medium in a list of cut cells. A list of moduli holds Mᵤ, and then each ΔM."""
 
@@ -128,6 +136,7 @@ class CellMedium(NamedTuple):
     normal: list[Array]  # from normal strains to stresses, as (cell, axis, axis) or (cell, 1, 1)
     shear: list[dict[Position, Array]]  # empty if there is no solid
     tilt: Tilt | None = None
+    transverse: Transverse | None = None
 
 
 # Returns a field's or a coefficient's mean over each cell and the next along the named axes.
@@ -154,15 +163,23 @@ class Equation(ABC):
     is_isotropic = True
     averages = False  # whether regions act within cells, for which it needs `cut_coefficients`
 
-    def __init__(self, named: Collection[str] = (), heats: bool = False) -> None:
-        """Take on the options that a scenario has `named`. With `heats`, heating can be mapped."""
+    def __init__(self, named: Collection[str] = (), needs: Collection[str] = ()) -> None:
+        """Take on the options that a scenario has `named`.
+
+        It `needs` the fields and exposures that it records, sets or drives. The scheme may leave
+        out any other that has a cost.
+        """
         chosen = (group for group in self.options if any(p.key in named for p in group))
         self.properties += tuple(dict.fromkeys(p for group in chosen for p in group))
-        self.is_nonlinear, self.heats = B_OVER_A in self.properties, heats
+        self.is_nonlinear, self.needs = B_OVER_A in self.properties, needs
 
     @property
     def all_properties(self) -> list[Property]:
         return list(dict.fromkeys(itertools.chain(self.properties, *self.options)))
+
+    @property
+    def is_pseudo_acoustic(self) -> bool:
+        return not self.is_isotropic and all(p.name != "vs" for p in self.properties)
 
     @abstractmethod
     def scheme(self, grid: Grid, mechanisms: int) -> Scheme:

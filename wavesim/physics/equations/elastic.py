@@ -74,7 +74,8 @@ class Elastic(Equation):
         updates, strains, earlier = self.hooke(grid, rates, mechanisms)
         for a in axes if self.is_nonlinear else ():
             updates[a + a][0] = nonlinearity.steepened(updates[a + a][0], -1)
-        heat, exposures = heating.of(grid, [(updates[k], strains[k]) for k in rates] * self.heats)
+        heated = [(updates[k], strains[k]) for k in rates if "heating" in self.needs]
+        heat, exposures = heating.of(grid, heated)
         stages = [*earlier, [*itertools.chain(*updates.values()), *heat]]
         if earlier:  # the memory variables go with the strains that drive them
             stages[-1] = [own[0] for own in updates.values()]

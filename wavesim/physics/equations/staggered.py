@@ -7,6 +7,8 @@ its own axis, and half a step later. A shear stress lies half a cell along both 
 import itertools
 from collections.abc import Callable, Mapping
 
+import numpy as np
+
 from wavesim.arrays import Array
 from wavesim.physics.boundaries import parity
 from wavesim.physics.equations.base import CellMean, EnergyTerms
@@ -19,6 +21,7 @@ from wavesim.physics.terms import (
     Field,
     InverseMean,
     Observable,
+    Position,
     SourceTerm,
     Stage,
     Update,
@@ -72,6 +75,17 @@ def momentum_updates(grid: Grid, force: Callable[[str], Expression]) -> Stage:
         Update(v, v + InverseMean("density", a) * (force(a) + SourceTerm(v)))
         for a, v in velocities.items()
     )
+
+
+def between_nodes(grid: Grid, values: Array, position: Position | None) -> Array:
+    """Return the mean of an array over the nodes around each place at a position."""
+    for number, axis in enumerate(grid.axes):
+        if axis.name in (position or "") and values.shape[number] > 1:
+            after = np.arange(1, axis.nodes + 1)
+            values = (
+                values + values.take(after, number, mode="wrap" if axis.periodic else "clip")
+            ) / 2
+    return values
 
 
 def cut_buoyancy(buoyancy: Mapping[str, Array], scale: float) -> dict[Coefficient, Array]:

@@ -32,7 +32,7 @@ from wavesim.physics.terms import (
 )
 
 
-class Squares:
+class TiltedHooke:
     """The fields and stages that complete the squares of the shear strains in a tilted solid."""
 
     def __init__(self, grid: Grid, rates: Mapping[str, Expression]) -> None:
@@ -43,7 +43,7 @@ class Squares:
         """Return a normal strain rate, or that in the square of a shear strain."""
         if pair not in self._shears:
             return self._rates[pair]
-        at, is_stored = position_of(pair), pair in self._shears[:-1]
+        at, is_stored = shifted(*pair), pair in self._shears[:-1]
         nodal = Interpolation(self._field(f"nodal_{pair}", ""), at)
         parts = [
             self._field(f"rate_{pair}", at) if is_stored else self._rates[pair],
@@ -60,7 +60,7 @@ class Squares:
         first, second, added = list[Update](), list[Update](), dict[str, list[Expression]]()
         for pair, (stress, *_) in updates.items():
             increment = Intermediate(f"increment_{pair}", Sum(stress.value.terms[1:]))
-            step = self._field(f"step_{pair}", position_of(pair))
+            step = self._field(f"step_{pair}", shifted(*pair))
             added.setdefault(pair, []).insert(0, step)
             if pair not in self._shears:
                 first.append(Update(step, increment))
@@ -81,7 +81,7 @@ class Squares:
             for other in self._before(pair):
                 passed = self._field(f"step_{pair}_to_{other}", at)
                 second.append(Update(passed, coupling(pair, other) * increment))
-                back = Interpolation(passed, position_of(other))
+                back = Interpolation(passed, shifted(*other))
                 added.setdefault(other, []).append(share(other) * back if self._is_sharp else back)
         for pair, own in updates.items():
             own[0] = replace(own[0], value=own[0].field + total(added[pair]))
@@ -91,7 +91,7 @@ class Squares:
         return self._shears[: self._shears.index(pair)]
 
     def _shared(self, pair: str) -> Field:
-        return self._field(f"{'shared' if self._is_sharp else 'rate'}_{pair}", position_of(pair))
+        return self._field(f"{'shared' if self._is_sharp else 'rate'}_{pair}", shifted(*pair))
 
     def _field(self, name: str, position: Position) -> Field:
         """Only a fluid meets a boundary that mirrors; a tilted solid's are cut surfaces."""
@@ -99,21 +99,17 @@ class Squares:
         return Field(name, position, even)
 
 
-def position_of(pair: str) -> Position:
-    return shifted(pair[0], pair[1])
-
-
 def coupling(pair: str, other: str) -> Coefficient:
     """That to a normal strain lies on the nodes, and that to a shear strain with its square."""
-    return Coefficient(f"coupling_{pair}_{other}", position_of(other) and position_of(pair))
+    return Coefficient(f"coupling_{pair}_{other}", shifted(*other) and shifted(*pair))
 
 
 def share(pair: str) -> Coefficient:
-    return Coefficient(f"share_{pair}", position_of(pair))
+    return Coefficient(f"share_{pair}", shifted(*pair))
 
 
 def normalising(pair: str) -> Coefficient:
-    return Coefficient(f"normalising_{pair}", position_of(pair))
+    return Coefficient(f"normalising_{pair}", shifted(*pair))
 
 
 def couplings(grid: Grid) -> Iterator[tuple[tuple[int, str], tuple[int, str]]]:

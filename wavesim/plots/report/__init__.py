@@ -36,10 +36,12 @@ def write(
     figures: Mapping[str, str],
     clips: list[player.Clip],
     missing: Iterable[str],
+    reverberation: str,
 ) -> None:
     """Write the report, given each figure's HTML by name, and the player's clips.
 
-    `missing` has a sentence for each output that has no figure.
+    `missing` has a sentence for each output that has no figure. `reverberation` is the HTML
+    of that section, if the run has one.
     """
     history, files = History(result, folder), resources.files(__name__)
     setup = [html for name, html in figures.items() if name.startswith("setup_")]
@@ -57,6 +59,7 @@ def write(
         setup="".join(setup),
         plan=_table(plan) if plan else "<p>No plan is stored with this result.</p>",
         scenario=escape(tomli_w.dumps(text.with_file_names(result.scenario))),
+        reverberation=reverberation,
         hidden_without_clips="" if clips else "hidden",
         missing=not_shown and f"<p>These outputs are not shown:</p><ul>{not_shown}</ul>",
         figures="".join(html for html in figures.values() if html not in setup),

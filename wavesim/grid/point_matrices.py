@@ -1,0 +1,120 @@
+"""The sparse matrices that turn signals into source terms, and samples into traces."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from wavesim.arrays import Array, DeviceArray, Matrix
+from wavesim.backends.base import Backend, Kernels
+from wavesim.codegen import structs
+from wavesim.codegen.program import STATES
+from wavesim.errors import ScenarioError
+from wavesim.grid import separable
+from wavesim.grid.point_weights import Part, Weights
+from wavesim.grid.separable import Entries, Separable
+
+Csr = list[Array]  # the starts of the rows, the columns and the weights
+
+
+class Tables(NamedTuple):
+    """The matrix is the first, plus the second times the third."""
+
+    listed: Csr
+    separable: Entries | None = None
+    shares: Csr | None = None  # from the signals to the separable points of sources
+
+
+class Vectors:
+    """The vectors that some weights touch. A kernel sees their values as (field, vector, lane)."""
+
+    def __init__(self, lanes: int, fields: Sequence[str], parts: Sequence[Part]) -> None:
+        self._lanes, self._fields = lanes, fields
+        vectors = _joined(
+            [p.vectors(lanes) if isinstance(p, Separable) else p.offset // lanes for p in parts]
+        )
+        vectors = np.sort(vectors[np.diff(vectors, prepend=-1) != 0])
+        self.vectors = vectors[np.diff(vectors, prepend=-1) != 0]
+        self.values = len(fields) * len(self.vectors) * lanes
+        if self.values >= 2**31 and any(isinstance(part, Separable) for part in parts):
+            raise ScenarioError("the points touch over 2³¹ values of the fields; use fewer")
+
+    def injection(self, parts: Sequence[Part], signals: int, dtype: np.dtype) -> Tables:
+        listed = _csr(self._matrix(parts, signals).T, dtype)
+        if not (apart := [part for part in parts if isinstance(part, Separable)]):
+            return Tables(listed)
+        apart.sort(key=lambda part: self._fields.index(part.field))
+        shares = (
+            scipy.sparse.csr_array(
+                (own.data, own.indices + part.row[0], own.indptr), (len(part.row), signals)
+            )
+            for part in apart
+            if (own := part.shares) is not None
+        )
+        entries = separable.scattering(apart, self._columns, self.values, self._lanes)
+        return Tables(listed, entries, _csr(scipy.sparse.vstack(list(shares)), dtype))
+
+    def sampling(self, parts: Sequence[Part], rows: int, dtype: np.dtype) -> Tables:
+        apart = [part for part in parts if isinstance(part, Separable)]
+        entries = separable.gathering(apart, self._columns, rows) if apart else None
+        return Tables(_csr(self._matrix(parts, rows), dtype), entries)
+
+    def _columns(self, field: str, offsets: Array) -> Array:
+        vector, lane = np.divmod(offsets, self._lanes)
+        first = 0 if field == STATES else self._fields.index(field) * len(self.vectors)
+        return np.asarray((first + self.vectors.searchsorted(vector)) * self._lanes + lane)
+
+    def _matrix(self, parts: Sequence[Part], rows: int) -> Matrix:
+        """Return the listed weights as a matrix whose columns are the kernel's values."""
+        weights = [part for part in parts if isinstance(part, Weights)]
+        columns = _joined([self._columns(part.field, part.offset) for part in weights])
+        indices = _joined([part.row for part in weights]), columns
+        return scipy.sparse.csr_array(
+            (_joined([part.weight for part in weights]), indices), (rows, self.values)
+        )
+
+
+class PointMatrix:
+    """Such a matrix on the device, whose rows are summed in a fixed order."""
+
+    def __init__(self, backend: Backend, kernels: Kernels, tables: Tables) -> None:
+        self._listed, self._separable, self._shares = (
+            [backend.xp.asarray(array) for array in arrays or ()] for arrays in tables
+        )
+        self._backend, self._kernels = backend, kernels
+
+    def multiply(self, x: DeviceArray, out: DeviceArray) -> None:
+        """Multiply each row of `x`, and store the product in that row of `out`."""
+        if not out.size:
+            return
+        self._multiply(self._listed, x, out)
+        if self._shares:
+            signals, x = x, self._backend.xp.empty((len(x), len(self._shares[0]) - 1), x.dtype)
+            self._multiply(self._shares, signals, x)
+        if self._separable:
+            outputs, width = len(self._separable[0]), self._separable[-1].shape[1]
+            members = *self._members(self._separable, x, out, outputs), bool(self._shares), width
+            product = np.array([members], structs.SEPARABLE_PRODUCT)
+            self._kernels.multiply_separable(product, outputs * len(out))
+
+    def _multiply(self, arrays: Csr, x: DeviceArray, out: DeviceArray) -> None:
+        product = np.array([self._members(arrays, x, out, out.shape[1])], structs.PRODUCT)
+        self._kernels.multiply(product, out.size)
+
+    def _members(self, arrays: Csr, x: DeviceArray, out: DeviceArray, rows: int) -> tuple[int, ...]:
+        strides = (array.strides[0] // array.itemsize for array in (x, out))
+        return *map(self._backend.address, [*arrays, x, out]), rows, len(out), *strides
+
+
+def _csr(matrix: Matrix, dtype: np.dtype) -> Csr:
+    matrix = matrix.tocsr().sorted_indices()
+    return [
+        matrix.indptr.astype(np.int64),
+        matrix.indices.astype(np.int64),
+        matrix.data.astype(dtype),
+    ]
+
+
+def _joined(parts: list[Array]) -> Array:
+    return np.concatenate([np.empty(0, np.int64), *parts])

@@ -1,0 +1,188 @@
+"""The weights of many points in 3D, kept as products along the axes.
+
+A point between the nodes has a thousand weights. Here it has one *entry* for each of its hundred
+rows of cells, and one set of *taps* along the rows, which all its entries share. The kernels are in
+templates/points.h.
+"""
+
+import functools
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from wavesim.arrays import Array, Matrix
+from wavesim.codegen.layout import Layout
+from wavesim.physics.grid import Grid
+from wavesim.physics.interpolation import RADIUS, Interpolator
+from wavesim.physics.terms import Derivative, Expression, Field, Leaf, Term, stencil_axes
+
+TAPS = 2 * RADIUS
+_ENTRY_BYTES = 12
+_MANY_POINTS = 32  # in a group; fewer are not worth a second kernel
+_POINTS_AT_ONCE = 512
+
+# Returns the places of a field's cells among the values that the kernel sees.
+Columns = Callable[[str, Array], Array]
+
+
+@dataclass(frozen=True)
+class Separable:
+    """The weights of some points in one field, for the terms that have the same taps."""
+
+    field: str
+    row: Array  # of each point, as in a Weights
+    start: Array  # the offset of each point's first tap, without its parts along z and y
+    strides: Sequence[int]  # along z and y
+    cells: Array  # (z or y, point, tap)
+    weights: Array  # (term, z or y, point, tap)
+    taps: Array  # (point, tap)
+    shares: Matrix | None = None  # of a source's signals, as (point, signal); `row` is the first
+
+    def entries(self) -> Iterator[tuple[Array, Array, Array]]:
+        """Yield the point, the offset and the weight of each, for some points at a time."""
+        for first in range(0, len(self.row), _POINTS_AT_ONCE):
+            some = slice(first, first + _POINTS_AT_ONCE)
+            weights = np.sum([z[some, :, None] * y[some, None] for z, y in self.weights], axis=0)
+            z, y = (
+                s * cells[some].astype(np.int64)
+                for s, cells in zip(self.strides, self.cells, strict=True)
+            )
+            offsets, is_used = (self.start[some, None] + z)[..., None] + y[:, None], weights != 0
+            point = np.arange(first, first + len(z)).repeat(is_used.sum(axis=(1, 2)))
+            yield point, offsets[is_used], weights[is_used]
+
+    def vectors(self, lanes: int) -> Array:
+        """Marking them is much faster than sorting."""
+        low, high = (
+            int(end(self.start) + np.dot(self.strides, end(self.cells, (1, 2)))) // lanes
+            for end in (np.min, np.max)
+        )
+        is_touched = np.zeros(high - low + TAPS, bool)
+        for _, offset, _ in self.entries():
+            for tap in *range(0, TAPS, lanes), TAPS - 1:
+                is_touched[(offset + tap) // lanes - low] = True
+        return np.flatnonzero(is_touched) + low
+
+
+class Entries(NamedTuple):
+    """The arrays of a SeparableProduct, in its order."""
+
+    ranges: Array  # of the entries of each output, as (output, first or stop)
+    points: Array
+    columns: Array
+    weights: Array
+    taps: Array
+
+
+def suits(grid: Grid, positions: Array) -> Array:
+    """Return which of a group's points (point, axis) to keep so: all, if most gain by it."""
+    last = grid.axes[-1]
+    if len(grid.axes) < 3 or len(positions) <= _MANY_POINTS or last.periodic or last.cells <= TAPS:
+        return np.zeros(len(positions), bool)
+    z, y, x = (axis.locate(k) % 1 > 0 for axis, k in zip(grid.axes, positions.T, strict=True))
+    is_given = ~np.isnan(positions[:, 0])
+    return np.asarray(is_given if 2 * (x & (y | z)).sum() > is_given.sum() else x & y & z)
+
+
+def table_bytes(grid: Grid, positions: Array, value: Expression) -> int:
+    """Return about the bytes of a group's weights, whether or not they are separable."""
+    is_apart, cells = (
+        suits(grid, positions),
+        [a.locate(x) for a, x in zip(grid.axes, positions.T, strict=True)],
+    )
+    entries = len({_kind(grid, term) for term in value.terms}) * TAPS**2 * is_apart.sum()
+    for field in value.fields:
+        between = sum(
+            (k - (a in field.position) / 2) % 1 > 0 for a, k in zip(grid.names, cells, strict=True)
+        )
+        entries += (TAPS**between * ~is_apart).sum()
+    return int(_ENTRY_BYTES * entries)
+
+
+def weights_of(
+    layout: Layout,
+    terms: Sequence[tuple[Term, Array]],
+    positions: Array,
+    row: Array,
+    inject: bool,
+) -> Iterator[Separable]:
+    """Each term comes with a factor for every point."""
+    grid, alike = layout.grid, defaultdict(list)
+
+    @functools.cache
+    def along(name: str, leaf: Leaf) -> tuple[Array, Array]:
+        return Interpolator(grid, leaf, inject).along(name, positions[:, grid.names.index(name)])
+
+    for term, factors in terms:
+        alike[_kind(grid, term)].append((term.leaves[0], term.factor * factors))
+    for (field, _), group in alike.items():
+        weights = []
+        for leaf, factors in group:
+            (z, of_z), (y, of_y), (x, of_x) = (
+                along(a, leaf if a in stencil_axes(leaf) else leaf.field) for a in grid.names
+            )
+            weights.append((of_z * factors[:, None], of_y))
+        first = np.minimum(
+            x.min(axis=1), grid.axes[-1].count(grid.names[-1] in field.position) - TAPS
+        )
+        taps = np.zeros(x.shape)  # a boundary may have mirrored some onto others
+        np.add.at(taps, (np.arange(len(x))[:, None], x - first[:, None]), of_x)
+        cells = np.array([z, y], np.int32)
+        values = np.array(weights, layout.dtype), taps.astype(layout.dtype)
+        yield Separable(field.name, row, layout.origin + first, layout.strides[:2], cells, *values)
+
+
+def gathering(parts: Sequence[Separable], columns: Columns, rows: int) -> Entries:
+    """Return the entries by the receiver that they add to."""
+    (points, places, weights), _ = _listed(parts, columns)
+    row = np.concatenate([part.row for part in parts]).astype(np.int32)[points]
+    if (row[1:] < row[:-1]).any():
+        order = np.argsort(row, kind="stable")
+        row, points, places, weights = (values[order] for values in (row, points, places, weights))
+    starts = row.searchsorted(np.arange(rows + 1, dtype=row.dtype))
+    taps = np.concatenate([part.taps for part in parts])
+    return Entries(np.c_[starts[:-1], starts[1:]], points, places, weights, taps)
+
+
+def scattering(parts: Sequence[Separable], columns: Columns, values: int, lanes: int) -> Entries:
+    """Return the entries by the vector that they add to. The taps have zeros to either side.
+
+    The parts must be in the order of their fields' columns.
+    """
+    (points, places, weights), stops = _listed(parts, columns)
+    for span in itertools.starmap(slice, itertools.pairwise([0, *stops.values()])):
+        order = np.argsort(places[span], kind="stable")  # a field at a time, to save memory
+        for array in points, places, weights:
+            array[span] = array[span][order]
+    first = np.arange(0, values, lanes, dtype=places.dtype)
+    ranges = np.c_[places.searchsorted(first - TAPS + 1), places.searchsorted(first + lanes)]
+    taps = np.pad(np.concatenate([part.taps for part in parts]), [(0, 0), (lanes, lanes)])
+    return Entries(ranges, points, places, weights, taps)
+
+
+def _kind(grid: Grid, term: Term) -> tuple[Field, bool]:
+    """Terms of one kind have the same taps."""
+    leaf = term.leaves[0]
+    return leaf.field, isinstance(leaf, Derivative) and leaf.axis == grid.names[-1]
+
+
+def _listed(parts: Sequence[Separable], columns: Columns) -> tuple[list[Array], dict[str, int]]:
+    """Return the entries' points, columns and weights; and where those of each field stop.
+
+    The points count on from part to part.
+    """
+    most = sum(len(part.row) for part in parts) * TAPS**2
+    found = [np.empty(most, dtype) for dtype in (np.int32, np.int32, parts[0].taps.dtype)]
+    first, stop, stops = 0, 0, {}
+    for part in parts:
+        for point, offset, weight in part.entries():
+            start, stop = stop, stop + len(point)
+            values = point + first, columns(part.field, offset), weight
+            for array, new in zip(found, values, strict=True):
+                array[start:stop] = new
+        first, stops[part.field] = first + len(part.row), stop
+    return [array[:stop] for array in found], stops

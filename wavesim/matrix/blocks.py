@@ -18,7 +18,8 @@ class BlockSequence(ABC):
 
     def __init__(self, device: Device, plan: BlockPlan, block: DeviceArray, carry: DeviceArray):
         self.device, self.plan, self.carry, self._block = device, plan, carry, block
-        self.length, self.number = plan.length, 0
+        self.length, self.number, self.shots = plan.length, 0, range(0)
+        self._input: InputWindow | None = None
 
     @property
     def block(self) -> DeviceArray:
@@ -41,6 +42,15 @@ class BlockSequence(ABC):
         if steps is None:
             return following - 1
         return int(steps[following]) - 1 if following < len(steps) else 1 << 62
+
+    def set_input(self, u: DeviceArray) -> None:
+        assert self._input
+        self._input = InputWindow(self.device, u, self._input.count)
+
+    def inputs(self) -> DeviceArray:
+        """Return the input at each sample of the present block, as (sample, shot, input)."""
+        assert self._input
+        return self._input.read(self.first, self.shots)[: self.length]
 
     def set_initial(self, shots: range) -> None:
         if self.carry.size:
@@ -83,8 +93,8 @@ class Synthesis(BlockSequence):
         return self._total[0]
 
     def compute(self, number: int, shots: range) -> None:
-        self.number, block = number, self.block
-        u = self._input.read(self.first, shots)[: self.length]
+        self.number, self.shots, block = number, shots, self.block
+        u = self.inputs()
         if self.plan.per_product > 1:
             self._operator.apply(vectors(u), vectors(block))
         else:

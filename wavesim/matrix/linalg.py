@@ -4,6 +4,8 @@ import numpy as np
 import scipy.sparse
 
 from wavesim.arrays import Array, Matrix, pieces, widened
+from wavesim.inputs import Inputs
+from wavesim.scenario.base import ArrayReference
 
 
 def is_sparse(matrix: Matrix) -> bool:
@@ -20,6 +22,10 @@ def describe(matrix: Matrix) -> str:
     if is_sparse(matrix):
         return f"{size}, sparse with {matrix.nnz:,} entries"
     return size if len(matrix) == 1 else f"{len(matrix)} blocks of {size}"
+
+
+def load(key: str, reference: ArrayReference, inputs: Inputs, vector_is: str = "row") -> Matrix:
+    return inputs.matrix(key, reference, vector_is)
 
 
 def transposed(matrix: Matrix) -> Matrix:
@@ -47,6 +53,22 @@ def selection(rows: Array, width: int) -> Matrix:
     """Return the matrix that selects these entries of a vector."""
     count = np.arange(len(rows))
     return scipy.sparse.csr_array((np.ones(len(rows)), (count, rows)), shape=(len(rows), width))
+
+
+def some_rows(matrix: Matrix, rows: Array | slice) -> Matrix | None:
+    """Return these rows as a matrix, or None if they are not stored as such."""
+    if is_sparse(matrix):
+        return matrix[rows]
+    return matrix[:, rows] if len(matrix) == 1 else None
+
+
+def split_rows(matrix: Matrix, count: int) -> list[Matrix]:
+    """Split it into so many matrices of equal height."""
+    if count == 1:
+        return [matrix]
+    rows = shape_of(matrix)[0] // count
+    whole = matrix if some_rows(matrix, slice(0)) is not None else to_sparse(matrix)
+    return [some_rows(whole, slice(k * rows, (k + 1) * rows)) for k in range(count)]
 
 
 def product(left: Matrix, right: Matrix) -> Matrix:

@@ -35,9 +35,9 @@ class Device:
     def operator(self, matrix: Matrix, panel_rows: int | None = None) -> Operator:
         if is_sparse(matrix):
             return self.algebra.sparse(matrix, self.dtype)
-        return (
-            Panels(self, matrix[0], panel_rows) if panel_rows else Dense(self, self.stack(matrix))
-        )
+        if panel_rows and len(matrix) == 1:
+            return Panels(self, matrix[0], panel_rows)
+        return Dense(self, self.stack(matrix))
 
 
 class Dense:
@@ -75,14 +75,14 @@ class InputWindow:
         streamed = is_streamed(samples)
         if isinstance(samples, np.ndarray) and not streamed:
             samples = device.xp.asarray(samples.astype(device.dtype, copy=False))
-        self._samples, self._count = samples, count
+        self._samples, self.count = samples, count
         shape = count, device.shots, samples.shape[2]
         self._uploader = device.algebra.uploader(shape, device.dtype, samples)
         self._broadcast = np.broadcast_to if streamed else device.xp.broadcast_to
 
     def read(self, first: int, shots: range) -> DeviceArray:
         """Return the samples from `first` on, which are zero after the input's end."""
-        part = self._samples[first : first + self._count]
+        part = self._samples[first : first + self.count]
         if part.shape[1] > 1:
             part = part[:, shots.start : shots.stop]
         elif len(shots) > 1:

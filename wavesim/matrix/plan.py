@@ -11,8 +11,8 @@ import numpy as np
 from wavesim.arrays import Array, DeviceArray, Matrix
 from wavesim.matrix.exponential import Exponential
 from wavesim.matrix.integrators import Explicit, Linear
+from wavesim.matrix.layout import Field, Readout
 from wavesim.solver.plan import Plan
-from wavesim.solver.stepper import Map
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,11 @@ class BlockPlan:
     carry_bytes: int
     description: str  # the choice of length, and its reason
 
-    def columns(self, rows: Array) -> Array:
-        """Return where these rows of the state lie in a block's vectors."""
-        return rows if self.rows is None else self.rows.searchsorted(rows)
+    def readout(self, of_state: Readout) -> Readout:
+        """Return it with the columns at which a block's vectors hold those of the state."""
+        if self.rows is None:
+            return of_state
+        return of_state._replace(columns=self.rows.searchsorted(of_state.columns))
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class TraceSelection:
     field: str
     matrix: Matrix
     every_steps: int
+    feedthrough: Matrix | None = None  # which multiplies the input
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,10 @@ class MatrixPlan(Plan):
     # Traces and maps read the blocks called "state", which hold every step. Snapshots read those
     # called "frames", if there are any.
     blocks: Mapping[str, RecurrencePlan | SynthesisPlan]
-    field_rows: Mapping[str, Array]  # the state's row at each node of a field, as z, y, x
+    fields: Mapping[str, Field]
     traces: Sequence[TraceSelection]
-    map_columns: Sequence[tuple[Map, str, Array]]  # with the request and the field
-    frame_columns: Mapping[tuple[str, str], Array]  # by the request's name and the field
+    # These are by the request's name and the field, and their columns are those of the blocks.
+    map_readouts: Mapping[tuple[str, str], Readout]
+    frame_readouts: Mapping[tuple[str, str], Readout]
+    frames_at_once: Mapping[str, int]  # in one product with a basis, by the request's name
+    basis_panel_rows: int | None  # set if the basis does not fit the device

@@ -1,52 +1,34 @@
 """Plans a matrix run: reads and checks the scenario, and makes every choice."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from wavesim.arrays import Array, to_host
+from wavesim.arrays import to_host
 from wavesim.backends.base import Backend
-from wavesim.errors import ScenarioError, collect, raise_all
+from wavesim.errors import collect, raise_all
 from wavesim.inputs import Inputs
 from wavesim.matrix import blocking, linalg, methods
-from wavesim.matrix.costs import Costs
+from wavesim.matrix.costs import Costs, Size
+from wavesim.matrix.layout import Readout, read_layout
 from wavesim.matrix.operators import is_streamed
+from wavesim.matrix.outputs import Outputs, plan_contents, plan_outputs
 from wavesim.matrix.plan import BlockPlan, MatrixPlan, SynthesisPlan, TraceSelection
-from wavesim.matrix.system import System, field_names, load_system, output_axes
+from wavesim.matrix.readers import MAP_BYTES
+from wavesim.matrix.system import System, load_system
 from wavesim.matrix.timestep import plan_time
-from wavesim.physics.grid import Axis
 from wavesim.quantities import plural
-from wavesim.scenario.base import numbered
-from wavesim.scenario.matrices import Rows
 from wavesim.scenario.tables import MatrixScenario
 from wavesim.solver import schedules
-from wavesim.solver.contents import ContentsBuilder
 from wavesim.solver.plan import Choices, Memory, PlanOptions, check_device_memory, transfer_size
-from wavesim.solver.stepper import Area, Map, Snapshots
-from wavesim.store.contents import Contents
+from wavesim.solver.stepper import Snapshots
+
+Readouts = Mapping[tuple[str, str], Readout]
 
 _LEAST_STATES = 16  # that the device holds for each shot of a batch
-_MOST_SUM_BYTES = 16  # of one value in a plane of a map
-
-
-@dataclass(frozen=True)
-class _Outputs:
-    """The requested outputs, and the rows of the state that they select."""
-
-    axes: Sequence[Axis]
-    field_rows: Mapping[str, Array]
-    receivers: Sequence[tuple[Rows, int]]  # with the steps between their samples
-    snapshots: Sequence[Snapshots]
-    maps: Sequence[Map]
-
-    def rows(self, area: Area, field: str = "state") -> Array:
-        return self.field_rows[field][area.window].ravel()
-
-    @property
-    def map_bytes(self) -> int:
-        return _MOST_SUM_BYTES * sum(request.planes * request.values for request in self.maps)
+_EXPANDED_BYTES = 1 << 30  # of the frames that one product with a basis yields
 
 
 def plan_matrix(
@@ -54,30 +36,38 @@ def plan_matrix(
 ) -> MatrixPlan:
     table, warnings, free = scenario.operator, list[str](), backend.free_memory()
     choices = _first_choices(options.first_choices(), backend.name)
+    numerics = choices["numerics"]
 
     def system_and_times() -> tuple[Any, ...]:
         system = load_system(scenario, inputs, may_rest=options.interactive)
-        dt, steps, u = plan_time(scenario, system, inputs, warnings)
-        system = replace(system, u=to_host(u) if u is not None and backend.xp is np else u)
-        with_defaults = schedules.with_defaults(scenario, system.fields, steps, dt)
-        return (
-            system,
-            dt,
-            steps,
-            with_defaults,
-            _outputs(with_defaults, system, steps, dt, choices["numerics"], warnings),
+        layout, (dt, steps, u) = collect(
+            lambda: read_layout(table, system.size, system.matrices.get("basis"), inputs),
+            lambda: plan_time(scenario, system.u, inputs, warnings),
         )
+        system = system.with_input(to_host(u) if u is not None and backend.xp is np else u)
+        filled = schedules.with_defaults(scenario, table.field_names, steps, dt)
+        due = schedules.Schedules(layout.axes, system.shots, steps, dt, numerics, warnings)
+        return system, dt, steps, filled, plan_outputs(filled, system, layout, due, inputs)
 
-    (system, dt, steps, scenario, outputs), _ = collect(
-        system_and_times, lambda: schedules.check_outputs(scenario, field_names(table))
+    (system, dt, steps, scenario, outputs), *_ = collect(
+        system_and_times,
+        lambda: schedules.check_outputs(scenario, table.field_names),
+        lambda: _check_units(scenario),
     )
     width = system.width + (0 if system.u is None else system.u.shape[2])
     per_shot = _LEAST_STATES * width * system.dtype.itemsize + 2 * outputs.map_bytes
+    frames, maps = outputs.readouts(outputs.snapshots), outputs.readouts(outputs.maps)
+    expanded = [
+        readout for readout in (*frames.values(), *maps.values()) if readout.basis is not None
+    ]
+    per_shot += 3 * system.dtype.itemsize * sum(readout.values for readout in expanded)
     most = free // 4 // per_shot  # a batch leaves most of the device to the matrices
     batch_size = choices.setdefault("shots_at_once", options.batch_size(system.shots, most))
     costs = Costs(backend.algebra().speeds, system.dtype, batch_size)
     asked = None if table.time_block == "auto" else table.time_block
     budget = blocking.Budget(costs, asked, free, backend.xp is np)
+    for_bases, panel_rows = _place_bases(budget, expanded, choices)
+    budget = replace(budget, free=(free := free - for_bases))
 
     blocks: Mapping[str, Any]
     notes = dict[str, str]()
@@ -88,10 +78,10 @@ def plan_matrix(
             warnings.append(f"operator.A times input.u may be too large for {system.dtype}")
         description = "x[n] = x[n-1] + A u[n]" if accumulate else "x[n] = A u[n]"
         product = blocking.Product(A, system.u, steps + 1, system.initial, accumulate)
-        if options.interactive:
+        if options.interactive or table.basis or any(t.C for t in scenario.receivers):
             blocks = {"state": blocking.plan_synthesis(budget, "state", product, choices)}
         else:
-            blocks = _restricted_syntheses(budget, product, system, outputs, choices)
+            blocks = _restricted_syntheses(budget, product, system, outputs, frames, maps, choices)
     else:
         choices.setdefault("method", table.method or "auto")
         # The warnings of `inputs` are issued even with an error, of which they may be the cause.
@@ -107,9 +97,16 @@ def plan_matrix(
         blocks.get("frames") or blocks["state"],
     )
 
-    live = [scenario.input.u if scenario.input else None]
+    at_once = _frames_at_once(outputs.snapshots, frames, for_frames, budget, choices)
+    for_bases += MAP_BYTES * sum(readout.basis is not None for readout in maps.values())
+    for_bases += sum(
+        3 * budget.state_bytes(at_once.get(name, 0), readout.values)
+        for (name, _), readout in frames.items()
+    )
+
+    live = [scenario.input.u if scenario.input else None, table.basis if panel_rows else None]
     if backend.xp is np:
-        live += [table.A, table.B, table.C]
+        live += [table.A, table.B, table.C, table.basis]
     elif any(plan.panel_rows for plan in blocks.values()):
         live.append(table.A)
     labels = {"state": "time block", "frames": "frame block"}
@@ -127,8 +124,8 @@ def plan_matrix(
         cells=system.size,
         snapshots=outputs.snapshots,
         maps=outputs.maps,
-        contents=_contents(system, outputs, steps, dt),
-        memory=_memory(list(blocks.values()), for_frames, outputs, costs, backend),
+        contents=plan_contents(scenario, system, outputs, steps, dt),
+        memory=_memory(list(blocks.values()), for_frames, outputs, for_bases, costs, backend),
         summary={
             "method": f"{description}; in {system.dtype}",
             **_system_summary(system),
@@ -141,18 +138,12 @@ def plan_matrix(
         form=table.form,
         dtype=system.dtype,
         blocks=blocks,
-        field_rows=outputs.field_rows,
+        fields=outputs.layout.fields,
         traces=_trace_selections(system, outputs, for_traces),
-        map_columns=[
-            (request, field, for_traces.columns(outputs.rows(request, field)))
-            for request in outputs.maps
-            for field in request.fields
-        ],
-        frame_columns={
-            (request.name, field): for_frames.columns(outputs.rows(request, field))
-            for request in outputs.snapshots
-            for field in request.fields
-        },
+        map_readouts={key: for_traces.readout(readout) for key, readout in maps.items()},
+        frame_readouts={key: for_frames.readout(readout) for key, readout in frames.items()},
+        frames_at_once=at_once,
+        basis_panel_rows=panel_rows,
     )
 
 
@@ -162,49 +153,60 @@ def _first_choices(stored: Mapping[str, Any], backend: str) -> Choices:
     return {key: v for key, v in stored.items() if not key.endswith(dropped)} | {"backend": backend}
 
 
-def _outputs(
-    scenario: MatrixScenario,
-    system: System,
-    steps: int,
-    dt: float,
-    numerics: int,
-    warnings: list[str],
-) -> _Outputs:
-    axes, rows = output_axes(scenario.operator, system.size)
-    tables = numbered("receivers", scenario.receivers)
-    _, (intervals, snapshots, maps) = collect(
-        lambda: raise_all(
-            f"{key}.rows: there is no row {max(table.rows)}; "
-            f"the state has {system.size:,}, counted from 0"
-            for key, table in tables.items()
-            if max(table.rows) >= system.size
-        ),
-        lambda: schedules.Schedules(axes, system.shots, steps, dt, numerics, warnings).requests(
-            scenario
-        ),
+def _check_units(scenario: MatrixScenario) -> None:
+    names = [*scenario.operator.field_names, "output"]
+    names += [name for table in scenario.receivers if table.C for name in table.fields or ()]
+    raise_all(
+        f"operator.units.{name}: there is no such field; choose from {', '.join(names)}"
+        for name in scenario.operator.units or {}
+        if name not in names
     )
-    receivers = list(zip(scenario.receivers, intervals, strict=True))
-    for key, (table, every) in zip(tables, receivers, strict=True):
-        if table.name == "main" and "C" in system.matrices and every > 1:
-            raise ScenarioError(
-                f'{key}: "main" also holds C x, at every step; '
-                "give these receivers a name of their own"
-            )
-    field_rows = {field: rows + k * system.size for k, field in enumerate(system.fields)}
-    return _Outputs(axes, field_rows, receivers, snapshots, maps)
+
+
+def _place_bases(
+    budget: blocking.Budget, readouts: Sequence[Readout], choices: Choices
+) -> tuple[int, int | None]:
+    """Return the bases' bytes on the device, and the rows of a panel if they do not fit."""
+    if not (bases := list({id(readout.basis): readout.basis for readout in readouts}.values())):
+        return 0, None
+    bases.sort(key=lambda basis: -Size.of(basis).entries)  # the largest decides for all
+    each = replace(budget, free=budget.free // len(bases))
+    placed = [each.place("basis", basis, choices) for basis in bases]
+    return sum(held for held, _ in placed), placed[0][1]
+
+
+def _frames_at_once(
+    snapshots: Sequence[Snapshots],
+    readouts: Readouts,
+    block: BlockPlan,
+    budget: blocking.Budget,
+    choices: Choices,
+) -> dict[str, int]:
+    """A product with a basis yields all the frames of a time block, if they fit."""
+    found = {}
+    for request in snapshots:
+        own = [readouts[request.name, field] for field in request.fields]
+        if values := sum(readout.values for readout in own if readout.basis is not None):
+            in_block = np.unique(request.steps // block.length, return_counts=True)[1]
+            fitting = min(_EXPANDED_BYTES, budget.free // 16) // budget.state_bytes(1, values)
+            best = max(min(int(in_block.max(initial=1)), fitting), 1)
+            found[request.name] = choices.setdefault(f"snapshots.{request.name}.at_once", best)
+    return found
 
 
 def _restricted_syntheses(
     budget: blocking.Budget,
     product: blocking.Product,
     system: System,
-    outputs: _Outputs,
+    outputs: Outputs,
+    frames: Readouts,
+    maps: Readouts,
     choices: Choices,
 ) -> dict[str, SynthesisPlan]:
     """Compute only what outputs need: some rows at every step, and others at the frames' steps."""
     C, blocks = system.matrices.get("C"), dict[str, SynthesisPlan]()
-    rows = [np.array(table.rows) for table, _ in outputs.receivers]
-    rows += [outputs.rows(request) for request in outputs.maps]
+    rows = [matrix.indices for table, _ in outputs.receivers for matrix in table.matrices.values()]
+    rows += [readout.columns for readout in maps.values()]
     if rows or C is not None:
         blocks["state"] = blocking.plan_synthesis(
             budget, "state", product.with_rows(rows, C), choices
@@ -214,50 +216,36 @@ def _restricted_syntheses(
         budget = replace(budget, free=budget.free - blocks["state"].bytes)
     if outputs.snapshots:
         steps = np.unique(np.concatenate([request.steps for request in outputs.snapshots]))
-        product = product.with_rows([outputs.rows(request) for request in outputs.snapshots])
+        product = product.with_rows([readout.columns for readout in frames.values()])
         blocks["frames"] = blocking.plan_synthesis(
             budget, "frames", product.with_steps(steps), choices
         )
     return blocks
 
 
-def _trace_selections(system: System, outputs: _Outputs, block: BlockPlan) -> list[TraceSelection]:
-    found = []
-    for table, every in outputs.receivers:
-        for field in table.fields or ():
-            rows = np.array(table.rows) + system.fields.index(field) * system.size
-            matrix = linalg.selection(block.columns(rows), block.width)
-            found.append(TraceSelection(table.name, field, matrix, every))
+def _trace_selections(system: System, outputs: Outputs, block: BlockPlan) -> list[TraceSelection]:
+    found = [
+        TraceSelection(table.name, field, A if block.rows is None else A[:, block.rows], every)
+        for table, every in outputs.receivers
+        for field, A in table.matrices.items()
+    ]
     if (C := system.matrices.get("C")) is not None:
         if block.rows is not None:  # the blocks hold C x already
             C = linalg.selection(np.arange(len(block.rows), block.width), block.width)
-        found.append(TraceSelection("main", "output", C, 1))
+        found.append(TraceSelection("main", "output", C, 1, system.matrices.get("D")))
     return found
-
-
-def _contents(system: System, outputs: _Outputs, steps: int, dt: float) -> Contents:
-    contents, units = Contents(system.shots), dict.fromkeys([*system.fields, "output"], "")
-    builder = ContentsBuilder(contents, outputs.axes, "", system.dtype, units)
-    for table, every in outputs.receivers:
-        times = np.arange(0, steps + 1, every) * dt
-        builder.add_traces(table.name, table.fields or (), times, np.array(table.rows))
-    if "C" in system.matrices:
-        dim = "channel" if "traces/main/receiver" in contents else "receiver"
-        labels = np.arange(linalg.shape_of(system.matrices["C"])[0])
-        builder.add_traces("main", ["output"], np.arange(steps + 1) * dt, labels, dim)
-    builder.add_areas(outputs.snapshots, outputs.maps)
-    return contents
 
 
 def _memory(
     blocks: Sequence[BlockPlan],
     for_frames: BlockPlan,
-    outputs: _Outputs,
+    outputs: Outputs,
+    for_bases: int,
     costs: Costs,
     backend: Backend,
 ) -> Memory:
     sums = costs.shots * outputs.map_bytes
-    held = sum(plan.bytes for plan in blocks) + 2 * sums
+    held = sum(plan.bytes for plan in blocks) + 2 * sums + for_bases
     spare, values = check_device_memory("operator", held, backend), 0
     for request in outputs.snapshots:  # the frames of one block leave the device together
         offsets = request.steps - request.steps[:1]

@@ -2,12 +2,16 @@
 
 import numpy as np
 
-from wavesim.arrays import Array, DeviceArray, widened
+from wavesim.arrays import Array, DeviceArray, Matrix, widened
+from wavesim.backends.base import Operator
 from wavesim.matrix.blocks import BlockSequence
+from wavesim.matrix.layout import Readout
 from wavesim.matrix.linalg import shape_of
 from wavesim.matrix.operators import Device, vectors
 from wavesim.matrix.plan import TraceSelection
 from wavesim.solver.stepper import Map, TraceSamples
+
+MAP_BYTES = 256 << 20  # of the states that one product with a basis yields for a map
 
 
 class TraceRecorder:
@@ -20,11 +24,15 @@ class TraceRecorder:
         self._of_block = device.states(blocks.length, count)
         self._buffer = device.states(steps // selection.every_steps + 1, count)
         self._first = self.held = 0
+        if selection.feedthrough is not None:
+            self._feedthrough = device.operator(selection.feedthrough)
 
     def read_block(self) -> None:
         states = self._blocks.block
         out = vectors(self._of_block[: len(states)])
         self._operator.apply(vectors(states)[:, : self._width], out)
+        if self._selection.feedthrough is not None:
+            self._feedthrough.apply(vectors(self._blocks.inputs()), out, add=True)
 
     def record(self, since: int, step: int) -> None:
         """Keep the samples after `since` and up to `step`, which lie in the block last read."""
@@ -53,11 +61,54 @@ class Selector:
         return states[..., self.span] if self.span else states.take(self.index, axis=-1)
 
 
+class Bases:
+    """Holds each basis on the device once, however many outputs use it."""
+
+    def __init__(self, device: Device, panel_rows: int | None) -> None:
+        self.device, self._panel_rows = device, panel_rows
+        self._operators: dict[int, tuple[Matrix, Operator]] = {}
+
+    def operator(self, basis: Matrix) -> Operator:
+        if id(basis) not in self._operators:
+            self._operators[id(basis)] = basis, self.device.operator(basis, self._panel_rows)
+        return self._operators[id(basis)][1]
+
+
+class Reader:
+    """Reads an output's values from states (time, shot, row).
+
+    A product with a basis always takes `length` states, since its rounding depends on its shape.
+    """
+
+    def __init__(self, bases: Bases, readout: Readout, length: int = 1) -> None:
+        device, self.shape, self.length = bases.device, readout.shape, length
+        self.columns = Selector(device, readout.columns)
+        self._basis = None if readout.basis is None else bases.operator(readout.basis)
+        if self._basis:
+            self._coefficients = device.states(length, len(readout.columns))
+            self._product = device.states(length, readout.values)
+            self._rows = None if readout.rows is None else Selector(device, readout.rows)
+
+    def __call__(self, states: DeviceArray) -> DeviceArray:
+        if not self._basis:
+            return self.columns(states)
+        self._coefficients[: len(states)] = self.columns(states)
+        self._basis.apply(vectors(self._coefficients), vectors(self._product))
+        values = self._product[: len(states)]
+        return self._rows(values) if self._rows else values
+
+
 class MapAccumulator:
     """The sums of one map of one field."""
 
-    def __init__(self, blocks: BlockSequence, request: Map, columns: Array) -> None:
+    def __init__(self, blocks: BlockSequence, request: Map, readout: Readout, bases: Bases) -> None:
         self._blocks, self._request, device = blocks, request, blocks.device
+        self._shape, columns, self._reader = readout.shape, readout.columns, None
+        if readout.basis is not None:
+            fitting = MAP_BYTES // (device.shots * readout.values * device.dtype.itemsize)
+            length = max(min(fitting, blocks.length), 1)
+            self._reader = Reader(bases, readout._replace(rows=None), length)
+            columns = np.arange(readout.values) if readout.rows is None else readout.rows
         order = np.argsort(columns)  # neighbouring threads should read neighbouring values
         self._sorted = Selector(device, columns[order])
         self._unsort = Selector(device, np.argsort(order))
@@ -70,9 +121,11 @@ class MapAccumulator:
     def add(self, since: int, step: int, sums: DeviceArray) -> None:
         """Add the present block's samples after `since` and up to `step` to `sums`."""
         blocks, kind, taken = self._blocks, self._request.kind, self._request.steps
-        first, stop = max(since + 1, taken.start), min(step + 1, taken.stop)
-        if first < stop:
+        end, length = min(step + 1, taken.stop), (self._reader or blocks).length
+        for first in range(max(since + 1, taken.start), end, length):
+            stop = min(first + length, end)
             states = blocks.block[first - blocks.first : stop - blocks.first]
+            states = self._reader(states) if self._reader else states
             states = states[..., self._sorted.span or slice(None)]
             weights = self._weights(first, stop) if kind == "spectrum" else None
             blocks.device.algebra.accumulate(kind, states, self._sorted.index, weights, sums)
@@ -81,4 +134,4 @@ class MapAccumulator:
         """Return the sums with those samples added, as (shot, plane, ...), and keep the sums."""
         self._total[...] = self.sums
         self.add(since, step, self._total)
-        return self._unsort(self._total).reshape(*self.sums.shape[:2], *self._request.shape)
+        return self._unsort(self._total).reshape(*self.sums.shape[:2], *self._shape)

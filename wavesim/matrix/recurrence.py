@@ -198,7 +198,7 @@ class Recurrence(BlockSequence):
         self._input = None if plan.u is None else InputWindow(device, plan.u, count)
 
     def compute(self, number: int, shots: range) -> None:
-        self.number, block = number, self.block
+        self.number, self.shots, block = number, shots, self.block
         power = self._power if self.length > 1 else None
         first = max(self.first - (self.length if power else 1), 0)
         u = self._input.read(first, shots) if self._input else None

@@ -13,7 +13,7 @@ from wavesim.matrix.exponential import Exponential
 from wavesim.matrix.integrators import Explicit
 from wavesim.matrix.operators import Dense, Device
 from wavesim.matrix.plan import MatrixPlan, RecurrencePlan, SynthesisPlan
-from wavesim.matrix.readers import MapAccumulator, Selector, TraceRecorder
+from wavesim.matrix.readers import Bases, MapAccumulator, Reader, TraceRecorder
 from wavesim.matrix.recurrence import ExplicitSteps, LinearSteps, MatrixPower, Recurrence
 from wavesim.matrix.tensor_cores import Float16Split
 from wavesim.scenario.document import to_toml
@@ -102,18 +102,26 @@ class MatrixStepper(Stepper):
         self._frame_blocks = blocks.get("frames") or traced
         device, self.dtype = traced.device, plan.dtype
         self.backend, self.blow_up_cause = device.backend, _BLOW_UP_CAUSES[plan.form]
-        self.field_names, self.field_shape = list(plan.field_rows), plan.field_rows["state"].shape
-        self.settable_names = self.field_names if traced.carry.size else []
+        own = {name: field for name, field in plan.fields.items() if field.basis is None}
+        self.field_names, self.field_shape = list(plan.fields), next(iter(own.values())).rows.shape
+        self.settable_names = list(own) if traced.carry.size else []
         per_step = device.shots * sum(t.matrix.shape[-2] / t.every_steps for t in plan.traces)
         fitting = int(_TRACE_BYTES / device.dtype.itemsize / per_step) if per_step else 1 << 20
         self._buffered_steps = max(min(fitting, 1 << 20), traced.length)
         self._recorders = [TraceRecorder(traced, t, self._buffered_steps) for t in plan.traces]
+        self._bases = bases = Bases(device, plan.basis_panel_rows)
         self._maps = {
-            (request.name, field): MapAccumulator(traced, request, columns)
-            for request, field, columns in plan.map_columns
+            (key := (request.name, field)): MapAccumulator(
+                traced, request, plan.map_readouts[key], bases
+            )
+            for request in plan.maps
+            for field in request.fields
         }
-        self._frames = {key: Selector(device, at) for key, at in plan.frame_columns.items()}
-        self._fields: dict[str, Selector] = {}
+        self._frames = {
+            key: Reader(bases, readout, plan.frames_at_once.get(key[0], 1))
+            for key, readout in plan.frame_readouts.items()
+        }
+        self._fields: dict[str, Reader] = {}
 
     def start(self, shots: range) -> None:
         self._reset(shots, 0, edited=False)
@@ -159,13 +167,15 @@ class MatrixStepper(Stepper):
             self._summed = self._trace_blocks.first - 1
 
     def field(self, name: str) -> DeviceArray:
-        values = self._columns(name)(self._present(self._trace_blocks)[0])
-        return values.reshape(self.field_shape).astype(self.dtype)
+        reader = self._reader(name)
+        return (
+            reader(self._present(self._trace_blocks)[None]).reshape(reader.shape).astype(self.dtype)
+        )
 
     def set_field(self, name: str, values: DeviceArray) -> None:
         self._record(self.step)
         self._accumulate(self.step)
-        state, columns = self._present(self._trace_blocks).copy(), self._columns(name)
+        state, columns = self._present(self._trace_blocks).copy(), self._reader(name).columns
         state[0, columns.span or columns.index] = values.ravel()
         self._edited = True
         self._trace_blocks.shorten(self.step)
@@ -179,15 +189,23 @@ class MatrixStepper(Stepper):
         return self._trace_blocks.end(step) if self._trace_blocks.plan.per_product > 1 else step
 
     def frame_deadline(self, step: int) -> int:
-        return self._frame_blocks.end(step)
+        ends = [self._frame_blocks.end(step)]
+        for request in self._plan.snapshots:
+            if request.name in self._plan.frames_at_once:
+                ends += self._together(request, step)[-1:].tolist()
+        return min(ends)
 
     def frames(self, request: Snapshots, field: str, steps: Array) -> DeviceArray:
-        blocks, held = self._frame_blocks, self._frame_blocks.plan.steps
+        blocks, held, wanted = self._frame_blocks, self._frame_blocks.plan.steps, slice(None)
+        if request.name in self._plan.frames_at_once:
+            together = self._together(request, int(steps[0]))
+            first = int(together.searchsorted(steps[0]))
+            steps, wanted = together, slice(first, first + len(steps))
         samples = (steps if held is None else held.searchsorted(steps)) - blocks.first
         gaps = np.diff(samples)
         evenly = len(gaps) == 0 or gaps.min() == gaps.max()
         index = slice(samples[0], samples[-1] + 1, int(gaps.max(initial=1))) if evenly else samples
-        return self._frames[request.name, field](blocks.block[index]).swapaxes(0, 1)
+        return self._frames[request.name, field](blocks.block[index])[wanted].swapaxes(0, 1)
 
     def map_sums(self, request: Map, field: str) -> DeviceArray:
         return self._maps[request.name, field].total(self._summed, self.step)[: len(self.shots)]
@@ -219,11 +237,23 @@ class MatrixStepper(Stepper):
     def _present(self, blocks: BlockSequence) -> DeviceArray:
         return blocks.block[blocks.sample(self.step) - blocks.first, : len(self.shots)]
 
-    def _columns(self, field: str) -> Selector:
+    def _reader(self, field: str) -> Reader:
         if field not in self._fields:
-            rows = self._plan.field_rows[field].ravel()
-            self._fields[field] = Selector(self._trace_blocks.device, rows)
+            self._fields[field] = Reader(self._bases, self._plan.fields[field].readout())
         return self._fields[field]
+
+    def _together(self, request: Snapshots, step: int) -> Array:
+        """Return the frames' steps that share a product with the first at or after `step`.
+
+        They are counted from the start of its block, so they do not depend on where a run stops.
+        """
+        length, count = self._frame_blocks.length, self._plan.frames_at_once[request.name]
+        start = step - step % length
+        first, frame, stop = request.steps.searchsorted([start, step, start + length])
+        first += (frame - first) // count * count
+        return (
+            request.steps[first : min(first + count, stop)] if frame < stop else request.steps[:0]
+        )
 
     def _compute(self, blocks: BlockSequence, number: int) -> None:
         blocks.compute(number, self.shots)

@@ -1,7 +1,7 @@
 """Loads the matrices, input and initial state of a scenario, and checks that they fit together."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -12,19 +12,18 @@ from wavesim.errors import ScenarioError, collect, collect_each, raise_all
 from wavesim.inputs import Inputs
 from wavesim.matrix import linalg
 from wavesim.matrix.linalg import describe, shape_of
-from wavesim.physics.grid import Axis
 from wavesim.quantities import plural
 from wavesim.scenario.matrices import Operator
 from wavesim.scenario.tables import MatrixScenario
 
-_KEYS = "A", "mass", "damping", "stiffness", "B", "C"
+_KEYS = "A", "E", "mass", "damping", "stiffness", "B", "C", "D", "basis"
 
 
 @dataclass(frozen=True)
 class System:
     matrices: dict[str, Matrix]  # by their keys; a synthesis's A is already transposed
     size: int  # of the state
-    fields: list[str]  # each is `size` long, and they lie end to end
+    order: int  # 2 if the state is followed by its velocity
     u: DeviceArray | None  # (time, shot or one for all, input)
     initial: Array | None  # (shot or one for all, row)
     shots: int
@@ -37,7 +36,12 @@ class System:
 
     @property
     def width(self) -> int:
-        return self.size * len(self.fields)
+        return self.size * self.order
+
+    def with_input(self, u: DeviceArray | None) -> "System":
+        """Return it with the input at each step. A sampled wavelet may bring shots of its own."""
+        counts = {"initial": self.shots} | ({} if u is None else {"input": u.shape[1]})
+        return replace(self, u=u, shots=count_shots(counts))
 
 
 def load_system(scenario: MatrixScenario, inputs: Inputs, may_rest: bool) -> System:
@@ -50,14 +54,15 @@ def load_system(scenario: MatrixScenario, inputs: Inputs, may_rest: bool) -> Sys
     arrays = {f"operator.{key}": matrix for key, matrix in found.items()}
     if table.transpose:
         found["A"] = linalg.transposed(found["A"])
-    main, fields = "mass" if table.form == "second_order" else "A", field_names(table)
+    is_second_order = table.form == "second_order"
+    main, fields = ("mass", ["state", "velocity"]) if is_second_order else ("A", ["state"])
     size = shape_of(found[main])[0]
     raise_all(
         _shape_errors(table, {main: found[main]}, main)
     )  # all the rest is measured against it
     _, u, initial = collect(
         lambda: raise_all(_shape_errors(table, found, main)),
-        lambda: _load_input(scenario, found, size, inputs),
+        lambda: load_input(scenario, found, size, inputs),
         lambda: _load_initial(scenario, size, inputs),
     )
     if scenario.input is None and (table.form == "synthesis" or not (initial or may_rest)):
@@ -66,10 +71,7 @@ def load_system(scenario: MatrixScenario, inputs: Inputs, may_rest: bool) -> Sys
 
     counts = {f"initial.{key}": len(values) for key, values in initial.items()}
     counts |= {} if u is None else {"input.u": u.shape[1]}
-    shots = max(counts.values(), default=1)
-    if any(count not in (1, shots) for count in counts.values()):
-        listed = " and ".join(f"{key} has {plural(count, 'shot')}" for key, count in counts.items())
-        raise ScenarioError(f"{listed}; make them agree")
+    shots = count_shots(counts)
 
     arrays |= {f"initial.{key}": values for key, values in initial.items()}
     arrays |= {} if u is None else {"input.u": u}
@@ -77,7 +79,7 @@ def load_system(scenario: MatrixScenario, inputs: Inputs, may_rest: bool) -> Sys
     if precision := scenario.run.precision:
         dtype = np.result_type(precision, np.complex64 if dtype.kind == "c" else np.float32)
     if table.form != "synthesis" and scenario.input is None:
-        found.pop("B", None)
+        found = {key: matrix for key, matrix in found.items() if key not in ("B", "D")}
     start = None
     if initial:
         parts = np.broadcast_arrays(*(initial.get(field, np.zeros((1, size))) for field in fields))
@@ -85,35 +87,22 @@ def load_system(scenario: MatrixScenario, inputs: Inputs, may_rest: bool) -> Sys
     largest = dict(
         zip(arrays, collect_each(partial(_check_values, dtype=dtype), arrays.items()), strict=True)
     )
-    return System(found, size, fields, u, start, shots, np.dtype(dtype.char), largest)
+    return System(found, size, len(fields), u, start, shots, np.dtype(dtype.char), largest)
 
 
-def field_names(table: Operator) -> list[str]:
-    return ["state", "velocity"] if table.form == "second_order" else ["state"]
-
-
-def output_axes(table: Operator, size: int) -> tuple[list[Axis], Array]:
-    """Return the axes of results, in the order z, y, x, and the state's row at each node."""
-    shape: dict[str, int] = {str(name): count for name, count in (table.shape or {}).items()} or {
-        "index": size
-    }
-    stored = list(table.axes or shape)
-    if np.prod(list(shape.values()), dtype=object) != size:
-        raise ScenarioError(
-            f"operator.shape: {shape} does not hold the state's {size:,} values; make the two agree"
-        )
-    names = sorted(shape, reverse=True)
-    rows = np.arange(size).reshape([shape[name] for name in stored])
-    axes = [Axis(name, shape[name], 1, 0) for name in names]
-    return axes, rows.transpose([stored.index(name) for name in names])
+def count_shots(counts: Mapping[str, int]) -> int:
+    shots = max(counts.values(), default=1)
+    if any(count not in (1, shots) for count in counts.values()):
+        listed = " and ".join(f"{key} has {plural(count, 'shot')}" for key, count in counts.items())
+        raise ScenarioError(f"{listed}; make them agree")
+    return shots
 
 
 def _load_matrix(table: Operator, key: str, inputs: Inputs) -> Matrix:
-    """Read a vector as a row of C, as the diagonal of a mass or damping, or else as a column."""
-    matrix = inputs.matrix(
-        f"operator.{key}", getattr(table, key), "column" if key == "C" else "row"
-    )
-    if key in ("mass", "damping") and 1 in shape_of(matrix):
+    """Read a vector as a row of C, as the diagonal of E, mass or damping, or else as a column."""
+    vector_is = "column" if key == "C" else "row"
+    matrix = linalg.load(f"operator.{key}", getattr(table, key), inputs, vector_is)
+    if key in ("E", "mass", "damping") and 1 in shape_of(matrix):
         return scipy.sparse.diags_array(linalg.to_dense(matrix).ravel(), format="csr")
     return matrix
 
@@ -135,8 +124,16 @@ def _shape_errors(table: Operator, found: dict[str, Matrix], main: str) -> Itera
             )
         if key == "B":
             problem = rows != size and f"needs {size} rows"
-        elif key == "C":
+        elif key in ("C", "basis"):
             problem = columns != size and f"needs {size} columns"
+        elif key == "D":
+            wanted = shape_of(found["C"])[0], shape_of(found["B"])[1] if "B" in found else size
+            if (rows, columns) != wanted:
+                yield (
+                    f"operator.D is {describe(matrix)}, but must be {wanted[0]} × {wanted[1]}, "
+                    "with a row for each output and a column for each input"
+                )
+            continue
         elif key == main:
             problem = table.form != "synthesis" and rows != columns and "must be square"
         else:
@@ -144,12 +141,12 @@ def _shape_errors(table: Operator, found: dict[str, Matrix], main: str) -> Itera
         if problem:
             because = "" if key == main else f", since {against}"
             turned = ""
-            if key in ("B", "C") and size in (rows, columns):
+            if key in ("B", "C", "basis") and size in (rows, columns):
                 turned = '; if it is stored transposed, add axes = ["column", "row"]'
             yield f"operator.{key} is {describe(matrix)}, but {problem}{because}{turned}"
 
 
-def _load_input(
+def load_input(
     scenario: MatrixScenario, found: dict[str, Matrix], size: int, inputs: Inputs
 ) -> DeviceArray | None:
     if scenario.input is None:
@@ -163,10 +160,11 @@ def _load_input(
     if rows != size:
         return None  # B has an error of its own, and cannot tell the shape of u
     if scenario.input.u is None:
-        if width != 1:
+        if width != (count := len(scenario.input.wavelets)):
             raise ScenarioError(
-                f"input.wavelet is one signal, but {about}, which makes {width} inputs; "
-                f"give u, or just one column"
+                f"input.wavelet is {'one signal' if count == 1 else f'{count} signals'}, but "
+                f"{about}, which makes {plural(width, 'input')}; give a list with a wavelet for "
+                "each, or give u"
             )
         return None
     u = inputs.signal(

@@ -199,6 +199,44 @@ class Chirp(Wavelet):
 
 
 @dataclass(frozen=True)
+class LowPass(Wavelet):
+    """A sinc under a Kaiser window. Its spectrum is one up to `top`, and zero beyond `stop`."""
+
+    top: float
+
+    @property
+    def stop(self) -> float:
+        return 1.25 * self.top
+
+    @property
+    def onset(self) -> float:
+        return -15 / self.top  # which leaves ripples of 2e-6
+
+    def at(self, times: Array, dt: float = 0.0, shot: int = 0, column: int = 0) -> Array:
+        rate = self.top + self.stop
+        return rate * windowed_sinc(times * rate, -self.onset * rate, 11.9)
+
+    @cached_property
+    def spectrum(self) -> Spectrum | None:
+        return self._sampled_spectrum(self.onset, -self.onset, self.top)
+
+    def rejected(self, signals: Array, dt: float) -> Array:
+        """Return the share of each signal's RMS that this filter stops. Time is the first axis.
+
+        The signals are zero before their start. Their last samples do not count, since what would
+        follow those is unknown.
+        """
+        lag, columns = math.ceil(-self.onset / dt), signals.reshape(len(signals), -1)
+        taps = -dt * self.at(np.arange(-lag, lag + 1) * dt)
+        taps[lag] += 1
+        length = round_up(len(columns) + 2 * lag, 1024)
+        spectra = np.fft.rfft(columns, length, axis=0) * np.fft.rfft(taps, length)[:, None]
+        stopped = np.fft.irfft(spectra, length, axis=0)[: len(columns)]
+        rest, whole = (np.linalg.norm(part, axis=0) for part in (stopped, columns))
+        return np.asarray(rest / (whole + (whole == 0))).reshape(signals.shape[1:])
+
+
+@dataclass(frozen=True)
 class Sampled(Wavelet):
     samples: Array  # (time, shot, source), where the last two may have length one
     interval: float

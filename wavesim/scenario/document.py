@@ -29,8 +29,9 @@ _LONG_KEY = re.compile(rf"(?:^|[{{,])[ \t[]*+(?:{_KEY_PART}){{{_MAX_DEPTH}}}", r
 _EXCLUSIVE_KEYS = [
     {"duration", "steps"},
     {"every", "every_steps", "every_wall", "sample_rate", "times"},
-    {"at", "line", "arc", "disc", "bowl", "rectangle", "array", "fiber", "points"},
+    {"at", "line", "arc", "disc", "bowl", "rectangle", "array", "fiber", "points", "rows"},
     {"steer", "focus"},
+    {"u", "wavelet"},
     {"tensor", "mechanism"},
     {"file", "data"},
 ]

@@ -12,20 +12,31 @@ from wavesim.scenario.base import (
     BareArray,
     Count,
     Index,
+    Name,
+    Position,
     Positive,
     Reference,
     Some,
+    Spacing,
     Table,
+    numbered,
 )
 from wavesim.scenario.outputs import Time, Traces
-from wavesim.scenario.survey import Wavelet
+from wavesim.scenario.survey import Line, Wavelet
+
+COEFFICIENTS = "coefficients"  # the field that holds the state, if outputs show it through a basis
 
 # The required keys and the optional keys of each form.
 _FORMS = {
-    "step": (["A"], ["B"]),
+    "step": (["A"], ["B", "D", "trained"]),
     "synthesis": (["A"], ["transpose", "accumulate"]),
-    "rate": (["A"], ["B", "method"]),
+    "rate": (["A"], ["E", "B", "D", "method"]),
     "second_order": (["mass", "stiffness"], ["damping", "B", "method"]),
+}
+# The names of a result's dimensions, coordinates and other arrays, which no field may take.
+TAKEN_NAMES = {
+    *("x", "y", "z", "time", "shot", "receiver", "index", "frequency", "coefficient"),
+    *("channel", "station", "area", "shot_number", "output", COEFFICIENTS),
 }
 
 TimeBlock = Annotated[
@@ -34,20 +45,43 @@ TimeBlock = Annotated[
 ]
 
 
+class Trained(Table):
+    """The limits within which a reduced model meets its tolerance."""
+
+    dt: Positive
+    duration: Positive
+    top_frequency: Positive
+    tolerance: Positive
+
+
 class Operator(Table):
     form: Literal["step", "synthesis", "rate", "second_order"]
     A: Reference | None = None
+    E: Reference | None = None
     mass: Reference | None = None
     damping: Reference | None = None
     stiffness: Reference | None = None
     B: Reference | None = None
     C: Reference | None = None
+    D: Reference | None = None
+    basis: Reference | None = None
     transpose: bool | None = None
     accumulate: bool | None = None
-    method: Literal["auto", "exact", "central", "taylor"] | None = None
+    method: Literal["auto", "exact", "central", "taylor", "implicit"] | None = None
     shape: dict[AxisName, Count] | None = None
     axes: Some[AxisName] | None = None
+    spacing: Spacing | None = None
+    origin: Position | None = None
+    mesh: Reference | None = None
+    fields: Some[Name] | None = None
+    units: dict[str, str] | None = None
+    trained: Trained | None = None
     time_block: TimeBlock = "auto"
+
+    @property
+    def field_names(self) -> list[str]:
+        own = ["state", "velocity"] if self.form == "second_order" else ["state"]
+        return [*(self.fields or own), COEFFICIENTS] if self.basis else own
 
     def model_post_init(self, context: Any) -> None:
         raise_all(self._errors())
@@ -66,15 +100,44 @@ class Operator(Table):
             self.axes or len(self.shape or {}) > 1
         ):
             yield "shape needs axes that name the same axes, slowest first"
+        if self.shape and self.mesh:
+            yield "shape and mesh exclude each other; keep one"
+        if not self.shape and (placed := self.given("spacing", "origin")):
+            yield f"{placed[0]} needs a shape"
+        if self.D and not self.C:
+            yield "D needs C, since the output is C x + D u"
+        if self.fields and not self.basis:
+            yield "fields names the parts of a basis; give one, or remove it"
+        if self.fields and len(set(self.fields) - TAKEN_NAMES) < len(self.fields):
+            yield f"fields needs distinct names, other than {', '.join(sorted(TAKEN_NAMES))}"
 
 
 class Series(ArrayReference):
     dt: Positive | None = None
 
 
+def _wavelet_count(value: Any) -> str:
+    """A list of numbers is one sampled wavelet."""
+    is_list = isinstance(value, list) and value and isinstance(value[0], dict | Table)
+    return "<each>" if is_list else "<one>"
+
+
+Wavelets = Annotated[
+    Annotated[Wavelet, Tag("<one>")] | Annotated[list[Wavelet], Tag("<each>")],
+    Discriminator(_wavelet_count),
+]
+
+
 class Input(Table):
     u: Annotated[Series, BareArray] | None = None
-    wavelet: Wavelet | None = None
+    wavelet: Wavelets | None = None
+
+    @property
+    def wavelets(self) -> dict[str, Wavelet]:
+        """The wavelet of each input, by its key."""
+        if isinstance(self.wavelet, list):
+            return numbered("input.wavelet", self.wavelet)
+        return {"input.wavelet": self.wavelet} if self.wavelet else {}
 
     def model_post_init(self, context: Any) -> None:
         self.exactly_one("u", "wavelet")
@@ -92,5 +155,15 @@ class OpenTime(Time):
         self.at_most_one("duration", "steps")
 
 
-class Rows(Traces):
-    rows: Some[Index]
+class MatrixReceiver(Traces):
+    rows: Some[Index] | None = None
+    at: Some[Position] | None = None
+    line: Line | None = None
+    points: Reference | None = None
+    C: Reference | None = None
+    labels: Reference | None = None
+
+    def model_post_init(self, context: Any) -> None:
+        self.exactly_one("rows", "at", "line", "points", "C")
+        if self.labels and not self.C:
+            raise ValueError("labels describes the rows of C; give that, or use points")

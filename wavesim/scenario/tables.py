@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from wavesim.scenario.base import List, Table
-from wavesim.scenario.matrices import InitialState, Input, OpenTime, Operator, Rows
+from wavesim.scenario.matrices import InitialState, Input, MatrixReceiver, OpenTime, Operator
 from wavesim.scenario.medium import Boundary, GridTable, Initial, Medium
 from wavesim.scenario.outputs import Checkpoint, Map, Snapshots, Time
 from wavesim.scenario.survey import Receiver, Shots, Source
@@ -55,7 +55,7 @@ class MatrixScenario(Table):
     input: Input | None = None
     initial: InitialState = InitialState()
     time: OpenTime = OpenTime()
-    receivers: List[Rows] = Field(default_factory=list)
+    receivers: List[MatrixReceiver] = Field(default_factory=list)
     snapshots: List[Snapshots] = Field(default_factory=list)
     maps: List[Map] = Field(default_factory=list)
     checkpoint: Checkpoint = Checkpoint()

@@ -74,7 +74,7 @@ def _locate(root: type[Table], location: Sequence[str | int]) -> tuple[str, list
     """Return the dotted key for an error's location, and the valid keys of the table there."""
     tables: list[type[Table]] = [root]
     parts = []
-    for part in location:
+    for part in (part for part in location if part not in ("<one>", "<each>")):
         if len(tables) > 1 and isinstance(part, str):  # the tag of a union
             tag = part.strip("<>").lower()
             tables = [table for table in tables if table.__name__.lower() == tag]
@@ -82,7 +82,7 @@ def _locate(root: type[Table], location: Sequence[str | int]) -> tuple[str, list
             parts.append(str(part))
             if isinstance(part, str):
                 field = tables[0].model_fields.get(part) if tables else None
-                tables = list(_tables_in(field.annotation)) if field else []
+                tables = list(dict.fromkeys(_tables_in(field.annotation))) if field else []
     fields = tables[0].model_fields if tables else {}
     known = [field.alias or name for name, field in fields.items() if name != "data"]
     return ".".join(parts), known

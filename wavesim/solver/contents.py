@@ -1,7 +1,7 @@
 """Lays out the datasets of a result, with their dimensions, coordinates and units."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -18,6 +18,8 @@ class ContentsBuilder:
     length_unit: str
     dtype: np.dtype
     units: Mapping[str, str]  # by field
+    # The dimension and the length of each field whose snapshots and maps do not lie on the axes.
+    apart: Mapping[str, tuple[str, int]] = field(default_factory=dict)
 
     @property
     def _names(self) -> tuple[str, ...]:
@@ -37,35 +39,37 @@ class ContentsBuilder:
         self, name: str, fields: Sequence[str], times: Array, labels: Array, dim: str = "receiver"
     ) -> None:
         self._add_points(f"traces/{name}", dim, labels)
-        self._add_series(f"traces/{name}", fields, times, [dim])
+        self._add_series(f"traces/{name}", times, dict.fromkeys(fields, (dim,)))
 
     def add_areas(self, snapshots: Sequence[Snapshots], maps: Sequence[Map]) -> None:
         for frames in snapshots:
-            group = self._add_area("snapshots", frames)
-            self._add_series(group, frames.fields, frames.times, self._names)
+            group, dims = self._add_area("snapshots", frames)
+            self._add_series(group, frames.times, dims)
         for request in maps:
-            group, dims = self._add_area("maps", request), self._names
-            dtype = np.finfo(self.dtype).dtype
+            group, dims = self._add_area("maps", request)
+            dtype, leading = np.finfo(self.dtype).dtype, ["shot"]
             if request.kind == "spectrum":
                 self.contents.add_scale(f"{group}/frequency", np.array(request.frequencies), "Hz")
-                dims, dtype = ("frequency", *dims), np.result_type(dtype, np.complex64)
-            for field in request.fields:
-                self.contents.reserve(f"{group}/{field}", ("shot", *dims), dtype, self.units[field])
+                dtype, leading = np.result_type(dtype, np.complex64), ["shot", "frequency"]
+            for name, own in dims.items():
+                self.contents.reserve(f"{group}/{name}", (*leading, *own), dtype, self.units[name])
 
-    def _add_area(self, kind: str, area: Area) -> str:
-        group = f"{kind}/{area.name}"
+    def _add_area(self, kind: str, area: Area) -> tuple[str, dict[str, tuple[str, ...]]]:
+        """Return the group, and the dimensions in space of each field."""
+        group, dims = f"{kind}/{area.name}", dict.fromkeys(area.fields, self._names)
         self.contents.add_scale(f"{group}/shot", np.array(area.shots))
         self._add_axes(group, area.window)
-        return group
+        for name in dims.keys() & self.apart.keys():
+            dim, length = self.apart[name]
+            self.contents.add_scale(f"{group}/{dim}", np.arange(length))
+            dims[name] = (dim,)
+        return group, dims
 
-    def _add_series(
-        self, group: str, fields: Sequence[str], times: Array, dims: Sequence[str]
-    ) -> None:
+    def _add_series(self, group: str, times: Array, dims: Mapping[str, tuple[str, ...]]) -> None:
         self.contents.add_scale(f"{group}/time", times, "s")
-        for field in fields:
-            self.contents.reserve(
-                f"{group}/{field}", ("shot", "time", *dims), self.dtype, self.units[field]
-            )
+        for name, own in dims.items():
+            path = f"{group}/{name}"
+            self.contents.reserve(path, ("shot", "time", *own), self.dtype, self.units[name])
 
     def _add_axes(self, group: str, window: Sequence[slice]) -> None:
         for axis, nodes in zip(self.axes, window, strict=True):

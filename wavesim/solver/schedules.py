@@ -14,6 +14,7 @@ from wavesim.physics.grid import Axis
 from wavesim.quantities import plural
 from wavesim.scenario import outputs as tables
 from wavesim.scenario.base import numbered
+from wavesim.scenario.matrices import TAKEN_NAMES, MatrixReceiver
 from wavesim.scenario.tables import GridScenario, MatrixScenario, Scenario
 from wavesim.solver.stepper import Map, Snapshots
 
@@ -85,6 +86,8 @@ def _name_errors(
             if owners.setdefault(table.name, key) != key:
                 yield f'{key}.name: "{table.name}" is taken; give each table its own'
             known = [*fields, *derived] if kind == "receivers" else fields
+            if isinstance(table, MatrixReceiver) and table.C:  # whose fields are its own
+                known = [name for name in table.fields or () if name not in TAKEN_NAMES]
             is_matrix = isinstance(scenario, MatrixScenario)
             if is_matrix and isinstance(table, tables.Map) and table.kind not in _MATRIX_MAPS:
                 yield f"{key}.kind: {table.kind} needs a grid; use one of {', '.join(_MATRIX_MAPS)}"

@@ -9,7 +9,7 @@ from wavesim.scenario import survey
 
 
 def make_wavelet(
-    key: str, table: survey.Wavelet, shots: int, points: int, inputs: Inputs
+    key: str, table: survey.Wavelet, shots: int | None, points: int, inputs: Inputs
 ) -> wavelets.Wavelet:
     match table:
         case survey.Pulse(kind="ricker"):

@@ -16,6 +16,7 @@ from wavesim.scenario import document
 from wavesim.scenario.tables import GridScenario
 from wavesim.scenario.validate import validate
 from wavesim.solver.plan import Built, Choices, Plan, PlanOptions
+from wavesim.solver.preparation import Preparation
 from wavesim.subgrids import Subgrids
 from wavesim.version import FORMAT_VERSION, __version__
 
@@ -46,7 +47,7 @@ def make_plan(given: document.Document, backend: str, options: PlanOptions | Non
     return plan
 
 
-def build(plan: Plan) -> Built:
+def build(plan: Plan, preparation: Preparation | None = None) -> Built:
     """Compile the plan's kernels, and put its arrays on the device."""
     backend = backends.load(plan.backend)
     expected: tuple[type[Exception], ...] = Unavailable, *backend.failures
@@ -57,7 +58,7 @@ def build(plan: Plan) -> Built:
         from wavesim.matrix.stepper import build_matrix
 
         assert isinstance(plan, MatrixPlan)
-        return build_matrix(plan, backend)
+        return build_matrix(plan, backend, preparation or Preparation())
     except expected as error:
         raise ScenarioError(f"the {backend.name} back end cannot start: {error}") from error
 

@@ -118,6 +118,10 @@ class Inputs:
             self._arrays[key] = self._loader(key, reference).read_matrix(vector_is, self._numbering)
             return in_si(self._arrays[key], reference.unit, {})
 
+    def note(self, key: str, values: Array) -> None:
+        """Record values that stand for an input which is not an array."""
+        self._arrays[key] = values
+
     def points(
         self,
         key: str,

@@ -78,7 +78,7 @@ def plan_recurrence(
         held, panel_rows = budget.place("state", system.matrices["A"], choices)
     free = budget.free - held
     most = budget.steps_within(min(_PLAIN_BYTES, free // 4), size.rows, u)
-    plain_length = costs.plain_length(size, min(most, samples))
+    plain_length = costs.plain_length(size, min(most, samples), method.host_seconds)
 
     def seconds(power: int, dtype: np.dtype = costs.dtype) -> float:
         return replace(costs, dtype=dtype).recurrence(size, method.inputs, samples, power)
@@ -140,6 +140,8 @@ class Product:
     def with_rows(self, wanted: list[Array], C: Matrix | None = None) -> "Product":
         """Keep the wanted rows and append those of C x, unless that would save little."""
         A, size = self.A, linalg.shape_of(self.A)[0]
+        if linalg.is_matrix_free(A) or linalg.is_matrix_free(C):
+            return self
         chosen = np.zeros(size, bool)
         for some in wanted:
             chosen[some] = True

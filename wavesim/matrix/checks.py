@@ -16,6 +16,10 @@ _ROUNDING = 64  # units in the last place that a sum of element matrices may be 
 _FAST = 1e3  # (ω dt)², from which a row has no inertia to speak of
 
 
+class NeedsImplicit(ScenarioError):
+    """Only the implicit method can step this system. The cause ends at the first , or ;."""
+
+
 def missing_triangles(ode: SecondOrder) -> Iterator[str]:
     for key, matrix in {"mass": ode.M, "damping": ode.D, "stiffness": ode.K}.items():
         # The leading corner clears most matrices at no cost.
@@ -32,9 +36,12 @@ def missing_triangles(ode: SecondOrder) -> Iterator[str]:
 def singular_mass(ode: SecondOrder, dtype: np.dtype, dt: float) -> list[str]:
     """Refuse a singular mass matrix, and warn of masses that are zero but for rounding."""
     eps = float(np.finfo(dtype).eps)
-    remedy = "condense out the degrees of freedom that have no mass, or give them some"
+    remedy = (
+        "condense out the degrees of freedom that have no mass, give them some, or set "
+        'operator.method = "implicit"'
+    )
     if (row := ode.massless_row(eps)) is not None:
-        raise ScenarioError(f"operator.mass is singular, at row {row} for one; {remedy}")
+        raise NeedsImplicit(f"operator.mass is singular, at row {row} for one; {remedy}")
     masses, noise = ode.M.diagonal(), _ROUNDING * eps
     size, speed = abs(masses), abs(ode.K.diagonal() / masses) * dt * dt
     tiny = (size <= noise * size.max()) & (speed > _FAST)

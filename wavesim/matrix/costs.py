@@ -7,7 +7,7 @@ import numpy as np
 
 from wavesim.arrays import Matrix, widened
 from wavesim.backends.base import Speeds
-from wavesim.matrix.linalg import is_sparse, shape_of
+from wavesim.matrix.linalg import is_matrix_free, is_sparse, shape_of
 
 _WIDE = 512  # vectors, beyond which a product gets no more efficient
 _WORTHWHILE = 150  # times the cost of a call: a block this long hides the host's work
@@ -29,6 +29,8 @@ class Size:
 
     @classmethod
     def of(cls, matrix: Matrix) -> "Size":
+        if is_matrix_free(matrix):  # it is applied to one vector at a time, as a sparse one is
+            return cls(*shape_of(matrix), 8 * matrix.shape[0], True)
         sparse = is_sparse(matrix)
         return cls(*shape_of(matrix), matrix.nnz if sparse else matrix.size, sparse)
 
@@ -54,9 +56,12 @@ class Costs:
         )
         return size.products * self.speeds.call + moved / self.speeds.bandwidth + arithmetic
 
-    def plain_length(self, size: Size, most: int) -> int:
-        """Return the length of a block of single steps, whose outputs are read together."""
-        in_time = int(_LONGEST_SECONDS / self.product(size))
+    def plain_length(self, size: Size, most: int, on_host: float = 0.0) -> int:
+        """Return the length of a block of single steps, whose outputs are read together.
+
+        `on_host` is the seconds that a step takes there, for each shot.
+        """
+        in_time = int(_LONGEST_SECONDS / (self.product(size) + self.shots * on_host))
         return max(min(in_time, most, _LONGEST_PLAIN, 4096 // size.products), 1)
 
     def synthesis_length(self, size: Size, samples: int, most: int) -> int:

@@ -9,7 +9,7 @@ import scipy.sparse
 
 from wavesim.arrays import Array
 from wavesim.errors import ScenarioError
-from wavesim.matrix.integrators import FirstOrder, Linear, radius_bound
+from wavesim.matrix.integrators import FirstOrder, radius_bound
 from wavesim.matrix.second_order import SecondOrder
 
 _STIFF = 1e7  # the spectral radius of A dt, beyond which scaling and squaring loses the slow modes
@@ -30,7 +30,8 @@ class Exponential:
     checked: bool  # false in numerics version 1
 
     @np.errstate(over="ignore", invalid="ignore")  # it is found when the state blows up
-    def compute(self) -> Linear:
+    def compute(self) -> dict[str, Array]:
+        """Return the matrices of a Linear rule: A, and then those of the input, if any."""
         ode = self.ode.as_rate() if isinstance(self.ode, SecondOrder) else self.ode.widened()
         n, whole = ode.A.shape[0], ode.augmented(self.dt).toarray()
         # Displacements and velocities differ in size, which would cost the exponential digits.
@@ -45,9 +46,9 @@ class Exponential:
             step = (one + update.scale * update.matrix) @ step
         step = np.ascontiguousarray(step)[None, :n]
         if ode.B is None:
-            return Linear(step, [])
+            return {"A": step}
         constant, ramp = np.split(step[..., n:], 2, axis=-1)
-        return Linear(step[..., :n], [constant - ramp, ramp])
+        return {"A": step[..., :n], "B0": constant - ramp, "B1": ramp}
 
     def _checked(self, Z: Array, scale: Array, n: int) -> Array:
         """Return exp(Z), which acts on the augmented state divided by `scale`."""

@@ -121,14 +121,19 @@ def merged(updates: Sequence[Update]) -> list[Update]:
 
 def taylor(rate: Rate, tolerance: float, safety: int) -> Explicit:
     """Sum the exponential's series by Horner's rule, in substeps short enough to converge."""
-    substeps = max(math.ceil(safety * rate.radius / _MOST_NORM), 1)
-    radius = safety * rate.radius / substeps
-    # The input reaches x two powers later, so the series needs two more terms.
-    degree = 2 + next(p for p in range(2, 99) if radius**p / math.factorial(p) < tolerance)
+    substeps, degree = taylor_terms(safety * rate.radius, tolerance)
     updates: list[Update] = []
     for term in range(degree, 0, -1):
         updates += [*rate.preparation, Update(rate.matrix, 1 / (substeps * term), True)]
     return Explicit(updates, substeps, rate.inputs, rate.corrections)
+
+
+def taylor_terms(radius: float, tolerance: float) -> tuple[int, int]:
+    """Return the substeps and the degree of the series, for this spectral radius of A dt."""
+    substeps = max(math.ceil(radius / _MOST_NORM), 1)
+    errors = ((p, (radius / substeps) ** p / math.factorial(p)) for p in range(2, 99))
+    # The input reaches x two powers later, so the series needs two more terms.
+    return substeps, 2 + next(p for p, error in errors if error < tolerance)
 
 
 def halving_error(method: Explicit) -> float:

@@ -1,35 +1,59 @@
-"""Matrices on the host, which are CSR, or dense and block-diagonal as (block, row, column)."""
+"""Matrices on the host, which are CSR, or dense and block-diagonal as (block, row, column).
+
+A large LinearOperator stays *matrix-free*: only its products with vectors are known.
+"""
+
+from collections.abc import Iterator
+from types import ModuleType
 
 import numpy as np
 import scipy.sparse
 
-from wavesim.arrays import Array, Matrix, pieces, widened
-from wavesim.inputs import Inputs
-from wavesim.scenario.base import ArrayReference
+from wavesim import backends
+from wavesim.arrays import Array, Matrix, pieces, to_host, widened
 
 
 def is_sparse(matrix: Matrix) -> bool:
     return bool(scipy.sparse.issparse(matrix))
 
 
+def is_matrix_free(matrix: Matrix) -> bool:
+    return hasattr(matrix, "matvec")
+
+
+def is_dense(matrix: Matrix) -> bool:
+    return not (is_sparse(matrix) or is_matrix_free(matrix))
+
+
+def array_module(operator: Matrix) -> ModuleType:
+    """Return NumPy or CuPy, whichever a LinearOperator takes its vectors from."""
+    is_cupy = any(kind.__module__.startswith("cupyx") for kind in type(operator).__mro__)
+    return backends.load("cuda").xp if is_cupy else np
+
+
+def applied(operator: Matrix, vector: Array) -> Array:
+    """Give it a copy with one axis, since the user's function may expect that, or change it."""
+    return to_host(operator.matvec(array_module(operator).array(vector))).ravel()
+
+
 def shape_of(matrix: Matrix) -> tuple[int, int]:
-    blocks = 1 if is_sparse(matrix) else len(matrix)
+    blocks = len(matrix) if is_dense(matrix) else 1
     return blocks * matrix.shape[-2], blocks * matrix.shape[-1]
 
 
 def describe(matrix: Matrix) -> str:
     size = "{} × {}".format(*matrix.shape[-2:])
+    if is_matrix_free(matrix):
+        return f"{size}, a LinearOperator"
     if is_sparse(matrix):
         return f"{size}, sparse with {matrix.nnz:,} entries"
     return size if len(matrix) == 1 else f"{len(matrix)} blocks of {size}"
 
 
-def load(key: str, reference: ArrayReference, inputs: Inputs, vector_is: str = "row") -> Matrix:
-    return inputs.matrix(key, reference, vector_is)
-
-
 def transposed(matrix: Matrix) -> Matrix:
-    return matrix.T.tocsr() if is_sparse(matrix) else matrix.mT
+    if is_dense(matrix):
+        return matrix.mT
+    return matrix.T.tocsr() if is_sparse(matrix) else matrix.T
 
 
 def to_sparse(matrix: Matrix) -> Matrix:
@@ -59,7 +83,7 @@ def some_rows(matrix: Matrix, rows: Array | slice) -> Matrix | None:
     """Return these rows as a matrix, or None if they are not stored as such."""
     if is_sparse(matrix):
         return matrix[rows]
-    return matrix[:, rows] if len(matrix) == 1 else None
+    return matrix[:, rows] if is_dense(matrix) and len(matrix) == 1 else None
 
 
 def split_rows(matrix: Matrix, count: int) -> list[Matrix]:
@@ -67,6 +91,8 @@ def split_rows(matrix: Matrix, count: int) -> list[Matrix]:
     if count == 1:
         return [matrix]
     rows = shape_of(matrix)[0] // count
+    if is_matrix_free(matrix):
+        matrix = entries_of(matrix)
     whole = matrix if some_rows(matrix, slice(0)) is not None else to_sparse(matrix)
     return [some_rows(whole, slice(k * rows, (k + 1) * rows)) for k in range(count)]
 
@@ -75,6 +101,8 @@ def product(left: Matrix, right: Matrix) -> Matrix:
     """Multiply in double precision. `left` has few rows, and a dense `right` is read in pieces."""
     dtype = widened(np.result_type(left.dtype, right.dtype))
     left = to_sparse(left).astype(dtype)
+    if is_matrix_free(right):
+        return np.stack([left @ column for column in _columns(right)], axis=1)[None]
     if is_sparse(right):
         return (left @ right).tocsr()
     blocks, rows, columns = right.shape
@@ -101,6 +129,8 @@ def diagonal_of(matrix: Matrix) -> Array | None:
 
 def largest(matrix: Matrix) -> float:
     """Return the largest magnitude of any real or imaginary part. NaN and infinity pass on."""
+    if is_matrix_free(matrix):
+        return 0.0  # its products are tested as it is loaded
     values, found = matrix.data if is_sparse(matrix) else matrix, [0.0]
     for piece in pieces(values) if values.size else ():
         for part in (values[piece].real, values[piece].imag)[: 1 + (values.dtype.kind == "c")]:
@@ -122,3 +152,14 @@ def first_not_finite(matrix: Matrix) -> tuple[int, ...] | None:
             place = np.unravel_index(int(good.argmin()), good.shape)
             return tuple(int(start + index) for start, index in zip(starts, place, strict=True))
     return None
+
+
+def entries_of(operator: Matrix) -> Matrix:
+    """Return the matrix of a LinearOperator, which is sparse if it is mostly zeros."""
+    dense = np.stack(list(_columns(operator)), axis=1).astype(operator.dtype, copy=False)[None]
+    return to_sparse(dense) if 10 * np.count_nonzero(dense) < dense.size else dense
+
+
+def _columns(operator: Matrix) -> Iterator[Array]:
+    count = operator.shape[1]
+    return (applied(operator, np.eye(1, count, k, operator.dtype)[0]) for k in range(count))

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from wavesim.arrays import Array, DeviceArray, Matrix, round_up
+from wavesim.arrays import Array, DeviceArray, Matrix, round_up, to_host
 from wavesim.backends.base import Backend, Operator, upload
-from wavesim.matrix.linalg import is_sparse
+from wavesim.matrix.linalg import array_module, is_matrix_free, is_sparse
 
 _RESIDENT_BYTES = 64 << 20  # larger inputs stream in while the steps go on
 
@@ -33,6 +33,8 @@ class Device:
         return target
 
     def operator(self, matrix: Matrix, panel_rows: int | None = None) -> Operator:
+        if is_matrix_free(matrix):
+            return Matvec(self, matrix)
         if is_sparse(matrix):
             return self.algebra.sparse(matrix, self.dtype)
         if panel_rows and len(matrix) == 1:
@@ -62,6 +64,26 @@ class Panels:
             rows = self._matrix[first : first + self._rows]
             panel = self._uploader.put(rows)[None, : len(rows)]
             self._algebra.multiply(panel, x, out[:, first : first + len(rows)], add)
+
+
+class Matvec:
+    """A LinearOperator. Its vectors are copied to the host or the GPU, wherever it works."""
+
+    def __init__(self, device: Device, operator: Matrix) -> None:
+        self._xp, self._own, self._operator = device.xp, array_module(operator), operator
+
+    @np.errstate(over="ignore", invalid="ignore")  # it is found when the state blows up
+    def apply(self, x: DeviceArray, out: DeviceArray, *, add: bool = False) -> None:
+        own, is_complex = self._own, self._operator.dtype.kind == "c"
+
+        def times(vector: DeviceArray) -> DeviceArray:
+            if vector.dtype.kind == "c" and not is_complex:  # its function may take only reals
+                return times(vector.real) + 1j * times(vector.imag)
+            return self._operator.matvec(vector.copy()).ravel()
+
+        for vector, row in zip(to_host(x) if own is np else own.asarray(x), out, strict=True):
+            product = to_host(times(vector)) if self._xp is np else self._xp.asarray(times(vector))
+            row[...] = row + product if add else product
 
 
 def is_streamed(samples: DeviceArray) -> bool:

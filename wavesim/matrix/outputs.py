@@ -13,6 +13,7 @@ from wavesim.inputs import Inputs
 from wavesim.inputs.points import LABELS
 from wavesim.matrix import linalg
 from wavesim.matrix.layout import Layout, Readout
+from wavesim.matrix.loading import load_matrix
 from wavesim.matrix.system import System
 from wavesim.quantities import plural
 from wavesim.scenario.base import numbered
@@ -126,7 +127,7 @@ def _with_own_matrix(
     key: str, table: MatrixReceiver, size: int, layout: Layout, inputs: Inputs
 ) -> Receivers:
     assert table.C and table.fields
-    C = linalg.load(f"{key}.C", table.C, inputs, "column")
+    C = load_matrix(f"{key}.C", table.C, inputs, "column")
     (count, rest), width = divmod(linalg.shape_of(C)[0], len(table.fields)), linalg.shape_of(C)[1]
     if width != size or rest:
         raise ScenarioError(

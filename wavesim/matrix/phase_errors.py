@@ -40,7 +40,7 @@ def of_central_differences(
     u = None if system.u is None else system.u[: min(steps + 1, _MOST_SAMPLES)]
     spectra = _initial_spectra(ode, rule, system.initial, u)
     if u is not None and len(u) > 1:
-        spectra.append(_input_spectrum(u, dt))
+        spectra.append(input_spectrum(u, dt))
     errors = [PhaseError(0, 0, 0)]
     for omega, energy in spectra:
         phase = omega * steps * dt * (omega * dt / rule.substeps) ** 2 / 24
@@ -58,11 +58,11 @@ def _initial_spectra(
 ) -> list[tuple[Array, Array]]:
     """Return ω and the energy at each, for a random sum of the shots."""
     n, eps = ode.K.shape[0], np.finfo(float if initial is None else initial.dtype).eps
-    start = np.zeros(2 * n) if initial is None else _mixed(initial)
+    start = np.zeros(2 * n) if initial is None else mixed(initial)
     load, negligible = np.zeros(ode.inputs), 0.0
     if u is not None and ode.B is not None:
         # An imbalance as small as a wavelet's onset starts nothing, beside what is to come.
-        load, swing = _mixed(to_host(u[0])), float(abs(u[:: len(u) // 1024 + 1] - u[0]).max())
+        load, swing = mixed(to_host(u[0])), float(abs(u[:: len(u) // 1024 + 1] - u[0]).max())
         negligible = 0.01 * swing
     if not (start.any() or abs(load).max(initial=0) > negligible):
         return []
@@ -80,7 +80,8 @@ def _initial_spectra(
     return spectra
 
 
-def _mixed(shots: Array) -> Array:
+def mixed(shots: Array) -> Array:
+    """Return a random sum of the shots, which stands for all."""
     if (shots == shots[0]).all():
         return np.asarray(shots[0])
     return np.asarray(np.random.default_rng(0).uniform(0.5, 1.5, len(shots)) @ shots / len(shots))
@@ -107,7 +108,7 @@ def _spectral_density(ode: SecondOrder, force: Array) -> tuple[Array, Array]:
     return np.sqrt(squares[moving]), vectors[0, moving] ** 2
 
 
-def _input_spectrum(u: Array, dt: float) -> tuple[Array, Array]:
+def input_spectrum(u: Array, dt: float) -> tuple[Array, Array]:
     """Return ω and the power at each. Differences leave out an offset, and its leakage."""
     some = u[:, :: -(-u.shape[1] // 4)]
     some = to_host(some[..., :: -(-some.shape[1] * some.shape[2] // _MOST_COLUMNS)])

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from wavesim.arrays import Array, DeviceArray, Matrix
-from wavesim.matrix.exponential import Exponential
-from wavesim.matrix.integrators import Explicit, Linear
 from wavesim.matrix.layout import Field, Readout
+from wavesim.matrix.methods import Rule
 from wavesim.solver.plan import Plan
 
 
@@ -38,7 +37,7 @@ class BlockPlan:
 
 @dataclass(frozen=True)
 class RecurrencePlan(BlockPlan):
-    rule: Linear | Explicit | Exponential
+    rule: Rule
     dtype: np.dtype  # of the steps, which may be wider than that of the results
     power_precisions: Sequence[np.dtype]  # in which to try the matrix power, in this order
     plain_length: int  # of a block of single steps, should the power be inaccurate in all

@@ -23,6 +23,7 @@ from wavesim.quantities import plural
 from wavesim.scenario.tables import MatrixScenario
 from wavesim.solver import schedules
 from wavesim.solver.plan import Choices, Memory, PlanOptions, check_device_memory, transfer_size
+from wavesim.solver.preparation import Effort
 from wavesim.solver.stepper import Snapshots
 
 Readouts = Mapping[tuple[str, str], Readout]
@@ -70,7 +71,7 @@ def plan_matrix(
     budget = replace(budget, free=(free := free - for_bases))
 
     blocks: Mapping[str, Any]
-    notes = dict[str, str]()
+    notes, effort, remark = dict[str, str](), None, None
     if table.form == "synthesis":
         A, accumulate = system.matrices["A"], bool(table.accumulate)
         largest = system.largest["operator.A"] * system.largest.get("input.u", 1) * A.shape[-1]
@@ -84,10 +85,13 @@ def plan_matrix(
             blocks = _restricted_syntheses(budget, product, system, outputs, frames, maps, choices)
     else:
         choices.setdefault("method", table.method or "auto")
+        setting = methods.Setting(system, dt, steps, free, costs, table.method in (None, "auto"))
         # The warnings of `inputs` are issued even with an error, of which they may be the cause.
-        method = methods.choose(table.form, system, dt, steps, free, choices, inputs.warnings)
+        method = methods.choose(table.form, setting, choices, inputs.warnings)
         description, choices["method"] = method.description, method.name
-        notes |= method.notes
+        notes, effort, remark = dict(method.notes), method.effort, method.remark
+        if effort and effort.is_noticeable:
+            notes["preparation"] = f"{effort.name}, in about {effort.seconds:,.1f} s on the host"
         budget = replace(budget, costs=replace(costs, dtype=method.dtype))
         blocks = {
             "state": blocking.plan_recurrence(budget, method, system, steps + 1, choices, warnings)
@@ -125,16 +129,21 @@ def plan_matrix(
         snapshots=outputs.snapshots,
         maps=outputs.maps,
         contents=plan_contents(scenario, system, outputs, steps, dt),
-        memory=_memory(list(blocks.values()), for_frames, outputs, for_bases, costs, backend),
+        memory=_memory(
+            list(blocks.values()), for_frames, outputs, for_bases, effort, costs, backend
+        ),
         summary={
             "method": f"{description}; in {system.dtype}",
             **_system_summary(system),
+            **({"choice": remark} if remark else {}),
             **notes,
             "time": f"{plural(steps, 'step')} of {dt:.6g}, to {steps * dt:.6g}",
             "shots": f"{system.shots:,}, in batches of {batch_size:,}",
             **{labels[name]: plan.description for name, plan in blocks.items()},
         },
         warnings=warnings,
+        effort=effort,
+        remarks=[remark] if remark else [],
         form=table.form,
         dtype=system.dtype,
         blocks=blocks,
@@ -241,6 +250,7 @@ def _memory(
     for_frames: BlockPlan,
     outputs: Outputs,
     for_bases: int,
+    effort: Effort | None,
     costs: Costs,
     backend: Backend,
 ) -> Memory:
@@ -253,7 +263,10 @@ def _memory(
         values += request.values * int(np.sum(samples < for_frames.length))
     leaving = values * costs.shots * costs.dtype.itemsize + sums // 4
     state = sum(plan.carry_bytes for plan in blocks) + sums
-    return Memory(held, state, transfer_size(leaving, spare), pinned_result=True)
+    transfer, setup = transfer_size(leaving, spare), effort.peak_bytes if effort else 0
+    if backend.xp is np:  # the host is then the device
+        held, setup = max(held, setup), 0
+    return Memory(held, state, transfer, pinned_result=True, setup=setup)
 
 
 def _system_summary(system: System) -> dict[str, str]:

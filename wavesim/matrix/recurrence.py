@@ -14,6 +14,9 @@ from wavesim.matrix.plan import BlockPlan
 
 _MOST_CAPTURED = 4096  # products in one CUDA graph
 
+# From the states (shot, row), the input and its rise over a substep, to the states after it.
+Substep = Callable[[DeviceArray, DeviceArray, DeviceArray], DeviceArray]
+
 
 class _Graphs:
     """Runs a loop of products from a CUDA graph, of which there is one for each pair of buffers."""
@@ -96,6 +99,36 @@ class ExplicitSteps:
             self._operators[id(matrix)].update(y, out, start if from_start else y, scale)
             y = out
         return y
+
+
+class CalledSteps:
+    """Takes single steps by calling a function for each substep, on the host or on the device."""
+
+    def __init__(
+        self,
+        device: Device,
+        width: int,
+        substep: Substep,
+        count: int,
+        has_input: bool,
+        on_host: bool,
+    ) -> None:
+        self.width, self.taps = width, 2 * has_input
+        self._xp, self._substep, self._count = device.xp, substep, count
+        self._fetch = to_host if on_host else device.xp.asarray
+
+    @np.errstate(over="ignore", invalid="ignore")  # it is found when the state blows up
+    def fill(self, states: DeviceArray, before: DeviceArray, u: DeviceArray | None) -> None:
+        y, count = self._fetch(before), self._count
+        samples = self._fetch(u) if u is not None else None
+        for step, state in enumerate(states):
+            for part in range(count):
+                if samples is None:
+                    y = self._substep(y, None, None)
+                else:
+                    rise = (samples[step + 1] - samples[step]) / count
+                    y = self._substep(y, samples[step] + part * rise, rise)
+            state[...] = self._xp.asarray(y)
 
 
 class MatrixPower:
@@ -188,7 +221,7 @@ class Recurrence(BlockSequence):
         self,
         device: Device,
         plan: BlockPlan,
-        steps: LinearSteps | ExplicitSteps,
+        steps: LinearSteps | ExplicitSteps | CalledSteps,
         power: MatrixPower | None = None,
     ) -> None:
         lengths = plan.length, plan.length if power else 1

@@ -1,23 +1,18 @@
 """Builds and steps a matrix run."""
 
-import time
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
 from wavesim.arrays import Array, DeviceArray
 from wavesim.backends.base import Backend, upload
-from wavesim.matrix.blocks import BlockSequence, Synthesis
-from wavesim.matrix.exponential import Exponential
-from wavesim.matrix.integrators import Explicit
-from wavesim.matrix.operators import Dense, Device
-from wavesim.matrix.plan import MatrixPlan, RecurrencePlan, SynthesisPlan
+from wavesim.matrix.blocks import BlockSequence
+from wavesim.matrix.builder import Builder
+from wavesim.matrix.plan import MatrixPlan, RecurrencePlan
 from wavesim.matrix.readers import Bases, MapAccumulator, Reader, TraceRecorder
-from wavesim.matrix.recurrence import ExplicitSteps, LinearSteps, MatrixPower, Recurrence
-from wavesim.matrix.tensor_cores import Float16Split
 from wavesim.scenario.document import to_toml
 from wavesim.solver.plan import Built
+from wavesim.solver.preparation import Preparation
 from wavesim.solver.stepper import Map, Snapshots, Stepper, TraceSamples
 
 _TRACE_BYTES = 8 << 20
@@ -29,63 +24,16 @@ _BLOW_UP_CAUSES = {
 }
 
 
-def build_matrix(plan: MatrixPlan, backend: Backend) -> Built:
-    builder = _Builder(plan, backend)
+def build_matrix(plan: MatrixPlan, backend: Backend, preparation: Preparation) -> Built:
+    builder = Builder(plan, backend, preparation)
     blocks = {
         name: builder.recurrence(part)
         if isinstance(part, RecurrencePlan)
         else builder.synthesis(name, part)
         for name, part in plan.blocks.items()
     }
-    return Built(MatrixStepper(plan, blocks), builder.choices, builder.warnings, builder.seconds)
-
-
-class _Builder:
-    """Builds block sequences. A new run tests its matrix power or float16 split for accuracy."""
-
-    def __init__(self, plan: MatrixPlan, backend: Backend) -> None:
-        self._device = Device(backend, plan.dtype, plan.batch_size)
-        self.choices, self.warnings, self.seconds = dict(plan.choices), list[str](), 0.0
-
-    def recurrence(self, plan: RecurrencePlan) -> BlockSequence:
-        device = Device(self._device.backend, plan.dtype, self._device.shots)
-        rule = plan.rule.compute() if isinstance(plan.rule, Exponential) else plan.rule
-        if isinstance(rule, Explicit):
-            return Recurrence(device, plan, ExplicitSteps(device, rule, plan.length))
-        stored = self.choices.get("state.precision")
-        for dtype in [np.dtype(stored)] if stored else plan.power_precisions:
-            trial = Device(device.backend, dtype, device.shots)
-            steps = LinearSteps(trial, rule, None)
-            device.backend.fence()()
-            started = time.perf_counter()
-            power = MatrixPower(trial, rule, steps, plan.length)
-            accurate = stored or power.is_accurate(plan.initial, self._device.dtype)
-            self.seconds += time.perf_counter() - started
-            if accurate:
-                self.choices["state.precision"] = dtype.name
-                return Recurrence(trial, plan, steps, power)
-        if plan.power_precisions:
-            self.warnings.append(
-                f"a time block of {plan.length} steps is less accurate than single steps on this "
-                "matrix, which may be highly non-normal or growing; going one step at a time"
-            )
-            plan = replace(plan, per_product=1, length=plan.plain_length)
-            self.choices |= {"state.time_block": 1, "state.length": plan.length}
-        return Recurrence(device, plan, LinearSteps(device, rule, plan.panel_rows))
-
-    def synthesis(self, name: str, plan: SynthesisPlan) -> BlockSequence:
-        operator = self._device.operator(plan.A, plan.panel_rows)
-        if plan.tensor_cores and isinstance(operator, Dense):
-            split = Float16Split(self._device, operator.stack[0], plan.u)
-            if self.choices.get(f"{name}.split") or split.is_accurate(operator.stack[0]):
-                operator = split
-            else:
-                self.warnings.append(
-                    "operator.A and input.u span too wide a range for the tensor cores; "
-                    "using plain float32, which is slower"
-                )
-        self.choices[f"{name}.split"] = isinstance(operator, Float16Split)
-        return Synthesis(self._device, plan, operator)
+    stepper = MatrixStepper(plan, blocks)
+    return Built(stepper, builder.choices, builder.warnings, builder.seconds, builder.remarks)
 
 
 class MatrixStepper(Stepper):

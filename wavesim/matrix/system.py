@@ -12,6 +12,7 @@ from wavesim.errors import ScenarioError, collect, collect_each, raise_all
 from wavesim.inputs import Inputs
 from wavesim.matrix import linalg
 from wavesim.matrix.linalg import describe, shape_of
+from wavesim.matrix.loading import load_matrix
 from wavesim.quantities import plural
 from wavesim.scenario.matrices import Operator
 from wavesim.scenario.tables import MatrixScenario
@@ -52,8 +53,8 @@ def load_system(scenario: MatrixScenario, inputs: Inputs, may_rest: bool) -> Sys
         zip(keys, collect_each(_load_matrix, ((table, k, inputs) for k in keys)), strict=True)
     )
     arrays = {f"operator.{key}": matrix for key, matrix in found.items()}
-    if table.transpose:
-        found["A"] = linalg.transposed(found["A"])
+    if table.transpose and not linalg.is_matrix_free(found["A"]):  # messages give its own indices
+        arrays["operator.A"] = linalg.transposed(found["A"])
     is_second_order = table.form == "second_order"
     main, fields = ("mass", ["state", "velocity"]) if is_second_order else ("A", ["state"])
     size = shape_of(found[main])[0]
@@ -101,7 +102,8 @@ def count_shots(counts: Mapping[str, int]) -> int:
 def _load_matrix(table: Operator, key: str, inputs: Inputs) -> Matrix:
     """Read a vector as a row of C, as the diagonal of E, mass or damping, or else as a column."""
     vector_is = "column" if key == "C" else "row"
-    matrix = linalg.load(f"operator.{key}", getattr(table, key), inputs, vector_is)
+    transpose = key == "A" and bool(table.transpose)
+    matrix = load_matrix(f"operator.{key}", getattr(table, key), inputs, vector_is, transpose)
     if key in ("E", "mass", "damping") and 1 in shape_of(matrix):
         return scipy.sparse.diags_array(linalg.to_dense(matrix).ravel(), format="csr")
     return matrix

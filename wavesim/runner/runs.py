@@ -26,6 +26,7 @@ from wavesim.scenario import document
 from wavesim.scenario.document import Document
 from wavesim.signals import STOP_SIGNALS, DeferredSignals
 from wavesim.solver.plan import Plan, PlanOptions
+from wavesim.solver.preparation import OutOfTime, Preparation
 from wavesim.store import durable, result_file
 from wavesim.store.checkpoints import Checkpoints
 from wavesim.store.contents import STEPS_DONE, Store
@@ -34,11 +35,14 @@ from wavesim.store.memory import MemoryStore
 from wavesim.store.result import Result
 from wavesim.store.result_file import Reader
 
+_UNPREPARED = "unprepared"  # among the choices of a run that was stopped before they were all made
+
 
 def disk_needed(plan: Plan, ranks: int = 1) -> int:
     """Count the result and, for each busy rank, two checkpoints and a third being written."""
     busy = min(ranks, math.ceil(plan.shots / plan.batch_size))
-    return plan.contents.nbytes + 3 * busy * plan.memory.state
+    prepared = plan.effort.kept_bytes if plan.effort and plan.effort.is_noticeable else 0
+    return plan.contents.nbytes + 3 * busy * plan.memory.state + prepared
 
 
 @contextmanager
@@ -57,9 +61,11 @@ def in_memory(scenario: Document, options: Options) -> Result:
             f"the result takes {size(plan.contents.nbytes)}, and {size(free)} of memory is free; "
             "give an output folder, or take fewer snapshots"
         )
-    job = Job(plan, build(plan), options, Logger(options.quiet))
+    logger = Logger(options.quiet)
+    if not (job := _build(plan, options, logger, _preparation(options))):
+        return Result(MemoryStore(plan.contents, result_attributes(plan, plan.choices)))
     pinned = plan.memory.pinned_result and plan.contents.nbytes < free // 4  # it cannot be swapped
-    with _as_run_errors(job):
+    with _as_run_errors(plan, logger):
         attributes = result_attributes(plan, job.built.choices)
         zeros = job.built.stepper.backend.host_zeros if pinned else None
         store = MemoryStore(plan.contents, attributes, zeros)
@@ -81,21 +87,14 @@ def start(scenario: Document, folder: RunFolder, overwrite: bool, options: Optio
         folder.check_vacant(overwrite)
         plan = make_plan(scenario, options.backend, PlanOptions(ranks=options.comm.size))
         folder.check_room(disk_needed(plan, options.comm.size), reclaimed=True)
-        logger = Logger(options.quiet, folder)
-        job = Job(plan, build(plan), options, logger)
-        attributes = manifest.describe(plan, job.built.choices, folder.path)
+        logger, preparation = Logger(options.quiet, folder), _preparation(options)
+        job = _build(plan, options, logger, preparation)
         with folder.locked():
             folder.check_vacant(overwrite)  # again, now that nobody else can change it
-            with _as_run_errors(job):
+            with _as_run_errors(plan, logger):
                 _keep_edits(folder, logger)
                 folder.clear()
-                result_file.create(folder.result, plan.contents, attributes)
-                folder.write_plan(plan.summary, plan.warnings)
-                for label, text in plan.summary.items():
-                    logger.note(f"{label}: {text}")
-                for warning in plan.warnings:
-                    logger.note(f"warning: {warning}")
-                _run_as_root(job, folder, {})
+                _create(plan, job, folder, logger, preparation)
 
 
 def resume(
@@ -124,9 +123,19 @@ def resume(
             )
         elif complete:
             return logger.info("the run is complete")
-        job = Job(plan, build(plan), options, logger)
-        with _as_run_errors(job):
+        if _UNPREPARED in plan.choices:  # nothing has been stepped, so it begins as a new run does
+            plan = replace(
+                plan, choices={k: v for k, v in plan.choices.items() if k != _UNPREPARED}
+            )
+        preparation = _preparation(options)
+        preparation.load(folder.prepared, before["run_id"])
+        if not (job := _build(plan, options, logger, preparation)):
+            return None
+        with _as_run_errors(plan, logger):
             _keep_edits(folder, logger)
+            if _UNPREPARED in json.loads(before["choices"]):
+                return _create(plan, job, folder, logger, preparation)
+            preparation.save(folder.prepared, before["run_id"])
             folder.remove_report(np.flatnonzero(done < plan.steps).tolist())
             if resized:
                 unsaved = np.sum(done == before["steps"]) and range(plan.shots) not in under_way
@@ -154,15 +163,47 @@ def run_as_worker(
     with _as_bad_folder(folder), folder.shared():
         with warnings.catch_warnings(action="ignore"):  # the root has issued them
             plan, _ = _plan_again(scenario, length, work.attributes, folder, work.backend, planning)
-        job = Job(plan, build(plan), options, WorkerLogger(comm))
+        preparation = Preparation(quiet=True)
+        preparation.load(folder.prepared, work.attributes["run_id"])
+        job = Job(plan, build(plan, preparation), options, WorkerLogger(comm))
         job.logger.note(f"using {job.built.stepper.backend.device} on {socket.gethostname()}")
-        with _as_run_errors(job), comm.open(folder.result) as file:
+        with _as_run_errors(plan, job.logger), comm.open(folder.result) as file:
             if file.attributes != work.attributes or plan.steps != work.attributes["steps"]:
                 raise RunError(
                     f"{folder.result} or its scenario is not the one that rank 0 sees; "
                     "all ranks need the same command and a shared file system"
                 )
             _step(job, work, file, folder)
+
+
+def _preparation(options: Options) -> Preparation:
+    return Preparation(options.quiet, options.started + options.max_time)
+
+
+def _build(plan: Plan, options: Options, logger: Logger, preparation: Preparation) -> Job | None:
+    """Return None if the time limit comes first."""
+    try:
+        return Job(plan, build(plan, preparation), options, logger)
+    except OutOfTime as error:
+        warnings.warn(f"{error}, which must be done in one go; allow it more time", stacklevel=1)
+        return None
+
+
+def _create(
+    plan: Plan, job: Job | None, folder: RunFolder, logger: Logger, preparation: Preparation
+) -> None:
+    """Create the result and run the job. Without one, leave a run that a resume can begin."""
+    choices = job.built.choices if job else plan.choices | {_UNPREPARED: True}
+    attributes = manifest.describe(plan, choices, folder.path)
+    result_file.create(folder.result, plan.contents, attributes)
+    folder.write_plan(plan.summary, plan.warnings)
+    for label, text in plan.summary.items():
+        logger.note(f"{label}: {text}")
+    for warning in plan.warnings:
+        logger.note(f"warning: {warning}")
+    if job:
+        preparation.save(folder.prepared, attributes["run_id"])
+        _run_as_root(job, folder, {})
 
 
 def _plan_again(
@@ -227,6 +268,8 @@ def _introduce(job: Job) -> None:
     backend, size = job.built.stepper.backend, job.options.comm.size
     others = f", as the first of {size} ranks" * (size > 1)
     job.logger.info(f"using {backend.name} on {backend.device} ({job.plan.backend_reason}){others}")
+    for remark in *job.plan.remarks, *job.built.remarks:
+        job.logger.info(remark)
     for warning in job.built.warnings:
         job.logger.warn(warning)
 
@@ -250,14 +293,14 @@ def _as_bad_folder(folder: RunFolder) -> Iterator[None]:
 
 
 @contextmanager
-def _as_run_errors(job: Job) -> Iterator[None]:
-    expected: tuple[type[Exception], ...] = RunError, OSError, *job.built.stepper.backend.failures
+def _as_run_errors(plan: Plan, logger: Logger) -> Iterator[None]:
+    expected: tuple[type[Exception], ...] = RunError, OSError, *backends.load(plan.backend).failures
     try:
         yield
     except expected as error:
         cause = "cannot write the results" if isinstance(error, OSError) else "the device failed"
         message = str(error) if isinstance(error, RunError) else f"{cause}: {error}"
-        job.logger.error(message)
+        logger.error(message)
         if isinstance(error, RunError):
             raise
         raise RunError(message) from error

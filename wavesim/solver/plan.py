@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from wavesim.backends.base import Backend
@@ -11,6 +11,7 @@ from wavesim.inputs import InputRecord
 from wavesim.quantities import size
 from wavesim.scenario.base import ArrayReference
 from wavesim.scenario.tables import Scenario
+from wavesim.solver.preparation import Effort
 from wavesim.solver.stepper import Map, Snapshots, Stepper
 from wavesim.store.contents import Contents
 from wavesim.version import NUMERICS_VERSION
@@ -58,7 +59,7 @@ class Memory:
     state: int  # the part of that which a checkpoint saves
     transfer: int  # the staging buffer for output, on the device and again on the host
     pinned_result: bool = False  # whether output comes so fast that a result in memory is pinned
-    setup: int = 0  # on the host, while the weights of points are computed
+    setup: int = 0  # on the host, for the weights of points or for a preparation
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,8 @@ class Plan:
     summary: Mapping[str, str]  # for `wavesim check` and the report
     warnings: Sequence[str]
     backend_reason: str
+    effort: Effort | None = field(default=None, kw_only=True)  # of any preparation in `build`
+    remarks: Sequence[str] = field(default=(), kw_only=True)  # which a run prints as it starts
 
     @property
     def first_shots(self) -> Sequence[int]:
@@ -95,6 +98,7 @@ class Built:
     choices: Choices
     warnings: Sequence[str] = ()
     seconds_for_powers: float = 0.0
+    remarks: Sequence[str] = ()
 
 
 def check_device_memory(key: str, needed: int, backend: Backend) -> int:

@@ -29,6 +29,7 @@ class RunFolder:
         self.log, self.timing = path / "run.log", path / "timing.json"
         self.checkpoints, self.plots = path / "checkpoints", path / "plots"
         self.plan, self.report = path / "plan.json", path / "report.html"
+        self.prepared = path / "prepared.npz"
         self._lock = path / "run.lock"  # not result.h5, which other programs lock as they read
         self._ranks_lock = path / "ranks.lock"
 
@@ -176,7 +177,8 @@ class RunFolder:
         )
 
     def _own_files(self) -> Iterator[Path]:
-        for path in self.result, self.scenario, self.log, self.timing, self.plan, self.report:
+        records = self.scenario, self.log, self.timing, self.plan, self.report
+        for path in self.result, *records, self.prepared:
             yield from filter(Path.exists, (path, durable.partial(path)))
         for folder, name in (self.checkpoints, checkpoints.NAME), (self.plots, FIGURE):
             yield from (path for path in folder.glob("*") if name.fullmatch(path.name))

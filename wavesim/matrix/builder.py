@@ -1,0 +1,121 @@
+"""Builds the block sequences of a matrix run, and tests what only the device can tell."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from wavesim.arrays import DeviceArray, Matrix
+from wavesim.backends.base import Backend
+from wavesim.matrix import implicit_errors
+from wavesim.matrix.blocks import BlockSequence, Synthesis
+from wavesim.matrix.exponential import Exponential
+from wavesim.matrix.implicit_errors import Implicit
+from wavesim.matrix.integrators import Explicit, Linear
+from wavesim.matrix.linalg import shape_of
+from wavesim.matrix.matrix_free import MatrixFree, Product
+from wavesim.matrix.operators import Dense, Device
+from wavesim.matrix.plan import MatrixPlan, RecurrencePlan, SynthesisPlan
+from wavesim.matrix.recurrence import (
+    CalledSteps,
+    ExplicitSteps,
+    LinearSteps,
+    MatrixPower,
+    Recurrence,
+)
+from wavesim.matrix.tensor_cores import Float16Split
+from wavesim.quantities import plural, round_down
+from wavesim.solver.preparation import Arrays, Preparation
+
+_NOTICEABLE = 0.01  # the estimated error of the implicit method, from which it is warned of
+
+
+class Builder:
+    """A new run tests its matrix power or float16 split for accuracy."""
+
+    def __init__(self, plan: MatrixPlan, backend: Backend, preparation: Preparation) -> None:
+        self._device = Device(backend, plan.dtype, plan.batch_size)
+        self.choices, self.warnings, self.seconds = dict(plan.choices), list[str](), 0.0
+        self._preparation, self._effort, self.remarks = preparation, plan.effort, list[str]()
+
+    def recurrence(self, plan: RecurrencePlan) -> BlockSequence:
+        device = Device(self._device.backend, plan.dtype, self._device.shots)
+        if isinstance(rule := plan.rule, Implicit):
+            return Recurrence(device, plan, self._implicit(device, plan, rule))
+        if isinstance(rule, MatrixFree):
+            return Recurrence(device, plan, _matrix_free(device, plan, rule))
+        if isinstance(rule, Exponential):
+            A, *inputs = self._prepared(rule).values()
+            rule = Linear(A, inputs)
+        if isinstance(rule, Explicit):
+            return Recurrence(device, plan, ExplicitSteps(device, rule, plan.length))
+        stored = self.choices.get("state.precision")
+        for dtype in [np.dtype(stored)] if stored else plan.power_precisions:
+            trial = Device(device.backend, dtype, device.shots)
+            steps = LinearSteps(trial, rule, None)
+            device.backend.fence()()
+            started = time.perf_counter()
+            power = MatrixPower(trial, rule, steps, plan.length)
+            accurate = stored or power.is_accurate(plan.initial, self._device.dtype)
+            self.seconds += time.perf_counter() - started
+            if accurate:
+                self.choices["state.precision"] = dtype.name
+                return Recurrence(trial, plan, steps, power)
+        if plan.power_precisions:
+            self.warnings.append(
+                f"a time block of {plan.length} steps is less accurate than single steps on this "
+                "matrix, which may be highly non-normal or growing; going one step at a time"
+            )
+            plan = replace(plan, per_product=1, length=plan.plain_length)
+            self.choices |= {"state.time_block": 1, "state.length": plan.length}
+        return Recurrence(device, plan, LinearSteps(device, rule, plan.panel_rows))
+
+    def synthesis(self, name: str, plan: SynthesisPlan) -> BlockSequence:
+        operator = self._device.operator(plan.A, plan.panel_rows)
+        if plan.tensor_cores and isinstance(operator, Dense):
+            split = Float16Split(self._device, operator.stack[0], plan.u)
+            if self.choices.get(f"{name}.split") or split.is_accurate(operator.stack[0]):
+                operator = split
+            else:
+                self.warnings.append(
+                    "operator.A and input.u span too wide a range for the tensor cores; "
+                    "using plain float32, which is slower"
+                )
+        self.choices[f"{name}.split"] = isinstance(operator, Float16Split)
+        return Synthesis(self._device, plan, operator)
+
+    def _prepared(self, rule: Exponential | Implicit) -> Arrays:
+        assert self._effort
+        return self._preparation.obtain(self._effort, rule.compute)
+
+    def _implicit(self, device: Device, plan: RecurrencePlan, rule: Implicit) -> CalledSteps:
+        arrays = self._prepared(rule)
+        self.choices["substeps"] = count = int(arrays["substeps"])
+        if rule.excitation:
+            errors = dict(zip(implicit_errors.SUBSTEPS.tolist(), arrays["errors"], strict=True))
+            found = f"the implicit method errs by about {errors[count]:.1g} of the state"
+            self.remarks.append(f"{found}, with {plural(count, 'substep')} a step")
+            if errors[count] > _NOTICEABLE:
+                better = max(implicit_errors.substeps_for(arrays["errors"]), 2 * count)
+                self.warnings.append(
+                    f"{found} over this run, since it damps and delays fast modes; "
+                    f"set time.dt = {round_down(rule.rule.dt / better, 2):g} or less"
+                )
+        substep = replace(rule.rule, substeps=count).substep(arrays)
+        return CalledSteps(device, plan.width, substep, count, plan.u is not None, on_host=True)
+
+
+def _matrix_free(device: Device, plan: RecurrencePlan, rule: MatrixFree) -> CalledSteps:
+    def product(matrix: Matrix) -> Product:
+        operator = device.operator(matrix)
+
+        def times(vectors: DeviceArray) -> DeviceArray:
+            out = device.xp.empty((len(vectors), shape_of(matrix)[0]), device.dtype)
+            operator.apply(vectors, out)
+            return out
+
+        return times
+
+    products = {key: product(matrix) for key, matrix in rule.matrices.items()}
+    substep = rule.substep(products, device.xp)
+    return CalledSteps(device, plan.width, substep, rule.substeps, plan.u is not None, False)

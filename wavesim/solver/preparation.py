@@ -1,0 +1,141 @@
+"""Carries out a long computation that must precede the steps, such as a factorisation.
+
+It shows its progress, can be stopped, and is kept in the run folder so that a resume skips it.
+"""
+
+import math
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import zipfile
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from wavesim.arrays import Array
+from wavesim.errors import ScenarioError
+from wavesim.store import durable
+
+Arrays = Mapping[str, Array]
+NOTICEABLE_SECONDS = 0.3  # from which a computation is announced and kept
+_LONG_SECONDS = 2.0  # from which it gets its own process, since a library call cannot be stopped
+
+
+class OutOfTime(Exception):
+    """The run's time limit came before the preparation had finished."""
+
+
+@dataclass(frozen=True)
+class Effort:
+    """What a preparation is expected to take."""
+
+    name: str
+    seconds: float
+    peak_bytes: int  # on the host
+    kept_bytes: int
+
+    @property
+    def is_noticeable(self) -> bool:
+        return self.seconds >= NOTICEABLE_SECONDS
+
+
+class Preparation:
+    def __init__(self, quiet: bool = False, deadline: float = math.inf) -> None:
+        """`deadline` is a value of `time.monotonic`."""
+        self._quiet, self._deadline = quiet, deadline
+        self._stored: Arrays | None = None
+        self._unsaved: Arrays | None = None
+
+    def load(self, path: Path, run_id: str) -> None:
+        """Take what an earlier `save` of this run left, unless it is missing or damaged."""
+        unreadable = OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile
+        with suppress(*unreadable), path.open("rb") as file, np.load(file) as arrays:
+            if arrays["run_id"] == run_id:
+                self._stored = {key: arrays[key] for key in arrays if key != "run_id"}
+
+    def save(self, path: Path, run_id: str) -> None:
+        if self._unsaved is not None:
+            with durable.partial(path).open("wb") as file:
+                np.savez(file, run_id=np.array(run_id), **self._unsaved)  # type: ignore[arg-type]
+            durable.commit(path)
+        self._unsaved = None
+
+    def obtain(self, effort: Effort, compute: Callable[[], Arrays]) -> Arrays:
+        """Return the stored arrays, or else compute them. `compute` must pickle."""
+        if self._stored is not None:
+            arrays, self._stored = self._stored, None
+            return arrays
+        if not effort.is_noticeable:
+            return compute()
+        text = f"computing {effort.name}, which may take about {effort.seconds:,.1f} s"
+        bar = tqdm(
+            bar_format=f"{text}: {{elapsed}}\n"
+            if not sys.stderr.isatty()
+            else f"{text}: {{elapsed}}",
+            disable=self._quiet,
+            mininterval=1 if sys.stderr.isatty() else 60,
+            miniters=0,
+        )
+        with bar:
+            is_long = effort.seconds >= _LONG_SECONDS
+            self._unsaved = self._in_process(effort, compute, bar.update) if is_long else compute()
+        return self._unsaved
+
+    def _in_process(
+        self, effort: Effort, compute: Callable[[], Arrays], tick: Callable[[], object]
+    ) -> Arrays:
+        command = [sys.executable, "-c", f"from {__name__} import serve; serve()"]
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+        with (
+            tempfile.TemporaryFile() as answer,
+            subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=answer, env=environment, process_group=0
+            ) as child,
+        ):
+            try:
+                assert child.stdin
+                pickle.dump(compute, child.stdin)
+                child.stdin.flush()
+                while child.poll() is None:
+                    if time.monotonic() >= self._deadline:
+                        raise OutOfTime(f"the time limit came while computing {effort.name}")
+                    time.sleep(0.05)
+                    tick()
+            finally:
+                child.kill()
+            if child.returncode:
+                raise ScenarioError(
+                    f"computing {effort.name} ended with status {child.returncode}, perhaps for "
+                    "lack of memory; use a larger computer, or another operator.method"
+                )
+            answer.seek(0)
+            outcome = pickle.load(answer)
+        if isinstance(outcome, Exception):
+            raise outcome
+        return dict(outcome)
+
+
+def serve() -> None:
+    """Call the function that comes on standard input, and send back its value or its error."""
+    compute = pickle.load(sys.stdin.buffer)
+
+    def follow_parent() -> None:
+        os.read(sys.stdin.fileno(), 1)  # which returns once the parent has gone
+        os._exit(1)
+
+    threading.Thread(target=follow_parent, daemon=True).start()
+    with os.fdopen(os.dup(1), "wb") as answer:
+        os.dup2(2, 1)  # a library may print
+        try:
+            outcome = compute()
+        except Exception as error:
+            outcome = error
+        pickle.dump(outcome, answer, pickle.HIGHEST_PROTOCOL)

@@ -30,9 +30,8 @@ def rebuild(run: Path, shot: int) -> Emission:
     result = Result(reader)
     if obstacle := _obstacle(result):
         raise ScenarioError(f"--impulse-response: {obstacle}; export the traces without it")
-    digests = {
-        key: entry["sha256"] for key, entry in json.loads(reader.attributes["inputs"]).items()
-    }
+    hashed = json.loads(reader.attributes.get("inputs", "{}"))
+    digests = {key: entry["sha256"] for key, entry in hashed.items()}
     tables = [
         scenario["sources"]
         for scenario in manifest.stored_scenarios(reader.attributes, file.parent)
@@ -77,6 +76,11 @@ def _samples(
     if isinstance(table, survey.Samples) and table.file is None:
         raise ScenarioError(
             f"{key}: was {document.IN_MEMORY}, and is not stored; run it with a wavelet from a file"
+        )
+    if isinstance(table, survey.Samples) and key not in digests:
+        raise ScenarioError(
+            f"{key}: the result was saved from memory, with no hash to show that {table.file} is "
+            "unchanged; run it with an output folder"
         )
     # Zero admits any number of columns. The run checked it, and the hash shows that it still holds.
     wavelet = make_wavelet(key, table, len(result.steps_done), 0, inputs)

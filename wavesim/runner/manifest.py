@@ -15,6 +15,9 @@ from wavesim.scenario import document
 from wavesim.scenario.document import Document
 from wavesim.scenario.validate import validate
 from wavesim.solver.plan import Choices, Plan
+from wavesim.store.contents import STEPS_DONE
+from wavesim.store.folder import RunFolder
+from wavesim.store.result_file import Reader
 
 Attributes = Mapping[str, Any]
 _FREE_TO_CHANGE = "checkpoint", "time.duration", "time.steps", "run.check_energy"
@@ -35,13 +38,31 @@ def describe(plan: Plan, choices: Choices, folder: Path) -> dict[str, Any]:
     return attributes | {"inputs": json.dumps(inputs), "run_id": run_id}
 
 
+def is_from_memory(stored: Attributes) -> bool:
+    """A run in memory spends no time on hashing its inputs, so its saved result has no hashes."""
+    return "inputs" not in stored
+
+
+def check_resumable(folder: RunFolder, is_changed: bool) -> None:
+    """Raise an error if a result that was saved from memory would have to be compared or run."""
+    stored = Reader(folder.result)
+    is_complete = stored.read(STEPS_DONE).min() == stored.attributes["steps"]
+    if is_from_memory(stored.attributes) and (is_changed or not is_complete):
+        raise ScenarioError(
+            f"{folder.path} was saved from memory, so it has no checkpoint and no hashes of its "
+            "inputs, and cannot be continued; run the scenario again, with an output folder"
+        )
+
+
 def stored_scenarios(stored: Attributes, folder: Path) -> list[Document]:
     """Return the stored scenario, and a second one if its files have moved with the run folder."""
-    scenario, inputs = tomllib.loads(stored["scenario"]), json.loads(stored["inputs"])
+    scenario = tomllib.loads(stored["scenario"])
     for _, reference in document.references(scenario):
         if "file" in reference:
             reference["file"] = document.on_disk(reference["file"])
-    moved = copy.deepcopy(scenario)
+    if is_from_memory(stored):
+        return [scenario]
+    moved, inputs = copy.deepcopy(scenario), json.loads(stored["inputs"])
     for key, reference in document.references(moved):
         if "file" in reference:
             place = (folder.resolve() / inputs[key]["from_run_folder"]).resolve()

@@ -7,6 +7,8 @@ import h5py
 import numpy as np
 
 from wavesim.arrays import Array
+from wavesim.errors import ScenarioError
+from wavesim.store.contents import Variable
 from wavesim.store.folder import RunFolder
 from wavesim.store.result_file import Reader
 
@@ -23,31 +25,44 @@ class AnyReader(Reader):
 
     def read(self, path: str) -> Array:
         if self.offsets[path] is None and self.variables[path].nbytes:
-            return cast(Array, _Chunked(self._file, path, self.variables[path].shape))
+            return cast(Array, _Chunked(self._file, path, self.variables[path]))
         return super().read(path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (self.path, self.attributes.get("run_id"))
+
+
+def _reopen(path: Path, run_id: str | None) -> AnyReader:
+    reader = AnyReader(path)
+    if reader.attributes.get("run_id") != run_id:
+        raise ScenarioError(
+            f"{path} holds another run than the one that was pickled; read it with wavesim.open"
+        )
+    return reader
 
 
 class _Chunked:
     """An array-like view of a chunked dataset. Indexing reads the selection's bounding box."""
 
-    def __init__(self, file: BinaryIO, path: str, shape: tuple[int, ...]) -> None:
-        self._file, self._path, self._shape = file, path, shape
+    def __init__(self, file: BinaryIO, path: str, variable: Variable) -> None:
+        self._file, self._path = file, path
+        self.shape, self.dtype = variable.shape, variable.dtype
 
     def __getitem__(self, index: Any) -> Any:
-        np.broadcast_to(False, self._shape)[index]  # raises NumPy's own error for a bad index
+        np.broadcast_to(False, self.shape)[index]  # raises NumPy's own error for a bad index
         parts = [
             expanded
             for part in (index if isinstance(index, tuple) else (index,))
             for expanded in _expand_mask(part)
         ]
-        spare = len(self._shape) - sum(part is not None and part is not ... for part in parts)
+        spare = len(self.shape) - sum(part is not None and part is not ... for part in parts)
         box: list[slice] = []
         within = []
         for part in parts:
             if part is ...:
                 box += [slice(None)] * spare
             elif part is not None:
-                span, part = _split(part, self._shape[len(box)])
+                span, part = _split(part, self.shape[len(box)])
                 box.append(span)
             within.append(part)
         with h5py.File(self._file, "r") as root:

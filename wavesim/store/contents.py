@@ -9,9 +9,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from wavesim.arrays import Array
+from wavesim.quantities import size
 
 STEPS_DONE = "steps_done"
 LABELLED = "channel", "station", "area"  # what receivers may have beside their positions
+COORDINATES = "z", "y", "x", "shot_number", *LABELLED  # those that need not name a dimension
 
 
 @dataclass(frozen=True)
@@ -74,3 +76,14 @@ class Store(Source, Protocol):
 
 def sibling(path: str, name: str) -> str:
     return posixpath.join(posixpath.dirname(path), name)
+
+
+def coordinates_of(source: Source, path: str) -> dict[str, str]:
+    """Return the paths of a variable's coordinates by name. They lie along its own dimensions."""
+    known, dims = source.variables, source.variables[path].dims
+    paths = {name: sibling(path, name) for name in (*dims, *COORDINATES)}
+    return {name: at for name, at in paths.items() if at in known and {*known[at].dims} <= {*dims}}
+
+
+def describe_shape(dims: tuple[str, ...], shape: tuple[int, ...], nbytes: int) -> str:
+    return ", ".join(f"{dim} {n}" for dim, n in zip(dims, shape, strict=True)) + f"; {size(nbytes)}"

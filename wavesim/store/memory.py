@@ -1,6 +1,7 @@
 """A result that lives in memory."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,18 @@ class MemoryStore:
 
     def read(self, path: str) -> Array:
         return self._arrays[path]
+
+    def only(self, *paths: str) -> "MemoryStore":
+        """Return a store that shares these variables, and has no others."""
+        part = MemoryStore({}, self.attributes)
+        part.variables = {path: self.variables[path] for path in paths}
+        part._arrays = {path: self._arrays[path] for path in paths}
+        return part
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle each array once. NumPy does so by value, so a pinned one becomes a plain one."""
+        variables = {path: replace(v, values=None) for path, v in self.variables.items()}
+        return vars(self) | {"variables": variables, "direct": False}
 
 
 def copy_shot(source: Source, shot: int, step: int) -> MemoryStore:

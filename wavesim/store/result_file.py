@@ -35,6 +35,7 @@ class Reader:
     needs_contiguous = True
 
     def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
         self.attributes: dict[str, Any] = {}
         self.variables: dict[str, Variable] = {}
         self.offsets: dict[str, int] = {}
@@ -105,9 +106,17 @@ class ResultFile(Reader):
         durable.write_at(self._descriptor, data, position)
 
 
-def create(path: Path, contents: Contents, attributes: Mapping[str, Any]) -> None:
-    with _replacing(path, contents, attributes):
-        pass
+def create(
+    path: Path,
+    contents: Mapping[str, Variable],
+    attributes: Mapping[str, Any],
+    outputs: Mapping[str, Array] | None = None,
+) -> None:
+    """`outputs` has the values of the variables that a run fills, if they are known already."""
+    with _replacing(path, contents, attributes) as file:
+        for name, variable in contents.items():
+            if outputs and variable.values is None and variable.nbytes:
+                _fill(file, name, outputs[name])
 
 
 def resize(path: Path, contents: Contents, attributes: Mapping[str, Any]) -> None:
@@ -127,7 +136,11 @@ def resize(path: Path, contents: Contents, attributes: Mapping[str, Any]) -> Non
 
 @contextmanager
 def _replacing(
-    path: Path, contents: Contents, attributes: Mapping[str, Any], *, inherit: bool = False
+    path: Path,
+    contents: Mapping[str, Variable],
+    attributes: Mapping[str, Any],
+    *,
+    inherit: bool = False,
 ) -> Iterator[ResultFile]:
     draft = durable.partial(path)
     try:
@@ -138,18 +151,22 @@ def _replacing(
         with ResultFile(draft) as file:
             for name, variable in contents.items():
                 if variable.values is not None:
-                    start = 0
-                    for piece in pieces(variable.values):
-                        data = np.ascontiguousarray(variable.values[piece])
-                        file.write(name, start, data)
-                        start += data.nbytes
+                    _fill(file, name, variable.values)
             yield file
         durable.commit(path)
     finally:
         durable.discard(path)
 
 
-def _lay_out(path: Path, contents: Contents, attributes: Mapping[str, Any]) -> None:
+def _fill(file: ResultFile, name: str, values: Array) -> None:
+    start = 0
+    for piece in pieces(values):
+        data = np.ascontiguousarray(values[piece])
+        file.write(name, start, data)
+        start += data.nbytes
+
+
+def _lay_out(path: Path, contents: Mapping[str, Variable], attributes: Mapping[str, Any]) -> None:
     options = {"alignment_threshold": _PAGE, "alignment_interval": _PAGE, "locking": False}
     with h5py.File(path, "w", **options) as root:
         root.attrs.update(attributes)

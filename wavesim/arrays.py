@@ -30,6 +30,11 @@ def to_host(array: DeviceArray) -> Array:
     return np.asarray(array.get() if hasattr(array, "get") else array)
 
 
+def is_labelled(array: object) -> bool:
+    """Return whether the array names its dimensions, as xarray's and a result's arrays do."""
+    return isinstance(getattr(array, "dims", None), tuple) and hasattr(array, "shape")
+
+
 def is_mapped(array: Matrix) -> bool:
     """Return whether the array is a view of a memory-mapped file."""
     while isinstance(array, np.ndarray):

@@ -5,20 +5,24 @@ import signal
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, Literal
 from uuid import UUID, uuid4
 
 import numpy as np
 
-from wavesim.arrays import DeviceArray
+from wavesim.arrays import DeviceArray, is_labelled
 from wavesim.errors import ScenarioError, unstable
+from wavesim.grid.initial import read_field
+from wavesim.grid.plan import GridPlan
+from wavesim.inputs import Inputs
 from wavesim.outputs import Outputs
 from wavesim.planning import build, make_plan, result_attributes
 from wavesim.quantities import name_shots, plural
 from wavesim.scenario import document
+from wavesim.scenario.base import ArrayReference
 from wavesim.signals import DeferredSignals
 from wavesim.solver.plan import Plan, PlanOptions
 from wavesim.solver.stepper import Stepper
@@ -26,6 +30,9 @@ from wavesim.store.contents import Store
 from wavesim.store.memory import MemoryStore, copy_shot
 from wavesim.store.result import Result
 from wavesim.store.writer import Writer
+
+# An editor offers these names. A variable of type str is accepted too, and checked at run time.
+BackendName = Literal["auto", "cuda", "cpu"] | str
 
 BURST_SECONDS = 0.2  # of work that the device is given at a time
 _CHECK_SECONDS = 1.0  # between checks that the state is finite
@@ -56,7 +63,7 @@ class Simulation:
     def __init__(
         self,
         scenario: str | os.PathLike[str] | Mapping[str, Any],
-        backend: str = "auto",
+        backend: BackendName = "auto",
         shot: int = 0,
         set: Mapping[str, Any] | Iterable[str] | None = None,
     ) -> None:
@@ -130,10 +137,13 @@ class Simulation:
     def set_field(self, name: str, values: Any) -> None:
         """Replace the field that the next step starts from, by a number or an array on the nodes.
 
-        A CuPy array or a PyTorch tensor that is on the GPU stays there.
+        A CuPy array or a PyTorch tensor that is on the GPU stays there. On a grid, a DataArray
+        with dimensions such as x and z is read as an initial field is.
         """
         stepper, xp = self._stepper, self._stepper.backend.xp
         _check_name(name, stepper.settable_names, "set")
+        if is_labelled(values) and {*values.dims} & {*"xyz"} and isinstance(self._plan, GridPlan):
+            values = np.broadcast_to(_on_nodes(self._plan, name, values), stepper.field_shape)
         values = xp.asarray(values.detach() if hasattr(values, "detach") else values)
         if values.shape not in ((), stepper.field_shape):
             raise ScenarioError(
@@ -316,6 +326,15 @@ def check_shot(plan: Plan, shot: object) -> None:
             f"shot: there is no shot {shot!r}; the scenario has "
             f"{plural(plan.shots, 'shot')}, counted from 0"
         )
+
+
+def _on_nodes(plan: GridPlan, name: str, labelled: Any) -> DeviceArray:
+    program, inputs = plan.program, Inputs()
+    grid = replace(program.layout.grid, is_automatic=False)  # by now its user has seen the nodes
+    values = read_field(name, ArrayReference(data=labelled), program.scheme, grid, inputs)
+    for warning in inputs.warnings:
+        warnings.warn(warning, stacklevel=3)
+    return values
 
 
 def _deferred_ctrl_c() -> DeferredSignals:

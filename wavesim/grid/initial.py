@@ -13,6 +13,12 @@ from wavesim.physics.terms import Scheme
 from wavesim.scenario.base import ArrayReference, Table
 
 
+def read_field(
+    name: str, reference: ArrayReference, scheme: Scheme, grid: Grid, inputs: Inputs
+) -> Array:
+    return inputs.on_grid(f"initial.{name}", reference, grid, UNITS[scheme.observables[name].unit])
+
+
 def read_initial(
     table: Table | None, scheme: Scheme, grid: Grid, dtype: np.dtype, inputs: Inputs
 ) -> dict[str, Array]:
@@ -22,9 +28,7 @@ def read_initial(
             raise ScenarioError(
                 f"{key}: is no field of this equation on this grid; use {', '.join(scheme.initial)}"
             )
-        values = cast(
-            inputs.on_grid(key, reference, grid, UNITS[scheme.observables[name].unit]), dtype
-        )
+        values = cast(read_field(name, reference, scheme, grid, inputs), dtype)
         values = refined(values, grid, is_material=False)
         if not -np.inf < values.min() <= values.max() < np.inf:
             check_values(key, values, np.isfinite(values), Places(grid), "values must be finite")

@@ -30,13 +30,22 @@ def names_in_file(array: LabelledArray, axes: Axes) -> list[str] | None:
     return found if 0 < len(set(found)) == len(names) else None
 
 
-def missing_axes(axes: Axes, array: LabelledArray | None = None) -> ScenarioError:
+def contradicts(array: LabelledArray, names: Sequence[str], axes: Axes) -> bool:
+    """Return whether `names` would take one of the array's dimensions for another known axis."""
+    return any(
+        name not in meant
+        for name, dimension in dimensions_by_name(array, names).items()
+        if (meant := axes.keys() & _MEANINGS.get(dimension.name.lower(), ()))
+    )
+
+
+def missing_axes(axes: Axes, array: LabelledArray | None = None, holder: str = "") -> ScenarioError:
     names = [dimension.name or "?" for dimension in array.dimensions] if array else []
     return ScenarioError(
         f"add axes, slowest first as NumPy shows them: for example axes = {as_toml(axes)} or "
         f"{as_toml(list(axes)[::-1])}"
         + (f"; its shape is {array.values.shape}" if array else "")
-        + f", and the file calls them {', '.join(names)}" * any(name != "?" for name in names)
+        + f", and {holder} calls them {', '.join(names)}" * any(name != "?" for name in names)
     )
 
 

@@ -10,11 +10,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from wavesim.arrays import Array, DeviceArray, Matrix, is_mapped, to_host
+from wavesim.arrays import Array, DeviceArray, Matrix, is_labelled, is_mapped, to_host
 from wavesim.backends import host
 from wavesim.errors import RunError, ScenarioError
 from wavesim.inputs import formats
-from wavesim.inputs.axes import Axes, arrange, as_toml, check_names, missing_axes, names_in_file
+from wavesim.inputs.axes import (
+    Axes,
+    arrange,
+    as_toml,
+    check_names,
+    contradicts,
+    missing_axes,
+    names_in_file,
+)
+from wavesim.inputs.formats import labelled
 from wavesim.inputs.formats.base import LabelledArray
 from wavesim.inputs.formats.mtx import DofNumbering
 from wavesim.inputs.units import Units, mentioned_unit, normalise, si_factor
@@ -60,11 +69,19 @@ class Loader:
         return self.reference.file is not None and formats.is_text(self.path, self.reference.dtype)
 
     @property
+    def holder(self) -> str:
+        """What messages call the source of the array's names, coordinates and unit."""
+        return "the array" if self.reference.file is None else "its file"
+
+    @property
     def _has_ambiguous_order(self) -> bool:
         return formats.has_ambiguous_order(Path(self.reference.file or ""), self.reference.dtype)
 
     def read(self, shape: Axes) -> LabelledArray:
         """Read the array as it is stored. `shape` is for files that do not record their own."""
+        if is_labelled(self.reference.data):
+            array = labelled.read(self.reference.data)
+            return array._replace(values=_to_float(array.values))
         if self.reference.file is None:
             return LabelledArray(_to_float(_from_memory(self.reference.data)))
         shape = {name: (self.reference.shape or {}).get(name, n) for name, n in shape.items()}
@@ -89,16 +106,18 @@ class Loader:
         check_names(names, axes)
         array = self.read({name: axes[name] for name in names})
         in_file, ndim = names_in_file(array, axes), array.values.ndim
+        in_memory = self.reference.file is None
+        is_decisive = (len(in_file or ()) > 1 or len(names) != 1) and (ndim > 1 or not names)
         if self.reference.axes:
             if in_file and in_file != names and sorted(in_file) == sorted(names):
                 self.warn(
-                    f"axes = {as_toml(names)} overrules its file, which says {as_toml(in_file)}; "
-                    "remove axes unless the file is wrong"
+                    f"axes = {as_toml(names)} overrules {self.holder}, which says "
+                    f"{as_toml(in_file)}; remove axes unless {self.holder} is wrong"
                 )
-        elif in_file and (len(in_file) > 1 or len(names) != 1) and (ndim > 1 or not names):
+        elif in_file and (in_memory or is_decisive):
             names = in_file
-        elif not names:
-            raise missing_axes(axes, array)
+        elif not names or (in_memory and contradicts(array, names, axes)):
+            raise missing_axes(axes, array, "the array" if in_memory else "the file")
         elif ndim > 1 and len(names) > 1 and self._has_ambiguous_order:
             raise ScenarioError(f"add axes, slowest first, such as {as_toml(names)}")
         else:
@@ -114,6 +133,10 @@ class Loader:
         if needs_names and not (names := names_in_file(array, _MATRIX_AXES)):
             raise ScenarioError(_MISSING_MATRIX_AXES)
         values = array.values
+        if not names and is_labelled(self.reference.data):
+            names = names_in_file(array, _MATRIX_AXES)
+            if not names and contradicts(array, [*_MATRIX_AXES][-values.ndim :], _MATRIX_AXES):
+                raise ScenarioError(_MISSING_MATRIX_AXES)
         if array.dofs is not None:
             values = numbering.apply(self.path, values, array.dofs)
         names = names or ([vector_is] if values.ndim == 1 else [*_MATRIX_AXES][-values.ndim :])
@@ -138,11 +161,11 @@ class Loader:
         # A binary file is harder to correct than a heading, so the scenario may overrule it.
         factor = si_factor(in_file, units)
         if given and factor and factor != si_factor(given, units):
-            self.warn(f'unit = "{given}" overrules its file\'s {in_file}')
+            self.warn(f'unit = "{given}" overrules {self.holder}\'s {in_file}')
         if not given and not factor:
             self.warn(
-                f"its file has the unit {in_file!r}, which is not known here, and is read as "
-                f"SI; set unit to one of {', '.join(units)}"
+                f"{self.holder} has the unit {in_file!r}, which is not known here, and is read "
+                f"as SI; set unit to one of {', '.join(units)}"
             )
         return given or (in_file if factor else None)
 

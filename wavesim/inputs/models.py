@@ -72,11 +72,15 @@ def locate_model(
     has_lengths = all(_in_metres(dimension) is not None for dimension in dimensions.values())
     if not reference.given("spacing", "origin") and (same_shape or not has_lengths):
         # This call only checks the shape.
+        bare = [d.name for d in dimensions.values() if d.coordinates is not None and not d.unit]
+        or_units = f', or give {" and ".join(bare)} an attribute such as units = "m"' * bool(bare)
         if grid.is_automatic:
             raise ScenarioError(
-                'has no coordinates, which spacing = "auto" needs; add its spacing in metres'
+                'has no coordinates, which spacing = "auto" needs; '
+                f"add its spacing in metres{or_units}"
             )
-        arrange(model.values, names, shape, ", or add its spacing in metres to resample it")
+        hint = f", or add its spacing in metres to resample it{or_units}"
+        arrange(model.values, names, shape, hint)
         return model._replace(values=_orient(loader, values, dimensions, grid)), dict.fromkeys(
             names
         )
@@ -103,7 +107,7 @@ def _orient(loader: Loader, values: Array, dimensions: dict[str, Dimension], gri
             values = np.flip(values, number)
             continue
         loader.warn(
-            f"in its file {axis.name} runs from {in_file[0]:.8g} to {in_file[-1]:.8g}"
+            f"in {loader.holder} {axis.name} runs from {in_file[0]:.8g} to {in_file[-1]:.8g}"
             f"{f' {unit}' if unit else ''}, and in the grid {axis} m. The shapes agree, so it is "
             "taken node for node; add spacing and origin to say where its nodes lie"
         )
@@ -117,7 +121,7 @@ def _model_coordinates(loader: Loader, axis: Axis, count: int, dimension: Dimens
     unitless = metres is None and in_file is not None and not _are_indices(in_file)
     if origin is None and unitless and in_file is not None and in_file[0] != 0:
         raise ScenarioError(
-            f"its file starts {axis.name} at {in_file[0]:.8g}, in no known unit of length; "
+            f"{loader.holder} starts {axis.name} at {in_file[0]:.8g}, in no known unit of length; "
             f"add origin = {{ {axis.name} = ... }} in metres"
         )
     if origin is None:
@@ -125,14 +129,14 @@ def _model_coordinates(loader: Loader, axis: Axis, count: int, dimension: Dimens
     if spacing is None and metres is not None:
         if np.ptp(metres) > _SUSPECT_RATIO * axis.spacing * count:
             loader.warn(
-                f"by its file, its cells along {axis.name} are over {_SUSPECT_RATIO} times "
+                f"by {loader.holder}, its cells along {axis.name} are over {_SUSPECT_RATIO} times "
                 f"the grid's; check the unit {dimension.unit} there, and add spacing in metres"
             )
         return np.asarray(metres - metres[0] + origin)
     if spacing is None and (loader.reference.spacing or unitless):
         raise ScenarioError(f"spacing lacks {axis.name}; give it for every axis, in metres")
     if in_file is not None and in_file[-1] < in_file[0]:
-        loader.warn(f"{axis.name} falls in its file, but with spacing it is taken to rise")
+        loader.warn(f"{axis.name} falls in {loader.holder}, but with spacing it is taken to rise")
     return np.asarray(origin + (spacing or axis.spacing) * np.arange(count))
 
 

@@ -13,6 +13,7 @@ from wavesim.inputs.formats.base import LabelledArray
 from wavesim.inputs.formats.cells import Line, read_lines
 from wavesim.inputs.formats.columns import find_header, find_headers
 from wavesim.inputs.formats.headings import parse_heading
+from wavesim.inputs.formats.labelled import column_names
 from wavesim.inputs.loader import Loader, to_dense
 from wavesim.inputs.segy_geometry import is_survey_file, read_geometry
 from wavesim.inputs.units import ANGLE, LENGTH, TIME, Units, in_si, si_factor
@@ -109,7 +110,7 @@ def check_all_have_units(loader: Loader, units: Mapping[str, str | None]) -> Non
 
 def _read_unnamed_columns(loader: Loader, axes: Sequence[str]) -> dict[str, LabelledArray]:
     """Read an array with one point per row, whose columns are named by the reference's `axes`."""
-    names = [name.lower() for name in loader.reference.axes or []]
+    names = [name.lower() for name in loader.reference.axes or column_names(loader.reference.data)]
     if not set(axes) <= set(names):
         raise ScenarioError(f"add axes that name its columns, such as {as_toml(axes)}")
     array = loader.read({"point": None, "column": len(names)})

@@ -26,6 +26,7 @@ class SampleTimes:
     seconds: float | None = None  # in that unit, if the file names it
     is_named: bool = False  # false for a trace header or a column without a heading
     lines: Sequence[int] = ()
+    holder: str = "its file"
 
     def for_wavelet(self, dt: float | None, delay: float) -> float:
         """Return the sample interval of a wavelet, whose first sample comes at `delay`."""
@@ -68,10 +69,12 @@ class SampleTimes:
         apart = f"{own:g}{' s' * bool(self.seconds)} apart"
         if self.is_named:
             raise ScenarioError(
-                f"{key} is {dt:g} s, but the times in its file are {apart}; "
+                f"{key} is {dt:g} s, but the times in {self.holder} are {apart}; "
                 f"remove {key}, or {remedy}"
             )
-        self.warn(f"{key} = {dt:g} s is used, but its file suggests that the samples are {apart}")
+        self.warn(
+            f"{key} = {dt:g} s is used, but {self.holder} suggests that the samples are {apart}"
+        )
         return dt
 
     def _unit_that_fits(self, times: Array, dt: float) -> float | None:
@@ -95,7 +98,8 @@ def sample_times(loader: Loader, array: LabelledArray, names: Sequence[str]) -> 
         return SampleTimes(loader.warn)
     if not seconds and times[0] in (0, 1) and (np.diff(times) == 1).all():  # they only count
         return SampleTimes(loader.warn)
-    return SampleTimes(loader.warn, times, seconds, name.lower() in ("t", "time"), array.lines)
+    is_named = name.lower() in ("t", "time")
+    return SampleTimes(loader.warn, times, seconds, is_named, array.lines, loader.holder)
 
 
 def _mean_step(times: Array) -> float:

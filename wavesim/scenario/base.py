@@ -13,6 +13,8 @@ from pydantic import (
     Tag,
 )
 
+from wavesim.arrays import is_labelled
+
 
 class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, frozen=True)
@@ -41,7 +43,13 @@ def _check_not_tiny(value: float) -> float:
 
 
 def _to_list(value: Any) -> Any:
-    """Convert a NumPy array, a range or a single value to a list."""
+    """Convert an array, a range or a single value to a list."""
+    if is_labelled(value) and hasattr(value, "attrs"):  # a DataArray
+        if (unit := value.attrs.get("units")) not in (None, "", "1", "m", "s", "Hz"):
+            raise ValueError(f"is in {unit}, which is not converted here; give plain numbers")
+        value = value.to_numpy()
+        if value.dtype.kind in "mM":
+            raise ValueError(f"holds {value.dtype} values; give numbers, in seconds")
     value = value.tolist() if hasattr(value, "tolist") else value
     return list(value) if isinstance(value, list | range) else [value]
 

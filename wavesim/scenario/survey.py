@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
+from wavesim.arrays import is_labelled
 from wavesim.scenario.base import (
     ArrayReference,
     AxisName,
@@ -29,7 +30,8 @@ OneOrTwo = Annotated[Some[T], Field(max_length=2)]
 def _is_reference(value: Any) -> bool:
     first = value[0] if isinstance(value, list) and value else None
     is_nested = isinstance(first, list) or getattr(first, "ndim", 0) > 0
-    return isinstance(value, dict | ArrayReference) or is_nested or getattr(value, "ndim", 0) > 1
+    is_array = getattr(value, "ndim", 0) > 1 or is_labelled(value)
+    return isinstance(value, dict | ArrayReference) or is_nested or is_array
 
 
 ListOrReference = Annotated[

@@ -39,7 +39,7 @@ def _read_classic(path: Path, variables: Mapping[str, Any], key: str | None) -> 
     names = [name for name in variables if variables[name].dimensions not in ((), (name,))]
     variable = variables[key := choose_key(path, key, names)]
     dimensions = (
-        _dimension(name, variables[name].values, variables[name].attributes)
+        describe_dimension(name, variables[name].values, variables[name].attributes)
         if name in variables and variables[name].dimensions == (name,)
         else Dimension(name)
         for name in variable.dimensions
@@ -108,24 +108,24 @@ def _hdf5_dimension(dimension: Any, count: int) -> Dimension:
     except (RuntimeError, IndexError, KeyError):  # there is no scale, or it was not copied along
         return Dimension(dimension.label)
     name = dimension.label or posixpath.basename(scale.name or "")
-    if scale.shape != (count,) or _NO_COORDINATES in (_text(scale.attrs, "NAME") or ""):
+    if scale.shape != (count,) or _NO_COORDINATES in (text_of(scale.attrs, "NAME") or ""):
         return Dimension(name)
-    return _dimension(name, scale[...], scale.attrs)
+    return describe_dimension(name, scale[...], scale.attrs)
 
 
-def _dimension(name: str, values: Array, attributes: Mapping[str, Any]) -> Dimension:
+def describe_dimension(name: str, values: Array, attributes: Mapping[str, Any]) -> Dimension:
     if values.dtype.kind not in "fiu":
         return Dimension(name)
-    upward = (_text(attributes, "positive") or "").lower() == "up"
-    coordinates = _unpack(values, attributes).astype(float)
-    return Dimension(name, 0 - coordinates if upward else coordinates, _text(attributes, "units"))
+    upward = (text_of(attributes, "positive") or "").lower() == "up"
+    coordinates = unpack(values, attributes).astype(float)
+    return Dimension(name, 0 - coordinates if upward else coordinates, text_of(attributes, "units"))
 
 
 def _read_values(
     path: Path, packed: Array, attributes: Mapping[str, Any], default_fill: bool
 ) -> LabelledArray:
     """Unpack a variable, and replace the values outside its valid range with NaN."""
-    array = LabelledArray(_unpack(packed, attributes, default_fill), _text(attributes, "units"))
+    array = LabelledArray(unpack(packed, attributes, default_fill), text_of(attributes, "units"))
     limits = [np.ravel(attributes.get(f"valid_{name}", [])) for name in ("range", "min", "max")]
     limits = [limit if limit.dtype.kind in "fiu" else np.empty(0) for limit in limits]
     low, high = limits[0].reshape(2, 1) if len(limits[0]) == 2 else limits[1:]
@@ -152,7 +152,7 @@ def _read_values(
 
 
 def _as_unsigned(values: Array, attributes: Mapping[str, Any]) -> Array:
-    if values.dtype.kind == "i" and (_text(attributes, "_Unsigned") or "").lower() == "true":
+    if values.dtype.kind == "i" and (text_of(attributes, "_Unsigned") or "").lower() == "true":
         return values.view(values.dtype.str.replace("i", "u"))
     return values
 
@@ -162,7 +162,7 @@ def _packing(attributes: Mapping[str, Any]) -> tuple[float, float]:
     return np.asarray(scale, float).item(), np.asarray(offset, float).item()
 
 
-def _unpack(packed: Array, attributes: Mapping[str, Any], default_fill: bool = False) -> Array:
+def unpack(packed: Array, attributes: Mapping[str, Any], default_fill: bool = False) -> Array:
     """Apply the scale and offset of the CF conventions, and replace missing values with NaN."""
     if packed.dtype.kind not in "fiu":
         return packed
@@ -181,7 +181,7 @@ def _unpack(packed: Array, attributes: Mapping[str, Any], default_fill: bool = F
     return values
 
 
-def _text(attributes: Mapping[str, Any], name: str) -> str | None:
+def text_of(attributes: Mapping[str, Any], name: str) -> str | None:
     """Return a text attribute, which may be stored as a string, as bytes or in an array."""
     values = np.ravel(attributes.get(name, "")).tolist()
     text = values[0] if values and not isinstance(values[0], h5py.Empty) else ""

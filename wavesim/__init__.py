@@ -9,7 +9,7 @@ from wavesim.errors import RunError, ScenarioError
 from wavesim.version import __version__
 
 if TYPE_CHECKING:
-    from wavesim.api import Result, Simulation, load, open, resume, run
+    from wavesim.api import Result, Simulation, check, load, open, resume, run
 
 __all__ = [
     "Result",
@@ -17,6 +17,7 @@ __all__ = [
     "ScenarioError",
     "Simulation",
     "__version__",
+    "check",
     "load",
     "open",
     "resume",

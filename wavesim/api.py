@@ -10,16 +10,16 @@ from typing import Any
 from wavesim.errors import ScenarioError
 from wavesim.mpi import Communicator
 from wavesim.quantities import parse_wall_time
-from wavesim.runner import runs
+from wavesim.runner import checking, manifest, runs
 from wavesim.runner.batches import Options
 from wavesim.runner.logger import Logger
 from wavesim.scenario import document
-from wavesim.simulation import Simulation
+from wavesim.simulation import BackendName, Simulation
 from wavesim.store.compressed import AnyReader, find_result
 from wavesim.store.folder import RunFolder
 from wavesim.store.result import Result
 
-__all__ = ["Result", "Simulation", "load", "open", "resume", "run"]
+__all__ = ["Result", "Simulation", "check", "load", "open", "resume", "run"]
 
 PathName = str | os.PathLike[str]
 
@@ -29,11 +29,28 @@ def load(path: PathName) -> dict[str, Any]:
     return document.read(Path(path))
 
 
+def check(
+    scenario: PathName | Mapping[str, Any],
+    *,
+    backend: BackendName = "auto",
+    set: Mapping[str, Any] | Iterable[str] | None = None,
+) -> checking.PlanSummary:
+    """Return the plan of a scenario without running it. The arguments are those of `run`.
+
+    The plan prints as `wavesim check` does. It has the attributes `dt`, `steps`, `shots`,
+    `backend`, `memory` and `disk` (in bytes), `summary` and `warnings`.
+
+    Raises:
+        ScenarioError: The input is wrong.
+    """
+    return checking.check(document.obtain(scenario, set or ()), backend)[1]
+
+
 def run(
     scenario: PathName | Mapping[str, Any],
     output: PathName | None = None,
     *,
-    backend: str = "auto",
+    backend: BackendName = "auto",
     set: Mapping[str, Any] | Iterable[str] | None = None,
     overwrite: bool = False,
     resume: bool = False,
@@ -45,8 +62,15 @@ def run(
 ) -> Result:
     """Check, run and plot a scenario, given as a file or a dict.
 
+    The scenario's keys are documented in docs/scenarios.md of the source, and those for your own
+    matrices in docs/matrices.md. In any installation, the command `wavesim schema` prints every
+    key with its type, and `wavesim example` lists scenarios to start from.
+
     Args:
-        output: The run folder. Without one the result lives in memory, and is not plotted.
+        scenario: A TOML file, or a dict of the same structure. A dict may hold arrays in place of
+            files: those of NumPy, SciPy, CuPy or xarray, or of another result.
+        output: The run folder. Without one the result lives in memory; see its
+            methods `plot` and `save`.
         backend: "auto", "cuda" or "cpu".
         set: Overrides, as {"time.duration": 2} or ["time.duration=2"].
         overwrite: Replace a run that is in the folder already.
@@ -73,6 +97,7 @@ def run(
         if not comm.is_root:
             runs.run_as_worker(folder, given, {}, options)
         elif resume and folder.result.exists():
+            manifest.check_resumable(folder, is_changed=True)
             runs.resume(folder, given, {}, options)
         else:
             runs.start(given, folder, overwrite, options)
@@ -85,7 +110,7 @@ def resume(
     *,
     duration: float | None = None,
     steps: int | None = None,
-    backend: str = "auto",
+    backend: BackendName = "auto",
     stop_after: int | None = None,
     max_time: float | str | None = None,
     plot: bool = True,
@@ -107,6 +132,8 @@ def resume(
             raise ScenarioError("--duration and --steps exclude each other; keep one")
         folder = RunFolder.holding(Path(dir))
         given = None if scenario is None else document.obtain(scenario)
+        if comm.is_root:
+            manifest.check_resumable(folder, is_changed=given is not None or bool(length))
         (runs.resume if comm.is_root else runs.run_as_worker)(folder, given, length, options)
     return _finish(folder, plot, quiet) if comm.is_root else open(folder.path)
 

@@ -7,68 +7,30 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from wavesim import api, backends
-from wavesim.backends import host
-from wavesim.planning import make_plan
-from wavesim.quantities import plural, quantity, size
-from wavesim.runner import convergence, runs
+from wavesim import api
+from wavesim.markup import text_table
+from wavesim.quantities import plural, quantity
+from wavesim.runner import checking, convergence
 from wavesim.scenario import document
-from wavesim.scenario.tables import GridScenario, MatrixScenario
-from wavesim.solver.plan import PlanOptions
 from wavesim.store import checkpoints
 from wavesim.store.beams import Beam, find_beams
 from wavesim.store.compressed import find_result
+from wavesim.store.contents import describe_shape
 from wavesim.store.folder import RunFolder
 from wavesim.store.history import History
 
-# On the host, for the compiler and the kernels of a grid run; and for cuBLAS and cuSPARSE.
-_CUDA_BYTES = {GridScenario: 150 << 20, MatrixScenario: 400 << 20}
-
 
 def print_table(rows: Mapping[str, str]) -> None:
-    width = max(map(len, rows))
-    for label, text in rows.items():
-        print(f"{label:{width}}  {text}")
+    print(text_table(rows))
 
 
 def print_plan(scenario: Path, backend: str, overrides: list[str], figure: Path | None) -> None:
-    plan = make_plan(document.obtain(scenario, overrides), backend, PlanOptions(find_limit=True))
-    device = backends.load(plan.backend)
+    plan, checked = checking.check(document.obtain(scenario, overrides), backend)
     if figure:
         from wavesim.cli import figures  # matplotlib is slow to load
 
         figures.draw_plan(plan, figure)
-    outputs = {
-        path: _describe(variable.dims, variable.shape, variable.nbytes)
-        for path, variable in plan.contents.items()
-        if variable.values is None
-    }
-    memory, free = plan.memory.device + plan.memory.transfer, device.free_memory()
-    disk, (now, in_planning) = runs.disk_needed(plan), host.used_memory()
-    on_host = (
-        now
-        + plan.memory.setup
-        + (
-            memory
-            if device.name == "cpu"
-            else _CUDA_BYTES[type(plan.scenario)] + plan.memory.transfer
-        )
-    )
-    print_table(
-        {
-            **plan.summary,
-            **outputs,
-            "back end": f"{device.name} on {device.device} ({plan.backend_reason})",
-            "memory": f"{size(memory)}, of {size(free)} free",
-            **(
-                {"host memory": f"about {size(max(on_host, in_planning))} at its peak"}
-                if now
-                else {}
-            ),
-            "disk": f"{size(plan.contents.nbytes)} of results, {size(disk)} with checkpoints",
-            **({"set-up": f"drawn in {figure}"} if figure else {}),
-        }
-    )
+    print_table(checked.summary | ({"set-up": f"drawn in {figure}"} if figure else {}))
 
 
 def print_errors(
@@ -107,7 +69,7 @@ def print_run(path: Path, as_json: bool) -> None:
         "progress": f"{taken:,} of {plural(steps * len(done), 'step')}; "
         f"{done.count(steps)} of {plural(len(done), 'shot')} finished",
         "time": f"{quantity(steps * dt, 's')} in steps of {quantity(dt, 's')}",
-        **{name: _describe(**array) for name, array in summary["contents"].items()},
+        **{name: describe_shape(**array) for name, array in summary["contents"].items()},
         **{f"beam in {path}": str(Beam(**beam)) for path, beam in summary["beams"].items()},
         "checkpoints": ", ".join(summary["checkpoints"]) or "none",
     }
@@ -145,7 +107,3 @@ def _summary(file: Path) -> tuple[dict[str, Any], str]:
         "checkpoints": sorted(filter(checkpoints.NAME.fullmatch, saved)),
         "speed": result.timing,
     }, history.speed
-
-
-def _describe(dims: tuple[str, ...], shape: tuple[int, ...], nbytes: int) -> str:
-    return ", ".join(f"{dim} {n}" for dim, n in zip(dims, shape, strict=True)) + f"; {size(nbytes)}"

@@ -1,0 +1,72 @@
+"""What `wavesim check` and `wavesim.check` say about a scenario, without running it."""
+
+from dataclasses import dataclass
+
+from wavesim import backends
+from wavesim.backends import host
+from wavesim.markup import html_table, text_table
+from wavesim.planning import make_plan
+from wavesim.quantities import size
+from wavesim.runner.runs import disk_needed
+from wavesim.scenario.document import Document
+from wavesim.scenario.tables import GridScenario, MatrixScenario
+from wavesim.solver.plan import Plan, PlanOptions
+from wavesim.store.contents import describe_shape
+
+# On the host, for the compiler and the kernels of a grid run; and for cuBLAS and cuSPARSE.
+_CUDA_BYTES = {GridScenario: 150 << 20, MatrixScenario: 400 << 20}
+
+
+@dataclass(frozen=True, repr=False)
+class PlanSummary:
+    """What a run of a scenario would do and need.
+
+    Attributes:
+        dt: The time step, in seconds.
+        steps: The number of steps of each shot.
+        shots: The number of shots.
+        backend: "cuda" or "cpu".
+        memory: The bytes that it needs on the device.
+        disk: The bytes that it needs in a run folder, with its checkpoints.
+        summary: The rows that `wavesim check` prints, by label. Their wording may change.
+        warnings: The warnings about the scenario.
+    """
+
+    dt: float
+    steps: int
+    shots: int
+    backend: str
+    memory: int
+    disk: int
+    summary: dict[str, str]
+    warnings: list[str]
+
+    def __repr__(self) -> str:
+        return "\n".join([text_table(self.summary), *(f"warning: {w}" for w in self.warnings)])
+
+    def _repr_html_(self) -> str:
+        return html_table("Plan", self.summary, (f"Warning: {w}" for w in self.warnings))
+
+
+def check(scenario: Document, backend: str) -> tuple[Plan, PlanSummary]:
+    _, peak_before = host.used_memory()
+    plan = make_plan(scenario, backend, PlanOptions(find_limit=True))
+    device, disk = backends.load(plan.backend), disk_needed(plan)
+    memory = plan.memory.device + plan.memory.transfer
+    rows = dict(plan.summary)
+    for path, variable in plan.contents.items():
+        if variable.values is None:
+            rows[path] = describe_shape(variable.dims, variable.shape, variable.nbytes)
+    rows["back end"] = f"{device.name} on {device.device} ({plan.backend_reason})"
+    rows["memory"] = f"{size(memory)}, of {size(device.free_memory())} free"
+    now, peak = host.used_memory()
+    if now:
+        for_cuda = _CUDA_BYTES[type(plan.scenario)] + plan.memory.transfer
+        in_run = now + plan.memory.setup + (memory if device.name == "cpu" else for_cuda)
+        in_planning = peak if peak > peak_before else 0  # an earlier peak is the caller's own
+        rows["host memory"] = f"about {size(max(in_run, in_planning))} at its peak"
+    rows["disk"] = f"{size(plan.contents.nbytes)} of results, {size(disk)} with checkpoints"
+    counts = int(plan.steps), int(plan.shots)
+    return plan, PlanSummary(
+        float(plan.dt), *counts, device.name, int(memory), int(disk), rows, list(plan.warnings)
+    )

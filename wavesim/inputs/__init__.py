@@ -1,7 +1,7 @@
 """Loading of the arrays that a scenario refers to, with a record of what was loaded."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +13,7 @@ import scipy.sparse
 from wavesim.arrays import Array, DeviceArray, Matrix, is_mapped, pieces, to_host
 from wavesim.errors import ScenarioError
 from wavesim.inputs.axes import Axes, arrange
+from wavesim.inputs.element_meshes import read_element_mesh
 from wavesim.inputs.formats.base import LabelledArray
 from wavesim.inputs.formats.mtx import DofNumbering
 from wavesim.inputs.horizons import read_horizon
@@ -163,6 +164,15 @@ class Inputs:
         with about(key):
             self._arrays[key], bodies = read_mesh(self._loader(key, reference).path)
             return in_si(self._arrays[key], reference.unit, LENGTH), bodies
+
+    def element_mesh(
+        self, key: str, reference: ArrayReference, kinds: Collection[str]
+    ) -> tuple[Array, dict[str, Array]]:
+        """Load a finite-element mesh as (point, xyz) in metres, and its cells by their `kinds`."""
+        with about(key, reference):
+            points, cells = read_element_mesh(self._loader(key, reference), kinds)
+            self._arrays[key] = np.concatenate([at.ravel() for at in (points, *cells.values())])
+            return in_si(points, reference.unit, LENGTH), cells
 
     def _loader(self, key: str, reference: ArrayReference) -> Loader:
         return Loader(reference, lambda text: self.warnings.append(f"{key}: {text}"), self._mapped)

@@ -69,6 +69,7 @@ class Result:
         self.steps = int(source.attributes["steps"])
         self.traces, self.snapshots, self.maps = map(self._outputs, ("traces", "snapshots", "maps"))
         self.medium, self.sources = self._group("medium"), self._group("sources")
+        self.mesh = self._group("mesh")
 
     @property
     def steps_done(self) -> Array:

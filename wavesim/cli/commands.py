@@ -210,7 +210,8 @@ def export(
         Path,
         Argument(
             metavar="FILE",
-            help="Traces as .sgy, .su, .csv, .wav, .npy or .mat; or a compressed copy, as .h5.",
+            help="Traces as .sgy, .su, .csv, .wav, .npy or .mat; snapshots, maps and the medium "
+            "for ParaView, as .vtkhdf or .xdmf; or a compressed copy, as .h5.",
         ),
     ],
     receivers: Annotated[
@@ -220,7 +221,19 @@ def export(
     field: Annotated[
         str | None, Option(metavar="NAME", help="This field, if they record several.")
     ] = None,
-    shot: Annotated[int | None, Option(metavar="N", help="This shot [default: all].")] = None,
+    shot: Annotated[
+        int | None, Option(metavar="N", help="This shot [default: all; for ParaView, the first].")
+    ] = None,
+    snapshots: Annotated[
+        str | None,
+        Option(metavar="NAME", help="For ParaView, these snapshots [default: the first]."),
+    ] = None,
+    maps: Annotated[
+        str | None, Option(metavar="NAME", help="For ParaView, this map on its own nodes.")
+    ] = None,
+    medium: Annotated[
+        bool, Option("--medium", help="For ParaView, the medium on the whole grid.")
+    ] = False,
     impulse_response: Annotated[
         bool, Option("--impulse-response", help="Remove the wavelet from a .wav file's traces.")
     ] = False,
@@ -231,10 +244,9 @@ def export(
 ) -> None:
     """Write the results of a run in another format."""
     with status.reporting():
-        from wavesim.export import export
-        from wavesim.store import durable
+        from wavesim.export import discard, export
 
-        status.leave_at_a_signal(lambda: durable.discard(file))
+        status.leave_at_a_signal(lambda: discard(file))
         emission = None
         if impulse_response:
             from wavesim.cli.emission import rebuild
@@ -249,6 +261,9 @@ def export(
             overwrite=overwrite,
             sample_rate=sample_rate,
             emission=emission,
+            snapshots=snapshots,
+            maps=maps,
+            medium=medium,
         )
         print(f"{file}: {written}")
 

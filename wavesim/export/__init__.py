@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from wavesim.errors import RunError, ScenarioError
-from wavesim.export import arrays, hdf5, seismic, wav
+from wavesim.export import arrays, hdf5, seismic, vtkhdf, wav, xdmf
 from wavesim.export.impulse_response import Emission
+from wavesim.export.scene import Choice, Scene
 from wavesim.export.traces import Traces
 from wavesim.store import durable
 from wavesim.store.compressed import AnyReader, find_result
@@ -25,6 +26,7 @@ _TRACE_WRITERS: dict[str, Callable[[Traces, BinaryIO], str | None]] = {
     ".mat": arrays.write_mat,
 }
 _HDF5_SUFFIXES = (".h5", ".hdf5")
+_PARAVIEW_SUFFIXES = (".vtkhdf", ".xdmf")
 
 
 def export(
@@ -37,6 +39,9 @@ def export(
     overwrite: bool = False,
     sample_rate: int | None = None,
     emission: Callable[[int], Emission] | None = None,
+    snapshots: str | None = None,
+    maps: str | None = None,
+    medium: bool = False,
 ) -> str:
     """Write `target` atomically, and return a description of its contents.
 
@@ -44,17 +49,27 @@ def export(
     """
     source = find_result(run)
     suffix, result = target.suffix.lower(), Result(AnyReader(source))
-    if suffix not in (*_TRACE_WRITERS, *_HDF5_SUFFIXES):
+    if suffix not in (*_TRACE_WRITERS, *_HDF5_SUFFIXES, *_PARAVIEW_SUFFIXES):
         raise ScenarioError(
             f"{target}: its ending chooses the format; "
-            f"use {', '.join(_TRACE_WRITERS)} for traces, or .h5 for everything"
+            f"use {', '.join(_TRACE_WRITERS)} for traces, .vtkhdf or .xdmf for ParaView, "
+            "or .h5 for everything"
         )
     if suffix != ".wav" and (emission or sample_rate is not None):
         flag = "--impulse-response" if emission else "--sample-rate"
         raise ScenarioError(f"{flag} is for .wav files; leave it out, or choose that ending")
     if sample_rate is not None and sample_rate < 1:
         raise ScenarioError(f"--sample-rate {sample_rate}: must be positive, such as 48000")
+    choice = Choice(snapshots, maps, medium)
+    if choice.flags and suffix not in _PARAVIEW_SUFFIXES:
+        raise ScenarioError(
+            f"{choice.flags[0]} is for .vtkhdf and .xdmf files; leave it out, or choose one"
+        )
     _check_target(source, target, overwrite)
+    if suffix in _PARAVIEW_SUFFIXES:
+        if receivers is not None:
+            raise ScenarioError(f"{target} holds no traces; leave out --receivers")
+        return _export_scene(Scene(result, choice, field, shot), source, target, overwrite)
     if suffix in _HDF5_SUFFIXES:
         if (receivers, field, shot) != (None, None, None):
             raise ScenarioError(
@@ -72,6 +87,31 @@ def export(
         writer = partial(wav.write_traces, sample_rate=sample_rate)
     note = _write(target, lambda file: writer(traces, file))
     return f"{traces}; {note}" if note else str(traces)
+
+
+def discard(target: Path) -> None:
+    """Remove what an interrupted export to `target` has written."""
+    durable.discard(target)
+    if target.suffix.lower() == ".xdmf":
+        durable.discard(xdmf.data_path(target))
+
+
+def _export_scene(scene: Scene, source: Path, target: Path, overwrite: bool) -> str:
+    if target.suffix.lower() == ".vtkhdf":
+        _write(target, partial(vtkhdf.write, scene))
+        return str(scene)
+    data = xdmf.data_path(target)
+    xdmf.check_name(data)
+    _check_target(source, data, overwrite)
+
+    def write_data(file: BinaryIO) -> str:
+        text = xdmf.write_data(scene, file, data.name)
+        target.unlink(missing_ok=True)  # so that an old description never meets the new arrays
+        return text
+
+    text = _write(data, write_data) or ""
+    _write(target, lambda file: file.writelines([text.encode()]))
+    return f"{scene}; the arrays are in {data.name}"
 
 
 def _check_target(source: Path, target: Path, overwrite: bool) -> None:

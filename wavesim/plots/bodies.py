@@ -37,17 +37,19 @@ class Body:
 
 
 class Bodies:
-    """The voids and rigid bodies in one slice. Most results have none."""
+    """The voids and rigid bodies in one slice, or what lies outside a mesh."""
 
     def __init__(self, result: Result, part: Slice) -> None:
         self._result, self.slice = result, part
         self._names = [name for name in _FILLS if name in result.medium]
-        self.is_blank = np.zeros([len(coords) for coords in part.coords], bool)  # by node
+        self.is_blank = part.is_off_mesh  # by node
         if self._names:
             self.is_blank = np.isnan(part.read_medium(result.medium["vp"]))
 
     @cached_property
     def found(self) -> list[Body]:
+        if self.slice.raster and self.is_blank.any():
+            return [self._outside_mesh()]
         return [body for body in map(self._body, self._names) if body.level.max() > SURFACE]
 
     def blanked(self, values: Array) -> Array:
@@ -67,6 +69,13 @@ class Bodies:
         steps = [np.ptp(style.edges(coords)) / len(coords) for coords in self.slice.coords]
         return tuple(distance_transform_edt(self.is_blank, steps, False, True))
 
+    def _outside_mesh(self) -> Body:
+        from scipy.ndimage import uniform_filter
+
+        # The mean over a few pixels smooths their staircase, and each pixel stays on its side.
+        level = 0.51 * self.is_blank + 0.49 * uniform_filter(self.is_blank.astype(float), 3)
+        return self._to_frame("outside the mesh", _FILLS["void"], "free", self.slice, level)
+
     def _body(self, name: str) -> Body:
         array = self._result.medium[name]
         fine = self.slice.refined(array.coords)
@@ -75,13 +84,16 @@ class Bodies:
         # A slice that lies on a flat surface shows the body only if its nodes hold no values.
         is_blank = np.isnan(fine.read_medium(self._result.medium["vp"]))
         share = fine.read_medium(array) + _ROUNDING * (is_blank - 0.5)
-        # A panel reaches beyond its outer nodes, so the body continues until the frame clips it.
-        level, coords = np.pad(_level_set(share, beside), 1, "edge"), []
+        label, boundary = ("void", "free") if name == "void" else _rigid_kind(self._result)
+        return self._to_frame(label, _FILLS[name], boundary, fine, _level_set(share, beside))
+
+    def _to_frame(self, label: str, fill: str, boundary: str, fine: Slice, level: Array) -> Body:
+        """A panel reaches beyond its outer nodes, so a body continues until the frame clips it."""
+        coords = []
         for inner, shown in zip(fine.coords, self.slice.coords, strict=True):
             reach = np.ptp(style.edges(shown))
             coords.append(np.r_[inner[0] - reach, inner, inner[-1] + reach])
-        label, boundary = ("void", "free") if name == "void" else _rigid_kind(self._result)
-        return Body(label, _FILLS[name], boundary, coords, level)
+        return Body(label, fill, boundary, coords, np.pad(level, 1, "edge"))
 
 
 def material_values(planes: Sequence[Array], bodies: Sequence[Bodies]) -> Array:

@@ -173,7 +173,7 @@ def _frame_statistics(series: Series) -> Iterator[tuple[float, float, float]]:
 def _counted_nodes(series: Series, part: Slice) -> Array:
     """Return a mask of the material, less fluids for a curl: their slip dwarfs shear waves."""
     material = ~Bodies(series.result, part).is_blank
-    if series.field.startswith("curl"):
+    if series.field.startswith("curl") and series.result.medium:
         from scipy import ndimage  # slow to import, and seldom needed
 
         fluid = part.read_medium(series.result.medium["vs"]) == 0

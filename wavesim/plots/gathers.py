@@ -121,6 +121,7 @@ def _positions(series: Series) -> survey.Points:
     """Return the coordinates of the traces, or for a matrix run their row or channel numbers."""
     if series.kind == "snapshots":
         return series.nodes
-    coords = {axis: series.coords[axis][series.row] for axis in "xyz" if axis in series.coords}
-    (numbers,) = series.nodes.values()
+    ((dim, numbers),) = series.nodes.items()
+    axes = [axis for axis in "xyz" if axis in series.coords and dim == "receiver"]
+    coords = {axis: series.coords[axis][series.row] for axis in axes}
     return survey.unpadded(coords) or {"channel" if series.field == "output" else "row": numbers}

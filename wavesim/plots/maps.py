@@ -43,7 +43,7 @@ def _frequency_label(series: Series, value: float) -> str:
 
 
 def _curves(series: Series, labels: Labels, name: str, title: str) -> Figure:
-    (line,) = make_slices(series.nodes, series.length_unit, {})
+    (line,) = make_slices(series.nodes, series.length_unit, {}, series.raster)
     figure, panels = layout.curve_figure(line, 1 + series.is_complex, title)
     bodies = Bodies(series.result, line)
     curves = [bodies.blanked(line.read(series, *index)) for index in labels]
@@ -58,8 +58,9 @@ def _curves(series: Series, labels: Labels, name: str, title: str) -> Figure:
     if series.is_complex:
         panels[1].label_phase(series.field)
     handles = panels[0].axes.get_legend_handles_labels()[0]
-    for panel in panels if series.result.medium else ():
-        panel.draw_interfaces(bodies.read_medium("vp"))
+    for panel in panels:
+        if series.result.medium:
+            panel.draw_interfaces(bodies.read_medium("vp"))
         handles += panel.draw_bodies(bodies)
     layout.add_legend(figure, handles, columns=len(curves) + len(bodies.found))
     panels[0].draw_markers(survey.markers(series.result, series.shot))
@@ -68,7 +69,7 @@ def _curves(series: Series, labels: Labels, name: str, title: str) -> Figure:
 
 def _images(series: Series, labels: Labels, name: str, title: str) -> Figure:
     peaks = [series.peak(*index)[1] if series.ndim == 3 else {} for index in labels]
-    slices = [make_slices(series.nodes, series.length_unit, node) for node in peaks]
+    slices = [make_slices(series.nodes, series.length_unit, node, series.raster) for node in peaks]
     # A whole line of receivers would hide the beam that it measures.
     markers = survey.markers(series.result, series.shot)
     markers = [(marker, at) for marker, at in markers if marker is not survey.RECEIVER_ARRAY]

@@ -59,7 +59,7 @@ class ImagePanel:
     def draw_markers(self, markers: survey.Markers, project_arrays: bool = False) -> list[Line2D]:
         """Mark points, and project those off the plane, except source arrays, which hide waves."""
         lines = []
-        for marker, points in markers:
+        for marker, points in _placed_on(self.slice, markers):
             y, x = (self.slice.unit(points[axis]) for axis in self.slice.axes)
             near = self.slice.contains(points)
             lines += marker.draw(self.axes, x[near], y[near])
@@ -124,7 +124,7 @@ class CurvePanel:
     def draw_markers(self, markers: survey.Markers) -> list[Line2D]:
         """Mark points along the edge of the panel, clear of the curves."""
         edge, lines = (self.axes.get_xlim() if self.is_vertical else self.axes.get_ylim())[0], []
-        for marker, points in markers:
+        for marker, points in _placed_on(self.slice, markers):
             along = self.slice.unit(points[self.slice.axes[0]])[self.slice.contains(points)]
             pair = along, np.full(len(along), edge)
             lines += marker.draw(self.axes, *(pair[::-1] if self.is_vertical else pair))
@@ -135,6 +135,11 @@ def phase_curve(values: Array, limit: float) -> Array:
     """Return the phase, with gaps where it wraps around or the magnitude is far below `limit`."""
     angles = np.where(np.abs(values) > colours.PHASE_THRESHOLD * limit, np.angle(values), np.nan)
     return np.where(np.abs(np.diff(angles, append=angles[-1])) > np.pi, np.nan, angles)
+
+
+def _placed_on(part: Slice, markers: survey.Markers) -> survey.Markers:
+    """Return no markers for a slice whose axis is not in space, such as that of coefficients."""
+    return [(marker, points) for marker, points in markers if points.keys() >= {*part.axes}]
 
 
 def _body_style(body: Body, by_condition: bool) -> dict[str, Any]:

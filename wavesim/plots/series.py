@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from wavesim.arrays import PIECE_BYTES, Array
+from wavesim.plots.raster import Index, find_raster
 from wavesim.plots.style import Unit, join
 from wavesim.quantities import prefixed
 from wavesim.store.result import LazyArray, Result
-
-Index = int | slice
 
 _PEAK_SEARCH_NODES = 160  # along each axis, in one pass
 
@@ -37,6 +36,10 @@ class Series:
         self.is_complex = self.array.dtype.kind == "c"
         axes = [dim for dim in self.array.dims if dim not in ("shot", "time", "frequency")]
         self.nodes = {axis: coords[axis] for axis in axes}
+        is_on_mesh = result.mesh and axes == ["index"]
+        self.raster = find_raster(result, coords["index"]) if is_on_mesh else None
+        if self.raster:
+            self.nodes = self.raster.nodes
         self.ndim = sum(len(nodes) > 1 for nodes in self.nodes.values())
 
         # A map has no time axis, and is written at the last step.
@@ -46,9 +49,11 @@ class Series:
         is_written = self.steps_done[coords["shot"]] >= steps.min(initial=np.inf)
         self.written_shots: list[int] = coords["shot"][is_written].tolist()
 
-        # A matrix run has node numbers for coordinates, and may have step numbers for times.
-        positions = [coords[axis] for axis in "zyx" if axis in coords]
-        self.length_unit = Unit.for_lengths(positions) if result.medium else Unit()
+        # A matrix run may have node numbers for coordinates, and step numbers for times.
+        placed = coords if self.kind == "traces" and axes == ["receiver"] else self.nodes
+        positions = [placed[axis] for axis in "zyx" if axis in placed]
+        is_in_metres = positions and has_metres(result)
+        self.length_unit = Unit.for_lengths(positions) if is_in_metres else Unit()
         self.time_unit, self.time_name = Unit(), "step"
         if has_seconds(result):
             end = float(times.max(initial=0)) or result.dt
@@ -64,6 +69,9 @@ class Series:
         self.label = f"{self.name}_{self.field}_shot{shot}"
 
     def read(self, *index: Index) -> Array:
+        if self.raster:
+            leading, pixels = index[: -len(self.nodes)], index[-len(self.nodes) :]
+            return self.raster.read(read(self.array, self.row, *leading, slice(None)), pixels)
         return read(self.array, self.row, *index)
 
     def sample_shots(self, count: int) -> list[int]:
@@ -79,6 +87,8 @@ class Series:
 
     def peak(self, *leading: int) -> tuple[float, dict[str, int]]:
         """Return the largest magnitude in a frame and its node, by a coarse-to-fine search."""
+        if self.raster:
+            return self.raster.peak(read(self.array, self.row, *leading, slice(None)))
         spans = [range(len(nodes)) for nodes in self.nodes.values()]
         while True:
             grid = [span[decimate(len(span), _PEAK_SEARCH_NODES)] for span in spans]
@@ -131,6 +141,12 @@ def describe_missing(result: Result, found: Iterable[Series], shot: int | None) 
 def has_seconds(result: Result) -> bool:
     """Return False for a matrix run without a `dt`, whose time is a count of steps."""
     return result.dt != 1 or bool(result.medium)
+
+
+def has_metres(result: Result) -> bool:
+    """Return False for a matrix run whose coordinates are node numbers."""
+    operator = result.scenario.get("operator", {})
+    return bool(result.medium or operator.keys() & {"mesh", "spacing", "origin"})
 
 
 def read(array: LazyArray, *index: Index) -> Array:

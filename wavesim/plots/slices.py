@@ -1,5 +1,6 @@
 """Choose the line, plane or three orthogonal planes by which a frame is drawn."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from wavesim.arrays import Array
 from wavesim.plots import survey
-from wavesim.plots.series import Index, Series, decimate, evenly_spaced, read
+from wavesim.plots.raster import VIEWPOINTS, Index, Raster
+from wavesim.plots.series import Series, decimate, evenly_spaced, read
 from wavesim.plots.style import Unit, edges
 from wavesim.plots.survey import Points
 from wavesim.store.result import LazyArray, Result
@@ -24,6 +26,7 @@ class Slice:
     axes: tuple[str, ...]  # for a plane, the vertical axis comes first
     through: Mapping[str, int]  # in a volume, the node at which the three slices cross
     max_samples: int
+    raster: Raster | None = None  # if the nodes are pixels over a mesh
 
     def __post_init__(self) -> None:
         nodes = self.nodes
@@ -31,7 +34,23 @@ class Slice:
         self._fixed = {a: float(nodes[a][k]) for a, k in self._index.items() if a not in self.axes}
         self._index |= {axis: decimate(len(nodes[axis]), self.max_samples) for axis in self.axes}
         self.coords = [self.unit(nodes[axis][self._index[axis]]) for axis in self.axes]
-        self.location = ", ".join(self.unit.format(axis, at) for axis, at in self._fixed.items())
+        shown = self._fixed
+        if self.raster:  # pixels lie at no round coordinates, so give them to about a pixel
+            shown = {
+                a: round(at, -math.floor(math.log10(nodes[a][1] - nodes[a][0])))
+                for a, at in shown.items()
+            }
+        self.location = ", ".join(self.unit.format(axis, at) for axis, at in shown.items())
+        if self.raster and self.raster.is_shell:  # a view of the whole surface, and not a cut
+            (normal,), self._fixed, self.through = self._fixed, {}, {}
+            self.location = f"seen from {'+' if VIEWPOINTS[normal] > 0 else '−'}{normal}"
+
+    @property
+    def is_off_mesh(self) -> Array:
+        """Whether each node lies outside the mesh. Without a mesh, none does."""
+        if self.raster:
+            return self.raster.is_outside(tuple(self._index.values()))
+        return np.zeros([len(coords) for coords in self.coords], bool)
 
     def coarsened(self, max_samples: int) -> "Slice":
         return replace(self, max_samples=min(max_samples, self.max_samples))
@@ -73,11 +92,13 @@ class Slice:
         return near
 
 
-def make_slices(nodes: Mapping[str, Array], unit: Unit, through: Mapping[str, int]) -> list[Slice]:
+def make_slices(
+    nodes: Mapping[str, Array], unit: Unit, through: Mapping[str, int], raster: Raster | None = None
+) -> list[Slice]:
     """Return one slice for a line or a plane, or three that cross at `through` for a volume."""
     wide = tuple(axis for axis in nodes if len(nodes[axis]) > 1) or tuple(nodes)[-1:]
     choices = [wide] if len(wide) < 3 else [("z", "x"), ("z", "y"), ("y", "x")]
-    return [Slice(nodes, unit, axes, through, _MAX_SAMPLES[len(wide)]) for axes in choices]
+    return [Slice(nodes, unit, axes, through, _MAX_SAMPLES[len(wide)], raster) for axes in choices]
 
 
 def snapshot_slices(series: Series) -> list[Slice]:
@@ -91,7 +112,7 @@ def snapshot_slices(series: Series) -> list[Slice]:
         else:
             peaks = map(series.peak, evenly_spaced(len(series.times), 8))
             _, through = max(peaks, key=lambda peak: peak[0])
-    return make_slices(nodes, series.length_unit, through)
+    return make_slices(nodes, series.length_unit, through, series.raster)
 
 
 def in_material(result: Result, nodes: Mapping[str, Array], node: dict[str, int]) -> dict[str, int]:

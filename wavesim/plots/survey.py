@@ -11,7 +11,7 @@ from wavesim.arrays import Array
 from wavesim.plots.series import decimate
 from wavesim.store.result import Result
 
-Points = dict[str, Array]  # coordinates by axis; a matrix run has none
+Points = dict[str, Array]  # coordinates by axis; a matrix run may have none
 
 _GOLD, _GREEN = "#ffc20a", "#2fd6a3"
 _MAX_LARGE_MARKERS, _MAX_MARKERS = 12, 5000
@@ -63,6 +63,7 @@ def sources(result: Result, shot: int) -> Points:
 
 def receivers(result: Result, shot: int) -> Points:
     groups = [next(iter(fields.values())).coords for fields in result.traces.values()]
+    groups = [group for group in groups if group.keys() & {*"zyx"}]  # not those of a matrix's rows
     axes = [axis for axis in "zyx" if groups and axis in groups[0]]
     return unpadded({a: np.concatenate([group[a][shot] for group in groups]) for a in axes})
 

@@ -1,4 +1,4 @@
-"""Writes the matrices of drum.toml, wave_packet.toml and bar.toml.
+"""Writes the matrices of drum.toml, wave_packet.toml, bar.toml and membrane.toml.
 
 Usage: .venv/bin/python scenarios/make_matrices.py [FOLDER]
 """
@@ -59,8 +59,38 @@ def bar(folder, elements=400, length=2.0, young=210e9, density=7850.0):
     scipy.io.savemat(folder / "bar.mat", matrices)
 
 
+def membrane(folder, cells=40, side=0.1, tension=2000.0, density=0.2):
+    """Linear triangles on three squares that form an L, with a lumped mass and a clamped rim."""
+    row, column = np.mgrid[: 2 * cells, : 2 * cells].reshape(2, -1)
+    squares = (row * (2 * cells + 1) + column)[(row < cells) | (column < cells)]
+    halves = np.array([[0, 1, 2 * cells + 2], [0, 2 * cells + 2, 2 * cells + 1]])
+    nodes, triangles = np.unique(squares[:, None, None] + halves, return_inverse=True)
+    triangles = triangles.reshape(-1, 3)
+    points = np.column_stack(np.divmod(nodes, 2 * cells + 1)[::-1]) * side / cells
+
+    # The gradient of a corner's shape function is normal to the opposite edge.
+    edges = points[triangles[:, [2, 0, 1]]] - points[triangles[:, [1, 2, 0]]]
+    area = np.linalg.det(edges[:, :2]) / 2
+    entries = tension * (edges @ edges.mT) / (4 * area[:, None, None])
+    rows, columns = triangles.repeat(3, axis=1), np.tile(triangles, 3)
+    stiffness = scipy.sparse.csc_array((entries.ravel(), (rows.ravel(), columns.ravel())))
+    mass = np.bincount(triangles.ravel(), (density * area / 3).repeat(3))
+    on_rim = np.bincount(triangles.ravel()) < 6
+    stiffness += scipy.sparse.diags_array(1e30 * on_rim)
+    mallet = mass * ~on_rim * np.exp(-np.sum((points - [0.06, 0.14]) ** 2, axis=1) / 0.008**2)
+    matrices = {"M": mass[:, None], "K": stiffness, "B": mallet[:, None] / mallet.sum()}
+    scipy.io.savemat(folder / "membrane.mat", matrices, do_compression=True)
+
+    # Version 2.2 of Gmsh's format counts from 1, and calls a triangle type 2.
+    lines = ["$MeshFormat", "2.2 0 8", "$EndMeshFormat", "$Nodes", str(len(points))]
+    lines += [f"{k} {x:.12g} {y:.12g} 0" for k, (x, y) in enumerate(1000 * points, 1)]
+    lines += ["$EndNodes", "$Elements", str(len(triangles))]
+    lines += [f"{k} 2 2 1 1 {a} {b} {c}" for k, (a, b, c) in enumerate(triangles + 1, 1)]
+    (folder / "membrane.msh").write_text("\n".join([*lines, "$EndElements", ""]))
+
+
 if __name__ == "__main__":
     target = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent / "matrices"
     target.mkdir(exist_ok=True)
-    for make in drum, wave_packet, bar:
+    for make in drum, wave_packet, bar, membrane:
         make(target)

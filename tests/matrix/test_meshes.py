@@ -188,3 +188,11 @@ def test_the_membrane_rings_at_the_eigenvalues_of_the_l_shape(tmp_path, record_p
         near = abs(f / expected - 1) < 0.05
         record_property(f"mode_{number}", error := f[near][spectrum[near].argmax()] / expected - 1)
         assert abs(error) < 0.002
+
+
+def test_the_outputs_of_c_are_exported_whole_beside_placed_receivers(gmsh, tmp_path):
+    scenario = standing(gmsh, np.arange(6.0), receivers=[{"at": {"x": 0.012, "y": 0.003}}])
+    scenario["operator"]["C"] = np.eye(3, 6)
+    run(scenario, tmp_path / "run")
+    export(tmp_path / "run", tmp_path / "y.npy", field="output", shot=0)
+    assert_array_equal(np.load(tmp_path / "y.npy"), np.outer([1, 2, 3, 4], [0, 1, 2]))

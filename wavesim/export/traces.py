@@ -37,7 +37,8 @@ class Traces:
             warnings.warn(f"the run is unfinished: the traces end at {end}", stacklevel=1)
 
         labels = coords[self.array.dims[-1]]  # receiver numbers, or rows of a matrix run's state
-        positions = {axis: coords[axis][rows] for axis in "xyz" if axis in coords}
+        axes = "xyz" if self.array.dims[-1] == "receiver" else ""  # the outputs of C have none
+        positions = {axis: coords[axis][rows] for axis in axes if axis in coords}
         padded = next(iter(positions.values()), np.tile(labels, (len(self.shots), 1)))
         self.receiver_counts = np.isfinite(padded).sum(axis=1).tolist()  # for each shot
         self.labels = labels[: max(self.receiver_counts)]

@@ -42,6 +42,7 @@ class Result:
         self.steps = int(source.attributes["steps"])
         self.traces, self.snapshots, self.maps = map(self._outputs, _OUTPUTS)
         self.medium, self.sources = self._group("medium"), self._group("sources")
+        self.mesh = self._group("mesh")
 
     @property
     def steps_done(self) -> Array:

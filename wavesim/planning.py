@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from wavesim.grid.planner import plan_grid
 from wavesim.grid.resampled import grid_stepper
 from wavesim.inputs import Inputs
 from wavesim.scenario import document
-from wavesim.scenario.tables import GridScenario
+from wavesim.scenario.tables import GridScenario, MatrixScenario
 from wavesim.scenario.validate import validate
 from wavesim.solver.plan import Built, Choices, Plan, PlanOptions
 from wavesim.solver.preparation import Preparation
@@ -61,6 +62,22 @@ def build(plan: Plan, preparation: Preparation | None = None) -> Built:
         return build_matrix(plan, backend, preparation or Preparation())
     except expected as error:
         raise ScenarioError(f"the {backend.name} back end cannot start: {error}") from error
+
+
+def with_input(plan: Plan, table: Mapping[str, Any]) -> Plan:
+    """Return the plan of a matrix run with another [input] table, and issue its warnings."""
+    from wavesim.matrix.plan import MatrixPlan
+    from wavesim.matrix.planner import plan_input
+
+    if not isinstance(plan, MatrixPlan):
+        raise ScenarioError("input: only a scenario with an [operator] has one; a grid has sources")
+    given = document.obtain({"operator": plan.scenario.operator, "input": table})
+    scenario = validate(given)
+    assert isinstance(scenario, MatrixScenario)
+    plan = plan_input(plan, scenario.input)
+    for warning in plan.warnings:
+        warnings.warn(warning, stacklevel=3)
+    return plan
 
 
 def result_attributes(plan: Plan, choices: Choices) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from wavesim.grid.initial import read_field
 from wavesim.grid.plan import GridPlan
 from wavesim.inputs import Inputs
 from wavesim.outputs import Outputs
-from wavesim.planning import build, make_plan, result_attributes
+from wavesim.planning import build, make_plan, result_attributes, with_input
 from wavesim.quantities import name_shots, plural
 from wavesim.scenario import document
 from wavesim.scenario.base import ArrayReference
@@ -31,8 +31,7 @@ from wavesim.store.memory import MemoryStore, copy_shot
 from wavesim.store.result import Result
 from wavesim.store.writer import Writer
 
-# An editor offers these names. A variable of type str is accepted too, and checked at run time.
-BackendName = Literal["auto", "cuda", "cpu"] | str
+BackendName = Literal["auto", "cuda", "cpu"]
 
 BURST_SECONDS = 0.2  # of work that the device is given at a time
 _CHECK_SECONDS = 1.0  # between checks that the state is finite
@@ -163,6 +162,20 @@ class Simulation:
             if self.steps_done == 0:  # it is then an initial field, so write step 0 again
                 self._outputs.rewind(0)
             self._outputs.write()
+
+    def set_input(self, input: Any) -> None:
+        """Begin again at time zero with another input, and keep the prepared operator.
+
+        It is for matrices. `input` is an [input] table, such as {"wavelet": {...}}, or the array u.
+        """
+        plan = with_input(self._plan, input if isinstance(input, Mapping) else {"u": input})
+        attributes = {**self._store.attributes, "scenario": document.to_toml(plan.scenario)}
+        with _deferred_ctrl_c():
+            self._writer.drain()
+            self._stepper.set_input(plan)
+            self._attach(plan, self._stepper, MemoryStore(plan.contents, attributes))
+            vars(self).pop("_signature", None)
+            self._start(self._stepper.shots)
 
     def state(self) -> State:
         """Return a copy of the whole state, with the absorbing layers and the maps' sums."""

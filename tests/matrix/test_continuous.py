@@ -8,6 +8,8 @@ import scipy.sparse
 from support import misfit, refusal, resume, rough, run, same_bytes
 from systems import chain, dense, noise, states
 
+import wavesim
+
 EVERY_STEP = [{"every_steps": 1}]
 
 
@@ -161,8 +163,8 @@ def test_a_large_chain_takes_central_differences_and_stays_stable_at_any_dt(dt, 
         chain(3).toarray() - np.diag([1, 0, 1]),
     ],
 )
-def test_a_singular_mass_is_refused_by_name(mass):
-    operator = {"form": "second_order", "mass": mass, "stiffness": chain(3)}
+def test_the_other_methods_refuse_a_singular_mass_by_name(mass):
+    operator = {"form": "second_order", "mass": mass, "stiffness": chain(3), "method": "exact"}
     scenario = {
         "operator": operator,
         "initial": {"state": noise(3)},
@@ -182,7 +184,7 @@ def test_a_float32_mass_is_singular_to_its_own_precision():
         "initial": {"state": noise(2)},
         "time": {"steps": 1, "dt": 0.1},
     }
-    assert "operator.mass is singular" in refusal(scenario)
+    assert "operator.mass is singular" in wavesim.check(scenario, backend="cpu").summary["choice"]
 
 
 def oscillators(count, **operator):
@@ -275,7 +277,9 @@ def test_the_beam_matches_lsim(data, backend, record_property):
 def test_published_models_with_a_singular_mass_or_a_square_c(data):
     def message(n, **matrices):
         scenario = {"initial": {"state": noise(n)}, "time": {"steps": 1, "dt": 1e-3}}
-        return refusal(scenario | {"operator": {"form": "second_order"} | matrices})
+        return refusal(
+            scenario | {"operator": {"form": "second_order", "method": "exact"} | matrices}
+        )
 
     folder = data / "matrices"
     assert "use the key damping" in message(

@@ -6,7 +6,7 @@ import threading
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 from typer import Argument, Option
@@ -14,6 +14,9 @@ from typer import Argument, Option
 import wavesim
 from wavesim import launcher
 from wavesim.cli import status
+
+if TYPE_CHECKING:
+    from wavesim.simulation import BackendName
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -87,7 +90,7 @@ def run(
         result = wavesim.run(
             scenario,
             folder,
-            backend=backend,
+            backend=cast("BackendName", backend),
             set=overrides or (),
             overwrite=overwrite,
             resume=resume,
@@ -121,7 +124,7 @@ def resume(
             folder,
             duration=duration,
             steps=steps,
-            backend=backend,
+            backend=cast("BackendName", backend),
             stop_after=stop_after,
             max_time=max_time,
             plot=not no_plot,

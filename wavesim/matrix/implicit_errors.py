@@ -31,12 +31,16 @@ class Excitation:
     signal: Array  # the input at every step of the run
     spectrum: tuple[Array, Array] | None  # ω, and the input's power at each
 
-    def errors_of_waves(self, dt: float, damping_ratio: float) -> Array:
-        """Return the error for each of SUBSTEPS. A step errs by (ω h)⁴ / 72."""
+    def errors_of_waves(self, dt: float, damping_ratio: float, fastest: float = np.inf) -> Array:
+        """Return the error for each of SUBSTEPS. A step errs by (ω h)⁴ / 72.
+
+        No waves travel above the `fastest` mode's ω dt.
+        """
         if self.spectrum is None or not 0 < self.spectrum[1].sum() < np.inf:
             return np.zeros(len(SUBSTEPS))
         angle, shares = self.spectrum[0] * dt, self.spectrum[1] / self.spectrum[1].sum()
         lasting = np.minimum(len(self.signal) * angle / 2, 1 / max(damping_ratio, 1e-30))  # radians
+        lasting *= angle <= fastest
         errors = (np.minimum((angle / count) ** 3 / 72 * lasting, 1) for count in SUBSTEPS)
         return np.sqrt([shares @ error**2 for error in errors])
 
@@ -90,9 +94,12 @@ def _errors(rule: Radau, arrays: Mapping[str, Array], excitation: Excitation) ->
         x = q @ shapes.T
         squares += (abs(x[:-1] - x[-1]) ** 2).sum(axis=1)
         size += np.vdot(x[-1], x[-1]).real
+    errors = np.nan_to_num(np.sqrt(squares / size)) * later
+    if len(space) == space.shape[1]:  # no mode is missing
+        return np.asarray(errors)
     damping_ratio = float(np.min(-rates.real / abs(rates), where=~is_slow, initial=1))
-    of_modes = np.nan_to_num(np.sqrt(squares / size)) * later
-    return np.asarray(np.maximum(of_modes, excitation.errors_of_waves(rule.dt, damping_ratio)))
+    of_waves = excitation.errors_of_waves(rule.dt, damping_ratio, 1.1 * abs(rates.imag).max())
+    return np.asarray(np.maximum(errors, of_waves))
 
 
 def _krylov_space(rule: Radau, arrays: Mapping[str, Array], excitation: Excitation) -> Array:

@@ -11,6 +11,8 @@ import numpy as np
 from wavesim.arrays import Array, DeviceArray, Matrix
 from wavesim.matrix.layout import Field, Readout
 from wavesim.matrix.methods import Rule
+from wavesim.matrix.system import System
+from wavesim.scenario.tables import MatrixScenario
 from wavesim.solver.plan import Plan
 
 
@@ -63,6 +65,8 @@ class TraceSelection:
 
 @dataclass(frozen=True)
 class MatrixPlan(Plan):
+    scenario: MatrixScenario
+    system: System
     form: str
     dtype: np.dtype
     # Traces and maps read the blocks called "state", which hold every step. Snapshots read those

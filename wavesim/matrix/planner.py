@@ -8,7 +8,7 @@ import numpy as np
 
 from wavesim.arrays import to_host
 from wavesim.backends.base import Backend
-from wavesim.errors import collect, raise_all
+from wavesim.errors import ScenarioError, collect, raise_all
 from wavesim.inputs import Inputs
 from wavesim.matrix import blocking, linalg, methods
 from wavesim.matrix.costs import Costs, Size
@@ -17,9 +17,10 @@ from wavesim.matrix.operators import is_streamed
 from wavesim.matrix.outputs import Outputs, plan_contents, plan_outputs
 from wavesim.matrix.plan import BlockPlan, MatrixPlan, SynthesisPlan, TraceSelection
 from wavesim.matrix.readers import MAP_BYTES
-from wavesim.matrix.system import System, load_system
+from wavesim.matrix.system import System, check_values, load_input, load_system
 from wavesim.matrix.timestep import plan_time
 from wavesim.quantities import plural
+from wavesim.scenario.matrices import Input, OpenTime
 from wavesim.scenario.tables import MatrixScenario
 from wavesim.solver import schedules
 from wavesim.solver.plan import Choices, Memory, PlanOptions, check_device_memory, transfer_size
@@ -144,6 +145,7 @@ def plan_matrix(
         warnings=warnings,
         effort=effort,
         remarks=[remark] if remark else [],
+        system=system,
         form=table.form,
         dtype=system.dtype,
         blocks=blocks,
@@ -154,6 +156,29 @@ def plan_matrix(
         frames_at_once=at_once,
         basis_panel_rows=panel_rows,
     )
+
+
+def plan_input(plan: MatrixPlan, table: Input | None) -> MatrixPlan:
+    """Replace the input of an interactive plan. Its time step, length and method stay."""
+    if plan.system.u is None:
+        raise ScenarioError(
+            "input: the scenario has none to replace; begin with one, even of zeros"
+        )
+    inputs, time = Inputs(), OpenTime(steps=plan.steps, dt=plan.dt)
+    scenario = plan.scenario.model_copy(update={"input": table, "time": time})
+    u = load_input(scenario, plan.system.matrices, plan.system.size, inputs)
+    u = plan_time(scenario, u, inputs, inputs.warnings)[2]
+    assert u is not None
+    check_values("input.u", u, plan.dtype)
+    if u.shape[1] not in (1, plan.shots) or (u.dtype.kind == "c" and plan.dtype.kind != "c"):
+        raise ScenarioError(
+            f"input: has {plural(u.shape[1], 'shot')} of {u.dtype}, but the scenario has "
+            f"{plan.shots:,} of {plan.dtype}; make them agree"
+        )
+    kept = {key: a for key, a in plan.inputs.arrays.items() if not key.startswith("input.")}
+    record = replace(plan.inputs, arrays=kept | dict(inputs.record().arrays))
+    blocks = {"state": replace(plan.blocks["state"], u=to_host(u) if plan.backend == "cpu" else u)}
+    return replace(plan, scenario=scenario, inputs=record, blocks=blocks, warnings=inputs.warnings)
 
 
 def _first_choices(stored: Mapping[str, Any], backend: str) -> Choices:

@@ -133,6 +133,10 @@ class MatrixStepper(Stepper):
             self._clear_outputs()
             self._accumulate(0)
 
+    def set_input(self, plan: MatrixPlan) -> None:
+        self._plan = plan
+        self._trace_blocks.set_input(plan.blocks["state"].u)
+
     def block_end(self, step: int) -> int:
         return self._trace_blocks.end(step) if self._trace_blocks.plan.per_product > 1 else step
 

@@ -107,5 +107,7 @@ def _excitation(system: System, B: Matrix | None, dt: float, steps: int) -> Exci
     signal[: len(u)] = to_host(u[:, shot]) @ (direction.conj() * sizes)
     load = B @ (direction / np.where(sizes > 0, sizes, 1))
     with np.errstate(all="ignore"):
-        spectrum = phase_errors.input_spectrum(signal[: len(u), None, None], dt)
-    return Excitation(initial, load, signal, spectrum)
+        omega, power = phase_errors.input_spectrum(signal[: len(u), None, None], dt)
+    # The waves that a force sends along a bar have displacements in proportion to 1 / ω.
+    power = power / np.maximum(omega * dt * len(u), 2 * np.pi) ** 2
+    return Excitation(initial, load, signal, (omega, power))

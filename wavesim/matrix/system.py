@@ -86,7 +86,7 @@ def load_system(scenario: MatrixScenario, inputs: Inputs, may_rest: bool) -> Sys
         parts = np.broadcast_arrays(*(initial.get(field, np.zeros((1, size))) for field in fields))
         start = np.concatenate(parts, axis=1)
     largest = dict(
-        zip(arrays, collect_each(partial(_check_values, dtype=dtype), arrays.items()), strict=True)
+        zip(arrays, collect_each(partial(check_values, dtype=dtype), arrays.items()), strict=True)
     )
     return System(found, size, len(fields), u, start, shots, np.dtype(dtype.char), largest)
 
@@ -202,7 +202,7 @@ def _load_initial(scenario: MatrixScenario, size: int, inputs: Inputs) -> dict[s
     return found
 
 
-def _check_values(key: str, values: Matrix, dtype: np.dtype) -> float:
+def check_values(key: str, values: Matrix, dtype: np.dtype) -> float:
     if (largest := linalg.largest(values)) <= float(np.finfo(dtype).max):
         return largest
     if place := linalg.first_not_finite(values):

@@ -76,12 +76,11 @@ class Preparation:
         if not effort.is_noticeable:
             return compute()
         text = f"computing {effort.name}, which may take about {effort.seconds:,.1f} s"
+        on_terminal = sys.stderr.isatty()  # a batch job's log gets a line each minute
         bar = tqdm(
-            bar_format=f"{text}: {{elapsed}}\n"
-            if not sys.stderr.isatty()
-            else f"{text}: {{elapsed}}",
+            bar_format=f"{text}: {{elapsed}}" + "\n" * (not on_terminal),
             disable=self._quiet,
-            mininterval=1 if sys.stderr.isatty() else 60,
+            mininterval=1 if on_terminal else 60,
             miniters=0,
         )
         with bar:

@@ -9,7 +9,7 @@ from wavesim.errors import RunError, ScenarioError
 from wavesim.version import __version__
 
 if TYPE_CHECKING:
-    from wavesim.api import Result, Simulation, check, load, open, resume, run
+    from wavesim.api import Result, Simulation, check, load, open, reduce, resume, run
 
 __all__ = [
     "Result",
@@ -20,6 +20,7 @@ __all__ = [
     "check",
     "load",
     "open",
+    "reduce",
     "resume",
     "run",
 ]

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Mapping
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wavesim.errors import ScenarioError
 from wavesim.mpi import Communicator
@@ -19,7 +19,10 @@ from wavesim.store.compressed import AnyReader, find_result
 from wavesim.store.folder import RunFolder
 from wavesim.store.result import Result
 
-__all__ = ["Result", "Simulation", "check", "load", "open", "resume", "run"]
+if TYPE_CHECKING:
+    from wavesim.reduction import ReducedModel
+
+__all__ = ["Result", "Simulation", "check", "load", "open", "reduce", "resume", "run"]
 
 PathName = str | os.PathLike[str]
 
@@ -136,6 +139,34 @@ def resume(
             manifest.check_resumable(folder, is_changed=given is not None or bool(length))
         (runs.resume if comm.is_root else runs.run_as_worker)(folder, given, length, options)
     return _finish(folder, plot, quiet) if comm.is_root else open(folder.path)
+
+
+def reduce(
+    scenario: PathName | Mapping[str, Any],
+    output: PathName,
+    *,
+    tolerance: float | None = None,
+    rank: int | None = None,
+    shot: int | None = None,
+    backend: BackendName = "auto",
+    set: Mapping[str, Any] | Iterable[str] | None = None,
+    overwrite: bool = False,
+    quiet: bool = False,
+) -> "ReducedModel":
+    """Turn a linear grid scenario into a reduced model, which replays any wavelet in its band.
+
+    It writes a matrix scenario, `scenario.toml`, and its arrays into the folder `output`. What it
+    returns can be passed to `run`, and has the `rank` and the measured `error`.
+
+    Args:
+        tolerance: The relative L2 misfit that each output may have; by default 1e-3.
+        rank: The size of the model's state, in place of a tolerance.
+        shot: The shot to reduce, if the scenario has several.
+    """
+    from wavesim import reduction
+
+    given = document.obtain(scenario, set or ())
+    return reduction.reduce(given, Path(output), tolerance, rank, shot, backend, overwrite, quiet)
 
 
 def open(dir: PathName) -> Result:

@@ -273,6 +273,20 @@ class Simulation:
         self._finite_step, self._finite_time = stepper.step, time.monotonic()
 
 
+class PlannedShot(Simulation):
+    """Runs one shot of a plan that has been made, and perhaps altered, by the caller."""
+
+    def __init__(self, plan: Plan, shot: int) -> None:
+        self._memory = MemoryStore(plan.contents, result_attributes(plan, plan.choices))
+        self._attach(plan, build(plan).stepper, self._memory)
+        self._start(range(shot, shot + 1))
+
+    def outputs(self) -> MemoryStore:
+        with self._writer:
+            self.run()
+        return self._memory
+
+
 class _History:
     """Tells whether the recorded outputs are those of the steps that led to the present state.
 

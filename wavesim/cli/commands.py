@@ -167,6 +167,42 @@ def converge(
 
 
 @app.command()
+def reduce(
+    scenario: Scenario,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="DIR", help="Its folder [default: outputs/NAME_reduced]."),
+    ] = None,
+    tolerance: Annotated[
+        float | None, Option(metavar="MISFIT", help="The error of each output [default: 1e-3].")
+    ] = None,
+    rank: Annotated[
+        int | None, Option(metavar="N", help="The size of its state, in place of a tolerance.")
+    ] = None,
+    shot: Annotated[int | None, Option(metavar="N", help="This shot, out of several.")] = None,
+    backend: Backend = "auto",
+    overrides: Overrides = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a model in DIR.")] = False,
+    quiet: Quiet = False,
+) -> None:
+    """Make a small model of a grid that replays any wavelet."""
+    with status.reporting():
+        model = wavesim.reduce(
+            scenario,
+            output or Path("outputs", f"{scenario.stem}_reduced"),
+            tolerance=tolerance,
+            rank=rank,
+            shot=shot,
+            backend=cast("BackendName", backend),
+            set=overrides or (),
+            overwrite=overwrite,
+            quiet=quiet,
+        )
+        if not quiet:
+            print(model)
+
+
+@app.command()
 def plot(
     folder: FolderOrCopy,
     time: Annotated[

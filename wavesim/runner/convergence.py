@@ -15,15 +15,14 @@ from wavesim.physics import sources
 from wavesim.physics.grid import Axis
 from wavesim.physics.interpolation import RADIUS
 from wavesim.physics.sources import SourceGroup
-from wavesim.planning import build, make_plan, result_attributes
+from wavesim.planning import make_plan
 from wavesim.quantities import plural
 from wavesim.scenario import document
 from wavesim.scenario.document import Document
 from wavesim.scenario.tables import GridScenario
-from wavesim.simulation import Simulation, check_shot
+from wavesim.simulation import PlannedShot, check_shot
 from wavesim.solver.plan import PlanOptions
 from wavesim.solver.stepper import Area
-from wavesim.store.memory import MemoryStore
 
 _FAINT = 1e-3  # a trace or frame with less of the strongest one's norm is not counted as the worst
 _MOST_ABSORBING_CELLS = 1000
@@ -55,7 +54,7 @@ def estimate_errors(
     stores = []
     for name, run in ("the scenario's grid", plan), ("the finer grid", finer):
         announce(f"shot {shot} on {name}: {run.cells:,} cells, {plural(run.steps, 'step')}")
-        stores.append(_Shot(run, shot).outputs())
+        stores.append(PlannedShot(run, shot).outputs())
     coarse, fine = stores
     # By Richardson's rule. Leapfrog converges at second order, and a staircase only at first.
     order = 1 if scenario.medium.regions and scenario.medium.sampling == "nodes" else 2
@@ -70,18 +69,6 @@ def estimate_errors(
         )
         for path, row, part, counts in _outputs(plan, shot)
     }
-
-
-class _Shot(Simulation):
-    def __init__(self, plan: GridPlan, shot: int) -> None:
-        self._memory = MemoryStore(plan.contents, result_attributes(plan, plan.choices))
-        self._attach(plan, build(plan).stepper, self._memory)
-        self._start(range(shot, shot + 1))
-
-    def outputs(self) -> MemoryStore:
-        with self._writer:
-            self.run()
-        return self._memory
 
 
 def _finer_plan(given: Document, plan: GridPlan) -> GridPlan:

@@ -21,7 +21,7 @@ from wavesim.solver.stepper import Map, Snapshots
 S = TypeVar("S", GridScenario, MatrixScenario)
 DEFAULT_FRAMES = 20
 _MOST_STEPS, _MOST_FRAMES = 2**31 - 1024, 10**8
-_MATRIX_MAPS = "peak", "rms", "spectrum"
+MATRIX_MAPS = "peak", "rms", "spectrum"
 _TIME_BYTES = 16  # for each trace sample: its step and its time
 _EXACT = 1e-6  # in steps: this close to a whole number counts as one
 
@@ -89,8 +89,8 @@ def _name_errors(
             if isinstance(table, MatrixReceiver) and table.C:  # whose fields are its own
                 known = [name for name in table.fields or () if name not in TAKEN_NAMES]
             is_matrix = isinstance(scenario, MatrixScenario)
-            if is_matrix and isinstance(table, tables.Map) and table.kind not in _MATRIX_MAPS:
-                yield f"{key}.kind: {table.kind} needs a grid; use one of {', '.join(_MATRIX_MAPS)}"
+            if is_matrix and isinstance(table, tables.Map) and table.kind not in MATRIX_MAPS:
+                yield f"{key}.kind: {table.kind} needs a grid; use one of {', '.join(MATRIX_MAPS)}"
                 continue
             if isinstance(table, tables.Map) and table.kind in tables.EXPOSURES:
                 known = [name for name in exposures if name.startswith(table.kind)]

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times wavesim through its public API, beside other ways to do the same work.
 
-answer_cases.py, grid_cases.py, cost_cases.py and matrix_cases.py say what is timed, and how.
+The files NAME_cases.py beside this one say what is timed, and how.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import answer_cases
 import cost_cases
 import grid_cases
 import matrix_cases
+import system_cases
 
 import wavesim
 
@@ -25,7 +26,7 @@ def main():
     options = parser.parse_args()
     families = {
         name: family
-        for family in (answer_cases, grid_cases, cost_cases, matrix_cases)
+        for family in (answer_cases, grid_cases, cost_cases, matrix_cases, system_cases)
         for name in family.CASES[options.backend]
     }
     if unknown := set(options.cases) - set(families):
@@ -34,8 +35,10 @@ def main():
     warnings.simplefilter("ignore")
     print(f"{'case':16}{'solver':16}{'time':>14}{'its time / ours':>17}")
     for name in options.cases or families:
-        if families[name] is cost_cases:
-            for case, figure, remark in cost_cases.CASES[options.backend][name](options.backend):
+        if families[name] in (cost_cases, system_cases):
+            for case, figure, remark in families[name].CASES[options.backend][name](
+                options.backend
+            ):
                 print(f"{name:16}{case:16}{figure:>31}   {remark}", flush=True)
             continue
         rows = families[name].measure(name, options.backend, options.repeats)

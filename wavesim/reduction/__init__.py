@@ -3,7 +3,6 @@
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral, Real
 from pathlib import Path
@@ -15,7 +14,7 @@ from wavesim.errors import RunError, ScenarioError
 from wavesim.grid.plan import GridPlan
 from wavesim.markup import text_table
 from wavesim.planning import make_plan
-from wavesim.quantities import percent, plural, quantity, size
+from wavesim.quantities import percent, plural, quantity
 from wavesim.reduction import folder, validation
 from wavesim.reduction.realisation import realise
 from wavesim.reduction.target import Target, find_target

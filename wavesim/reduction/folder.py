@@ -24,8 +24,8 @@ from wavesim.store import durable
 
 SCENARIO, _BASIS, _MODEL = "scenario.toml", "basis.npy", "model.npz"
 _HEADING = """\
-# A reduced model of rank {rank}, from wavesim reduce. Change the wavelets under [input] freely, within
-# the limits under [operator.trained]. The medium and the places of the sources are fixed.
+# A reduced model of rank {rank}, from wavesim reduce. Change the wavelets under [input] at will,
+# within the limits under [operator.trained]. The medium and the places of the sources are fixed.
 
 """
 

@@ -9,6 +9,7 @@ Balanced truncation then drops what the outputs do not need. It works in coordin
 state's norm is that of all its future outputs, and so keeps the bound on the norm.
 """
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -176,7 +177,8 @@ class _Trial:
             errors = np.array([((x @ C.T - y) ** 2).sum(axis=-1) for x, y in pairs])
             squares = np.array([(y**2).sum(axis=-1) for y in expected])
             errors, squares = (a * self._scales[:, None, None] ** 2 for a in (errors, squares))
-            floor = FAINT**2 * squares.mean(axis=1).max() + 1e-300
+            usual = np.median(squares.mean(axis=1), axis=1, keepdims=True)  # for each input
+            floor = FAINT**2 * np.maximum(usual, FAINT**2 * usual.max()) + 1e-300
             for times in slice(None), *(at for fields, at in self._frames if key in fields):
                 ratios = errors[:, times].mean(axis=1) / np.maximum(
                     squares[:, times].mean(1), floor
@@ -185,7 +187,7 @@ class _Trial:
         return worst
 
     def _states(self, A: Array, B: Array) -> Sequence[Array]:
-        """Return for each input the states at the end of every stride, as (time, wavelet, state)."""
+        """Return each input's states at the end of every stride, as (time, wavelet, state)."""
         responses = [B]
         for _ in range(self._stride - 1):
             responses.append(A @ responses[-1])
@@ -198,6 +200,6 @@ class _Trial:
             axis=1,
         )
         power = np.linalg.matrix_power(A, self._stride).T
-        for before, state in zip(states, states[1:], strict=False):  # noqa: RUF007
+        for before, state in itertools.pairwise(states):
             state += before @ power
         return np.split(states, len(self._signals), axis=1)

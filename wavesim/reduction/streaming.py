@@ -67,7 +67,7 @@ class StreamingBasis:
         self._loudest = max(self._loudest, peaks.max(), 1e-30)
         scales = np.maximum(peaks, 1e-9 * self._loudest)
         frames /= self._xp.asarray(scales[:, None].astype(frames.dtype))
-        old = self._project_out(frames)
+        old = self._project_out(_flushed(frames))
         gram = self._gram(frames, np.dtype(float))
         norms = scales * np.sqrt(gram.diagonal() + (old**2).sum(axis=1))
         self._norm = max(norms.max(), self._norm if self._coefficients else 1e-300)
@@ -101,7 +101,7 @@ class StreamingBasis:
         values, vectors = np.sqrt(squares[kept := squares > least**2]), vectors[:, kept]
         self._check_room(len(values) * rows[0].nbytes)
         mixing = self._xp.asarray((vectors.T * weights / values[:, None]).astype(rows.dtype))
-        return vectors * values / weights[:, None], mixing @ rows
+        return vectors * values / weights[:, None], _flushed(mixing @ rows)
 
     def _check_room(self, needed: int) -> None:
         if needed + 4 * PIECE_BYTES > (free := self._backend.free_memory()):
@@ -110,3 +110,12 @@ class StreamingBasis:
                 f"{self._backend.name} back end; give the snapshots a stride or a window, or "
                 "shorten the run"
             )
+
+
+def _flushed(rows: DeviceArray) -> DeviceArray:
+    """Round the faint values ahead of a wave to zero, in place. Their products would be denormal,
+    which makes a CPU many times slower. The rows' largest values must be near one."""
+    step = float(np.finfo(rows.dtype).tiny) ** 0.25
+    rows += step
+    rows -= step
+    return rows

@@ -12,6 +12,7 @@ import numpy as np
 
 from wavesim.arrays import Array
 from wavesim.errors import ScenarioError, raise_all
+from wavesim.grid import channels
 from wavesim.grid.plan import GridPlan
 from wavesim.physics.grid import Axis
 from wavesim.physics.sources import SourceGroup
@@ -101,7 +102,8 @@ class Target:
 
 
 def find_target(given: Document, plan: GridPlan, shot: int, tolerance: float) -> Target:
-    assert isinstance(scenario := plan.scenario, GridScenario)
+    scenario = plan.scenario
+    assert isinstance(scenario, GridScenario)
     raise_all(_obstacles(plan, scenario))
     tables = numbered("sources", scenario.sources)
     inputs = [_input(source, tables[source.key], shot) for source in plan.sources]
@@ -127,8 +129,20 @@ def find_target(given: Document, plan: GridPlan, shot: int, tolerance: float) ->
     snapshots = [(r, np.unique(np.rint(r.times / dt).astype(int))) for r in frames]
     box = _box(plan, [*frames, *(request for request, _ in maps)], shot)
     return Target(
-        given, plan, shot, tolerance, inputs, pulse, grid_dt, dt, steps, receivers, snapshots, maps, box
-    )  # fmt: skip
+        given=given,
+        plan=plan,
+        shot=shot,
+        tolerance=tolerance,
+        inputs=inputs,
+        pulse=pulse,
+        grid_dt=grid_dt,
+        dt=dt,
+        steps=steps,
+        receivers=receivers,
+        snapshots=snapshots,
+        maps=maps,
+        box=box,
+    )
 
 
 def _obstacles(plan: GridPlan, scenario: GridScenario) -> Iterator[str]:
@@ -161,13 +175,15 @@ def _input(source: SourceGroup, table: survey.Source, shot: int) -> Input:
 
 
 def _band(plan: GridPlan, inputs: Sequence[Input], tolerance: float) -> tuple[LowPass, float]:
-    """Return a pulse that passes the scenario's wavelets, and a step at which the grid can run it."""
+    """Return a pulse that passes the scenario's wavelets, and the grid's step for that pulse."""
     spectra = [spectrum for given in inputs if (spectrum := given.wavelet.spectrum)]
     if not spectra:
         raise ScenarioError("sources: none emits anything, so there is no band to train on")
     carried = plan.pml_speed / (2 * plan.program.layout.grid.finest)
     most, times = min(carried, 0.38 / plan.dt), np.arange(plan.steps + 1) * plan.dt
     signals = np.transpose([i.wavelet.at(times - i.delay, plan.dt) for i in inputs])
+    for _ in range(_derivatives(plan)):
+        signals = np.diff(signals, axis=0, prepend=0)
     top = min(max(spectrum.below(carried).highest for spectrum in spectra), most)
     while top < most and LowPass(top).rejected(signals, plan.dt).max() > tolerance / 2:
         top = min(1.03 * top, most)
@@ -175,6 +191,13 @@ def _band(plan: GridPlan, inputs: Sequence[Input], tolerance: float) -> tuple[Lo
         most = WIDEST_BAND / (2 * math.pi * LowPass(1).stop * plan.dt)
     pulse = LowPass(float(f"{max(min(_MARGIN * top, 0.99 * most), top):.3g}"))
     return pulse, plan.dt * (min(most / pulse.top, 1) if plan.transform else 1)
+
+
+def _derivatives(plan: GridPlan) -> int:
+    """Return how often the outputs may differentiate a wavelet, which lifts its high frequencies."""
+    of_sources = max(["pressure", "force", "moment"].index(source.kind) for source in plan.sources)
+    fields = (field for table in plan.scenario.receivers for field in table.fields or ())
+    return of_sources + max([0, *map(channels.time_order, fields)])
 
 
 def _time_step(

@@ -105,7 +105,7 @@ class SparseOperator(Operator, Protocol):
     def update(
         self, x: DeviceArray, out: DeviceArray, base: DeviceArray | None, scale: float
     ) -> None:
-        """Compute out = base + scale × product."""
+        """Compute out = base + scale × product. `out` may be `base`, but may not overlap `x`."""
 
 
 class Uploader(Protocol):
@@ -125,6 +125,9 @@ class Algebra(Protocol):
 
     def sparse(self, matrix: Matrix, dtype: np.dtype) -> SparseOperator: ...
 
+    def copy(self, source: DeviceArray, target: DeviceArray) -> None:
+        """Copy vectors to an array that does not overlap them, in a way that `capture` records."""
+
     def uploader(self, shape: tuple[int, ...], dtype: np.dtype, source: DeviceArray) -> Uploader:
         """Return an uploader for parts of `source`, which is on the host or the device."""
 
@@ -142,7 +145,7 @@ class Algebra(Protocol):
         """Add `rows` of a block (time, shot, row), or all if None, to a map (shot, plane, row)."""
 
     def capture(self, work: Callable[[], None]) -> Callable[[], None]:
-        """Return a fast way to repeat sparse products and copies between fixed arrays."""
+        """Return a fast way to repeat `work`, which may only call sparse operators and `copy`."""
 
 
 def upload(backend: Backend, target: DeviceArray, values: DeviceArray) -> None:

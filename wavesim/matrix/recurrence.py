@@ -58,7 +58,7 @@ class ExplicitSteps:
 
     def __init__(self, device: Device, rule: Explicit, length: int) -> None:
         self.width, self.taps = rule.updates[0].matrix.shape[0], 2 * bool(rule.inputs)
-        self._rule, self._xp = rule, device.xp
+        self._rule, self._xp, self._copy = rule, device.xp, device.algebra.copy
         distinct = {id(update.matrix): update.matrix for update in rule.all_updates}
         self._operators = {
             key: device.algebra.sparse(A, device.dtype) for key, A in distinct.items()
@@ -75,18 +75,17 @@ class ExplicitSteps:
         self._graphs.run(self._loop, states, before)
 
     def _loop(self, states: DeviceArray, before: DeviceArray) -> None:
-        rule = self._rule
-        copy = self._xp.positive  # a kernel, which a graph can hold
+        rule, copy = self._rule, self._copy
         for state, inputs in zip(states, self._inputs, strict=False):
             y = self._scratch[0]
-            copy(before, out=y)
+            copy(before, y)
             if self.taps:
-                copy(inputs, out=y[:, -inputs.shape[1] :])
+                copy(inputs, y[:, -inputs.shape[1] :])
             y = self._apply(rule.corrections.before, y)
             for _ in range(rule.substeps):
                 y = self._apply(rule.updates, y)
             y = self._apply(rule.corrections.after, y)
-            copy(y, out=state)
+            copy(y, state)
             before = state
 
     def _apply(self, updates: Sequence[Update], start: DeviceArray) -> DeviceArray:

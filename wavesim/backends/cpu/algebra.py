@@ -1,4 +1,4 @@
-"""Matrix products on the CPU, by NumPy's BLAS and SciPy."""
+"""Matrix products on the CPU: dense ones by NumPy's BLAS, and sparse ones by C or else SciPy."""
 
 from collections.abc import Callable
 
@@ -6,6 +6,8 @@ import numpy as np
 
 from wavesim.arrays import Array, Matrix, corner, pieces
 from wavesim.backends.base import Speeds
+from wavesim.backends.cpu.replay import Runner
+from wavesim.backends.cpu.sparse import copy_job, pack, product_job
 
 _ignoring_overflow = np.errstate(over="ignore", invalid="ignore")  # it is reported later
 
@@ -15,6 +17,7 @@ _CACHE_BYTES = 1 << 20
 class CpuAlgebra:
     def __init__(self, cores: int) -> None:
         self.speeds = Speeds(4e-6, 1e10 * cores**0.5, 5e10 * cores, 2.5e10 * cores, False)
+        self._runner = Runner()
 
     @_ignoring_overflow
     def multiply(self, matrix: Array, x: Array, out: Array, add: bool, scale: float = 1.0) -> None:
@@ -26,7 +29,11 @@ class CpuAlgebra:
             np.matmul(x, matrix.mT, out=out)
 
     def sparse(self, matrix: Matrix, dtype: np.dtype) -> "_Sparse":
-        return _Sparse(matrix.astype(dtype, copy=False))
+        return _Sparse(matrix.astype(dtype, copy=False), self._runner)
+
+    def copy(self, source: Array, target: Array) -> None:
+        if not self._runner.take(copy_job(source, target)):
+            target[...] = source
 
     def uploader(self, shape: tuple[int, ...], dtype: np.dtype, source: Array) -> "_Uploader":
         return _Uploader(np.empty(shape, dtype))
@@ -54,21 +61,26 @@ class CpuAlgebra:
                 sums += weights[piece].T @ states.swapaxes(0, 1)
 
     def capture(self, work: Callable[[], None]) -> Callable[[], None]:
-        return _ignoring_overflow(work)
+        return self._runner.compile(work)
 
 
 class _Sparse:
-    def __init__(self, matrix: Matrix) -> None:
-        self._matrix = matrix
+    def __init__(self, matrix: Matrix, runner: Runner) -> None:
+        self._matrix, self._packed, self._runner = matrix, pack(matrix), runner
 
     def apply(self, x: Array, out: Array, *, add: bool = False) -> None:
         self.update(x, out, out if add else None, 1.0)
 
-    @_ignoring_overflow
     def update(self, x: Array, out: Array, base: Array | None, scale: float) -> None:
+        job = product_job(self._packed, x, out, base, scale) if self._packed else None
+        if not self._runner.take(job):
+            self._update_by_scipy(x, out, base, scale)
+
+    @_ignoring_overflow
+    def _update_by_scipy(self, x: Array, out: Array, base: Array | None, scale: float) -> None:
         product = (self._matrix @ x.T).T
         if scale != 1:
-            product *= scale
+            product *= float(scale)  # which rounds it to the product's type first, as the C does
         out[...] = product if base is None else base + product
 
 

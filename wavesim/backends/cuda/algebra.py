@@ -62,6 +62,9 @@ class CudaAlgebra:
     def sparse(self, matrix: Matrix, dtype: np.dtype) -> "_Sparse":
         return _Sparse(matrix, dtype)
 
+    def copy(self, source: DeviceArray, target: DeviceArray) -> None:
+        cupy.positive(source, out=target)  # a kernel, which a graph can hold
+
     def uploader(
         self, shape: tuple[int, ...], dtype: np.dtype, source: DeviceArray
     ) -> transfer.HostUploader | transfer.DeviceUploader:

@@ -20,7 +20,10 @@ from support import (
 )
 
 from wavesim.export import export
+from wavesim.geometry.normals import inward_normals
 from wavesim.inputs import Inputs
+from wavesim.planning import make_plan
+from wavesim.scenario import document
 from wavesim.scenario.base import ArrayReference
 
 WATER = {"equation": "acoustic", "vp": 1500.0, "rho": 1000.0}
@@ -177,6 +180,114 @@ def test_time_reversal_recovers_a_photoacoustic_image(backend, tmp_path, record_
     inside = np.hypot(x, z) < 500
     record_property("misfit", error := misfit(frames(back)[0][inside], image[inside]))
     assert error < 0.03
+
+
+def sphere_of_points(count):
+    """Fibonacci points on the unit sphere, with their area."""
+    z, turn = 1 - (2 * np.arange(count) + 1) / count, np.pi * (1 + 5**0.5) * np.arange(count)
+    ring = np.sqrt(1 - z**2)
+    return np.c_[ring * np.cos(turn), ring * np.sin(turn), z], 4 * np.pi / count
+
+
+def box_of_points(side, axes=3):
+    """The centres of the squares on the faces of the box from -1 to 1, with their area."""
+    centres = [(2 * np.arange(side) + 1) / side - 1] * (axes - 1)
+    faces = [np.stack(np.meshgrid(*centres, end), -1).reshape(-1, axes) for end in (-1, 1)]
+    points = np.vstack([np.roll(face, k, axis=1) for face in faces for k in range(axes)])
+    return points, (2 / side) ** (axes - 1)
+
+
+def reversal_misfit(folder, surface, radius, medium, duration, backend="cpu"):
+    """Image three blobs from that surface, which touches the grid's boundaries."""
+    points, area = surface
+    count, line = points.shape[1], np.arange(-radius, radius + 1, 10.0)
+    names = list(place(points[0]))
+    nodes = np.stack(np.meshgrid(*[line] * count, indexing="ij"), -1)
+    blobs = [((0, 0, 0), 35, 1), ((70, -20, 10), 25, 0.7), ((-35, 50, -40), 30, 0.5)]
+    image = sum(a * np.exp(-((nodes - at[:count]) ** 2).sum(-1) / r**2) for at, r, a in blobs)
+    axes = grid([-radius] * count, [radius] * count, 10.0)
+    common = {"grid": axes, "medium": medium, "time": {"duration": duration}}
+    rows = np.c_[radius * points, np.full(len(points), area * radius ** (count - 1))]
+    receivers = [{"points": {"data": rows, "axes": [*names, "area"]}, "every": 0.002}]
+    initial = {"p": {"data": image, "axes": names}}
+    run(common | {"initial": initial, "receivers": receivers}, folder / "out", backend=backend)
+    source = {"time_reversal": {"file": str(folder / "out" / "result.h5")}}
+    back = run(common | {"sources": [source], "snapshots": [{"times": duration}]}, backend=backend)
+    inside = np.linalg.norm(nodes, axis=-1) < 0.6 * radius
+    return misfit(frames(back)[0].T[inside], image[inside])
+
+
+@pytest.mark.slow
+def test_time_reversal_recovers_an_image_within_a_sphere(backend, tmp_path, record_property):
+    surface = sphere_of_points(1500)
+    error = reversal_misfit(tmp_path, surface, 200.0, {"vp": 1500.0}, 0.36, backend)
+    record_property("misfit", error)
+    assert error < 0.005
+
+
+@pytest.mark.quick(1)
+@pytest.mark.parametrize(
+    ("surface", "radius", "duration"),
+    [(box_of_points(60, 2), 300.0, 1.5), (box_of_points(24), 200.0, 0.36)],
+    ids=["square", "cube"],
+)
+def test_time_reversal_within_a_box(tmp_path, record_property, surface, radius, duration):
+    """The corners leave an artefact at any sampling. Monopoles would be off by 16% and 26%."""
+    record_property("misfit", error := reversal_misfit(tmp_path, surface, radius, WATER, duration))
+    assert error < 0.05
+
+
+def test_only_a_closed_surface_has_inward_normals():
+    points, area = box_of_points(8)
+    outward = np.trunc(points)
+    found = inward_normals(points + 5, np.full(len(points), area))
+    np.testing.assert_allclose(found, -outward, atol=1e-9)
+    points, area = sphere_of_points(500)
+    found, spacing = inward_normals(points, np.full(500, area)), np.sqrt(area)
+    np.testing.assert_allclose(found, -points, atol=spacing / 2)
+    for opened in points[:250], points * [1, 1, 0]:
+        assert inward_normals(opened, np.full(len(opened), area)) is None
+
+
+@rough
+@pytest.mark.parametrize(
+    ("tables", "has_dipoles"),
+    [
+        ({}, True),
+        ({"boundary": {"z_min": "rigid"}}, False),
+        ({"medium": ROCK}, False),
+        (
+            {
+                "medium": WATER
+                | {"regions": [{"kind": "box", "bounds": {"z": [93.0, 200.0]}, "rho": 2000.0}]}
+            },
+            False,
+        ),
+        (
+            {
+                "medium": WATER
+                | {
+                    "regions": [
+                        {
+                            "kind": "box",
+                            "bounds": {"x": [-9.0, 9.0], "z": [-9.0, 9.0]},
+                            "rho": 2000.0,
+                        }
+                    ]
+                }
+            },
+            True,
+        ),
+    ],
+)
+def test_time_reversal_takes_dipoles_only_in_an_open_fluid(tmp_path, tables, has_dipoles):
+    at = [place(point) for point in 100 * box_of_points(10, 2)[0]]
+    common = {"grid": grid((-100, -100), (100, 100), 10.0), "medium": WATER, "time": {"steps": 9}}
+    source = {"at": place([0, 80]), "wavelet": RICKER}
+    run(common | {"sources": [source], "receivers": [{"at": at}]}, tmp_path / "out")
+    source = {"time_reversal": {"file": str(tmp_path / "out" / "result.h5")}}
+    plan = make_plan(document.obtain(common | tables | {"sources": [source]}, ()), "cpu")
+    assert plan.sources[0].has_dipoles == has_dipoles
 
 
 @rough

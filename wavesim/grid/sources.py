@@ -9,6 +9,7 @@ from wavesim.arrays import Array, take
 from wavesim.errors import ScenarioError, collect
 from wavesim.geometry import transducers
 from wavesim.geometry.positions import check_axes, vector
+from wavesim.grid import time_reversal
 from wavesim.grid.acquisition import Survey
 from wavesim.grid.medium import Medium
 from wavesim.grid.point_tables import PointTable, directions
@@ -110,6 +111,12 @@ def make_group(
         foci = table.focus if isinstance(table.focus, list) else [table.focus or Focus()]
         mean = vp[0, ~np.isnan(distinct[0, :, 0])].mean()
         delays = delays + given.leads / np.array([[focus.speed or mean] for focus in foci])
+    strengths, poles = sources.strengths(grid, table.kind, areas, vp, vs, rho), None
+    if (recorded := points.recorded) and not vs.any():
+        poles = time_reversal.poles(medium, distinct, recorded.areas)
+        if poles is not None:
+            distinct, each = poles, 2
+            strengths = sources.dipole_strengths(grid, recorded.areas, rho)
     parts = {name: weight for name, weight in given.components.items() if np.any(weight)}
     varies = any(map(np.ndim, parts.values()))
     spacing = sources.delay_spacing(given.wavelet)
@@ -123,11 +130,11 @@ def make_group(
         positions=np.broadcast_to(distinct, (survey.shots, *distinct.shape[1:])),
         wavelet=given.wavelet,
         delays=delays.repeat(each, axis=1),
-        weights=weights.repeat(each, axis=1)
-        * sources.strengths(grid, table.kind, areas, vp, vs, rho),
+        weights=weights.repeat(each, axis=1) * strengths,
         delay_spacing=choices.setdefault(f"{key}.delay_spacing", spacing),
         term_weights=[np.asarray(w) for k, w in parts.items() for _ in patterns[k].terms if varies],
         rise_times=given.rise_times,
+        has_dipoles=poles is not None,
     )
 
 

@@ -25,6 +25,7 @@ from wavesim.physics.wavelets import Sampled, Wavelet
 # wavelet's shortest period. A cubic through four of those is good to 1e-4.
 _MANY_DELAYS, _KNOTS_PER_PERIOD = 1024, 25
 _MANY_TABLES = 16  # fewer stay apart, so that a message can name the one at fault
+DIPOLE_CELLS = 1 / 8  # between the two poles of a dipole
 
 
 def strengths(
@@ -44,6 +45,16 @@ def strengths(
     bulk_share = 1 - 2 * (1 - 1 / len(grid.axes)) * (vs / vp) ** 2
     sheet = 1 if areas is None else 2 * areas / (vp * bulk_share)
     return sheet * delta * (1 if grid.stencil.staggered else grid.finest) / rho
+
+
+def dipole_strengths(grid: Grid, areas: Array, rho: Array) -> Array:
+    """Return the strengths of a sheet of dipoles that radiates the wavelet to its front.
+
+    Each point has two poles, the front one first, and a moment of twice its area.
+    """
+    moments = 2 * areas * strengths(grid, "pressure", None, np.ones(()), np.zeros(()), rho)
+    poles = moments[..., None] * np.array([1, -1]) / (DIPOLE_CELLS * grid.finest)
+    return np.asarray(poles.reshape(len(moments), -1))
 
 
 def double_couple(strike: Array, dip: Array, rake: Array) -> dict[str, Array]:
@@ -79,6 +90,7 @@ class SourceGroup:
     delay_spacing: float | None
     term_weights: Sequence[Array] = ()  # of each term of the pattern, if they vary by point
     rise_times: Array | None = None  # the lengths of triangles, with which the wavelet is smoothed
+    has_dipoles: bool = False  # whether it is a surface whose points are pairs of opposite poles
 
     @property
     def varies_by_shot(self) -> bool:
@@ -125,7 +137,7 @@ class SourceGroup:
             values = sample(steps + 1)
             values[0] *= 2  # the initial half step halves it, and it must count in full
             return values
-        if self.is_surface:
+        if self.is_surface and not self.has_dipoles:
             values = np.diff(sample(steps, halves=True), axis=0, prepend=0) / dt
         else:
             values = sample(steps)

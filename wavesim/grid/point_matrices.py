@@ -1,6 +1,7 @@
 """The sparse matrices that turn signals into source terms, and samples into traces."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from wavesim.grid.point_weights import Part, Weights
 from wavesim.grid.separable import Entries, Separable
 
 Csr = list[Array]  # the starts of the rows, the columns and the weights
+
+_LONGEST_TABLE = 1 << 22
 
 
 class Tables(NamedTuple):
@@ -45,15 +48,8 @@ class Vectors:
         if not (apart := [part for part in parts if isinstance(part, Separable)]):
             return Tables(listed)
         apart.sort(key=lambda part: self._fields.index(part.field))
-        shares = (
-            scipy.sparse.csr_array(
-                (own.data, own.indices + part.row[0], own.indptr), (len(part.row), signals)
-            )
-            for part in apart
-            if (own := part.shares) is not None
-        )
         entries = separable.scattering(apart, self._columns, self.values, self._lanes)
-        return Tables(listed, entries, _csr(scipy.sparse.vstack(list(shares)), dtype))
+        return Tables(listed, entries, _stacked_shares(apart, dtype))
 
     def sampling(self, parts: Sequence[Part], rows: int, dtype: np.dtype) -> Tables:
         apart = [part for part in parts if isinstance(part, Separable)]
@@ -61,9 +57,24 @@ class Vectors:
         return Tables(_csr(self._matrix(parts, rows), dtype), entries)
 
     def _columns(self, field: str, offsets: Array) -> Array:
-        vector, lane = np.divmod(offsets, self._lanes)
+        vector = offsets // self._lanes
         first = 0 if field == STATES else self._fields.index(field) * len(self.vectors)
-        return np.asarray((first + self.vectors.searchsorted(vector)) * self._lanes + lane)
+        return np.asarray((self._ranks(vector) - vector + first) * self._lanes + offsets)
+
+    def _ranks(self, vectors: Array) -> Array:
+        """Return their places in `self.vectors`, from a table if that is quicker than searching."""
+        if len(vectors) > len(self.vectors) and self._rank_table is not None:
+            return np.asarray(self._rank_table[vectors - self.vectors[0]])
+        return np.asarray(self.vectors.searchsorted(vectors))
+
+    @cached_property
+    def _rank_table(self) -> Array | None:
+        places = self.vectors - self.vectors[0]
+        if places[-1] >= _LONGEST_TABLE:
+            return None
+        table = np.zeros(places[-1] + 1, np.int32)
+        table[places] = np.arange(len(places))
+        return table
 
     def _matrix(self, parts: Sequence[Part], rows: int) -> Matrix:
         """Return the listed weights as a matrix whose columns are the kernel's values."""
@@ -114,6 +125,19 @@ def _csr(matrix: Matrix, dtype: np.dtype) -> Csr:
         matrix.indices.astype(np.int64),
         matrix.data.astype(dtype),
     ]
+
+
+def _stacked_shares(parts: Sequence[Separable], dtype: np.dtype) -> Csr:
+    """Return their shares one below the other, with the columns of their signals."""
+    shares = [(part.shares, int(part.row[0])) for part in parts if part.shares is not None]
+    starts = np.cumsum(_joined([np.zeros(1, int), *(np.diff(own.indptr) for own, _ in shares)]))
+    columns, weights = np.empty(starts[-1], np.int64), np.empty(starts[-1], dtype)
+    stop = 0
+    for own, first in shares:
+        span = slice(stop, stop := stop + own.nnz)
+        np.add(own.indices, np.int64(first), out=columns[span])
+        weights[span] = own.data
+    return [starts, columns, weights]
 
 
 def _joined(parts: list[Array]) -> Array:

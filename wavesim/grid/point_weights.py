@@ -84,11 +84,7 @@ class PointWeights:
 
     def _of_source(self, source: SourceGroup, shot: int) -> Sequence[Part]:
         """Return the adjoint of sampling, summed over the points that share each signal."""
-        shares = source.shares(shot)
-        parts: list[tuple[Expression, Matrix]] = [(source.pattern, shares)]
-        if factors := source.weights_of_terms(shot):
-            pairs = zip(source.pattern.terms, factors, strict=True)
-            parts = [(Sum((term,)), scipy.sparse.diags_array(f) @ shares) for term, f in pairs]
+        shares, factors = source.shares(shot), source.weights_of_terms(shot)
         is_pressure, positions, found = (
             source.kind == "pressure",
             source.positions[shot],
@@ -96,12 +92,19 @@ class PointWeights:
         )
         # The points of a surface share few signals, so their sum is smaller.
         if len(apart := np.flatnonzero(self._is_separable(positions) & (not source.is_surface))):
-            factors = factors or [np.ones(len(positions))] * len(source.pattern.terms)
-            terms = [(t, f[apart]) for t, f in zip(source.pattern.terms, factors, strict=True)]
+            each = factors or [np.ones(len(positions))] * len(source.pattern.terms)
+            terms = [(t, f[apart]) for t, f in zip(source.pattern.terms, each, strict=True)]
             kept = separable.weights_of(self._layout, terms, positions[apart], 0 * apart, True)
-            found += [replace(part, shares=shares.tocsr()[apart]) for part in kept]
+            theirs = shares.tocsr()[apart].sorted_indices()
+            found += [replace(part, shares=theirs) for part in kept]
             positions = positions.copy()
             positions[apart] = np.nan
+        if np.isnan(positions[:, 0]).all():
+            return found
+        parts: list[tuple[Expression, Matrix]] = [(source.pattern, shares)]
+        if factors:
+            pairs = zip(source.pattern.terms, factors, strict=True)
+            parts = [(Sum((term,)), scipy.sparse.diags_array(f) @ shares) for term, f in pairs]
         for value, own in parts:
             found += self._summed(value, is_pressure, positions, own, inject=True)
         return found

@@ -40,20 +40,25 @@ class Separable:
     cells: Array  # (z or y, point, tap)
     weights: Array  # (term, z or y, point, tap)
     taps: Array  # (point, tap)
-    shares: Matrix | None = None  # of a source's signals, as (point, signal); `row` is the first
+    # Of a source's signals, as (point, signal) in CSR with sorted columns. `row` is the first.
+    shares: Matrix | None = None
 
     def entries(self) -> Iterator[tuple[Array, Array, Array]]:
         """Yield the point, the offset and the weight of each, for some points at a time."""
         for first in range(0, len(self.row), _POINTS_AT_ONCE):
             some = slice(first, first + _POINTS_AT_ONCE)
-            weights = np.sum([z[some, :, None] * y[some, None] for z, y in self.weights], axis=0)
+            products = (z[some, :, None] * y[some, None] for z, y in self.weights)
+            weights = functools.reduce(np.add, products)
             z, y = (
                 s * cells[some].astype(np.int64)
                 for s, cells in zip(self.strides, self.cells, strict=True)
             )
             offsets, is_used = (self.start[some, None] + z)[..., None] + y[:, None], weights != 0
-            point = np.arange(first, first + len(z)).repeat(is_used.sum(axis=(1, 2)))
-            yield point, offsets[is_used], weights[is_used]
+            point = np.arange(first, first + len(z))
+            if is_used.all():
+                yield point.repeat(weights[0].size), offsets.ravel(), weights.ravel()
+            else:
+                yield point.repeat(is_used.sum(axis=(1, 2))), offsets[is_used], weights[is_used]
 
     def vectors(self, lanes: int) -> Array:
         """Marking them is much faster than sorting."""
@@ -155,13 +160,24 @@ def scattering(parts: Sequence[Separable], columns: Columns, values: int, lanes:
     """
     (points, places, weights), stops = _listed(parts, columns)
     for span in itertools.starmap(slice, itertools.pairwise([0, *stops.values()])):
-        order = np.argsort(places[span], kind="stable")  # a field at a time, to save memory
-        for array in points, places, weights:
-            array[span] = array[span][order]
+        order = _sort(places[span])  # a field at a time, to save memory
+        for array in points, weights:
+            array[span] = array[span].take(order)
     first = np.arange(0, values, lanes, dtype=places.dtype)
     ranges = np.c_[places.searchsorted(first - TAPS + 1), places.searchsorted(first + lanes)]
     taps = np.pad(np.concatenate([part.taps for part in parts]), [(0, 0), (lanes, lanes)])
     return Entries(ranges, points, places, weights, taps)
+
+
+def _sort(places: Array) -> Array:
+    """Sort 32-bit integers in place, and return their stable order. It is faster than argsort."""
+    keys = places.astype(np.int64)
+    keys <<= 32
+    keys |= np.arange(len(keys), dtype=np.uint32)
+    keys.sort()
+    np.right_shift(keys, 32, out=places, casting="unsafe")
+    keys &= 0xFFFFFFFF
+    return keys
 
 
 def _kind(grid: Grid, term: Term) -> tuple[Field, bool]:

@@ -20,6 +20,7 @@ from wavesim.physics.terms import Derivative, Field, Leaf
 RADIUS, KAISER_BETA = 5, 7.9
 # That error does not fall with the spacing, so a refined grid takes a window for longer waves.
 _REFINED_BETA = 10.5
+_POINTS_AT_ONCE = 1024  # whose temporary arrays stay in the cache
 
 
 def windowed_sinc(distance: Array, radius: float, beta: float) -> Array:
@@ -31,9 +32,19 @@ def windowed_sinc(distance: Array, radius: float, beta: float) -> Array:
 
 def lagrange(distance: Array, used: Array) -> tuple[Array, Array]:
     """Return the weights for the value and for the derivative. All arrays are (point, tap)."""
+    value, slope = np.empty(distance.shape), np.empty(distance.shape)
+    for first in range(0, len(distance), _POINTS_AT_ONCE):
+        some = slice(first, first + _POINTS_AT_ONCE)
+        found = _lagrange_by_tap(distance[some].T.copy(), used[some].T.copy())
+        value[some], slope[some] = (weights.T for weights in found)
+    return value, slope
+
+
+def _lagrange_by_tap(distance: Array, used: Array) -> tuple[Array, Array]:
+    """The arrays are (tap, point), since NumPy is slow along a short last axis."""
     value, slope = used.astype(float), np.zeros(distance.shape)
-    for tap, other in enumerate(distance.T[:, :, None]):
-        factor = used[:, [tap]] & (distance != other)
+    for is_used, other in zip(used, distance, strict=True):
+        factor = is_used & (distance != other)
         rate = np.divide(1, distance - other, where=factor, out=np.zeros(distance.shape))
         level = np.where(factor, -other * rate, 1)
         value, slope = value * level, slope * level + value * rate

@@ -164,10 +164,12 @@ class SourceGroup:
             cubic = lagrange(knots - delays[:, None] / spacing, np.isfinite(knots))[0]
             point, shares = point.repeat(4), (shares[:, None] * cubic).ravel()
             delays = knots.ravel() * spacing
-        wanted, which = np.unique(column[point] + 1j * delays, return_inverse=True)
-        return np.c_[wanted.real, wanted.imag], scipy.sparse.csr_array(
-            (shares, (point, which.ravel()))
-        )
+        has_columns = column.any()  # real numbers sort much faster than complex ones
+        keys = column[point] + 1j * delays if has_columns else delays + 0.0  # without -0
+        wanted = np.unique(keys)
+        matrix = scipy.sparse.csr_array((shares, (point, wanted.searchsorted(keys))))
+        pairs = (wanted.real, wanted.imag) if has_columns else (np.zeros(len(wanted)), wanted)
+        return np.column_stack(pairs), matrix
 
 
 def merged(groups: Sequence[SourceGroup]) -> list[SourceGroup]:

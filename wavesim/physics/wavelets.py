@@ -128,7 +128,10 @@ class Step(Gaussian):
     """Rises from 0 to 1 as the integral of a Gaussian, whose spectrum its waves have."""
 
     def at(self, times: Array, dt: float = 0.0, shot: int = 0, column: int = 0) -> Array:
-        return np.asarray(np.vectorize(math.erfc, [float])(-np.pi * self.frequency * times) / 2)
+        x = np.asarray(-np.pi * self.frequency * times)
+        values, rising = np.where(x < 0, 1.0, 0.0), ~((x < -7) | (x > 28))  # beyond, erfc is 2 or 0
+        values[rising] = np.vectorize(math.erfc, [float])(x[rising]) / 2
+        return values
 
     @cached_property
     def spectrum(self) -> Spectrum | None:

@@ -150,7 +150,7 @@ def test_a_replay_repeats_work_that_the_c_cannot_do(unusual):
 def test_replayed_steps_have_the_bits_of_a_scipy_loop(seed):
     """The state is (x, v, inputs). Kicks and drifts can be made in place, and a mixing cannot."""
     rng, algebra, n, inputs = np.random.default_rng(seed), CpuAlgebra(1), 150, 20 * (seed % 2)
-    dtype, shots, width = np.dtype(rng.choice(REAL)), rng.choice([1, 6]), 2 * n + inputs
+    dtype, shots, width = np.dtype(rng.choice(REAL)), rng.choice([1, 6, 19]), 2 * n + inputs
 
     def placed(block, row, column):
         block = sp.coo_array(block)
@@ -241,3 +241,17 @@ def test_a_run_has_the_same_bits_without_a_compiler(use_compiler, name, precisio
     assert not sparse.is_compiled(np.dtype(precision))
     assert np.abs(compiled[:, -1]).max() > 0
     assert_same_bits(compiled, traces())
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="SciPy may fuse its multiply-adds")
+@pytest.mark.filterwarnings("ignore:central differences put waves")
+@pytest.mark.parametrize("name", ["central", "renumbered", "damped in part"])
+def test_central_differences_are_rewritten_to_share_their_kicks(monkeypatch, name):
+    """A change to the loop of steps could lose half the speed, and no result would show it."""
+    tables = []
+    monkeypatch.setattr(
+        "wavesim.backends.cpu.replay.Table",
+        lambda jobs, **options: tables.append(jobs) or sparse.Table(jobs, **options),
+    )
+    wavesim.run(system(name), backend="cpu", quiet=True)
+    assert sum(job.reuses is not None for job in max(tables, key=len)) > 100

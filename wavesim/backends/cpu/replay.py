@@ -38,7 +38,8 @@ class Runner:
         jobs = [job for job in recorded if job]
         if len(jobs) < len(recorded) or len({job.out.dtype for job in jobs}) != 1:
             return work
-        return Table(_in_place(jobs) or jobs).run
+        rewritten = _in_place(jobs)
+        return Table(rewritten or jobs, independent=rewritten is not None).run
 
 
 class _Step(NamedTuple):
@@ -57,10 +58,6 @@ class _Step(NamedTuple):
     def carried(self) -> int:
         """The number of rows that come from the source."""
         return int(self.target.shape[1] - (0 if self.inputs is None else self.inputs.shape[1]))
-
-    @property
-    def reads(self) -> list[Array]:
-        return [self.source] if self.inputs is None else [self.source, self.inputs]
 
     def follows(self, before: "_Step") -> bool:
         """Return whether it does the same as that step, to that step's result."""
@@ -82,9 +79,8 @@ def _in_place(jobs: Sequence[Job]) -> list[Job] | None:
     if len(steps) < 2 or not all(step.follows(before) for before, step in pairwise(steps)):
         return None
     scratch = {id(array): array for array in steps[0].scratch}.values()
-    pairs = [(a, b) for step in steps for a in scratch for b in (*step.reads, step.target)]
-    pairs += [(step.target, array) for step in steps for array in step.reads]
-    if any(np.may_share_memory(*pair) for pair in pairs):
+    inputs = [step.inputs for step in steps if step.inputs is not None]
+    if _overlap([*scratch, steps[0].source, *inputs, *(step.target for step in steps)]):
         return None
 
     first, carried = steps[0], steps[0].carried
@@ -131,6 +127,11 @@ def _steps(jobs: Sequence[Job]) -> list[_Step]:
             return []
         steps.append(_Step(start.x, inputs, updates, job.out))
     return steps
+
+
+def _overlap(arrays: Sequence[Array]) -> bool:
+    bounds = sorted(map(np.lib.array_utils.byte_bounds, arrays))
+    return any(start < stop for (_, stop), (start, _) in pairwise(bounds))
 
 
 def _is_same(a: Array, b: Array) -> bool:

@@ -82,11 +82,14 @@ class Job(NamedTuple):
 
 
 class Table:
-    """Jobs of one type, which one call carries out."""
+    """Jobs of one type, which one call carries out.
 
-    def __init__(self, jobs: Sequence[Job]) -> None:
+    `independent` promises that all have the same shots, and that no shot touches another's memory.
+    """
+
+    def __init__(self, jobs: Sequence[Job], *, independent: bool = False) -> None:
         self._jobs = jobs  # which keep their arrays alive
-        self._library = _library(jobs[0].out.dtype)
+        self._library, self._independent = _library(jobs[0].out.dtype), independent
         places = {id(None): (0, 0)}  # finding an address is slow, and most arrays recur
         packed = []
         for job in jobs:
@@ -99,7 +102,7 @@ class Table:
         self._packed = b"".join(packed)
 
     def run(self) -> None:
-        self._library.run(self._packed, ctypes.c_longlong(len(self._jobs)))
+        self._library.run(self._packed, ctypes.c_longlong(len(self._jobs)), self._independent)
 
 
 def pack(matrix: Matrix) -> Packed | None:

@@ -317,18 +317,25 @@ static void multiply(const Job job, const offset first, const int shots, Vec *bu
   }
 }
 
-void run(const Job *jobs, const offset count) {
+static void run_job(const Job *job, const offset first, const offset stop, Vec *buffer) {
+  for (offset shot = first; shot < stop; shot += job->matrix ? LANES : 1)
+    if (job->matrix) multiply(*job, shot, least(stop - shot, LANES), buffer);
+    else memcpy(of(job->out, shot), of(job->x, shot), job->rows * sizeof(real));
+}
+
+// If the shots are `independent`, each may go through all jobs in turn, and so stay in the cache.
+void run(const Job *jobs, const offset count, const int independent) {
   offset length = 0;
   for (const Job *job = jobs; job < jobs + count; job++)
     if (interleaved_length(job, job->shots) > length) length = interleaved_length(job, job->shots);
   Vec *buffer = length ? aligned_alloc(sizeof(Vec), length * sizeof(Vec)) : 0;  // failing only costs time
-  for (const Job *job = jobs; job < jobs + count; job++)
-    if (job->matrix) {
-      for (offset first = 0; first < job->shots; first += LANES)
-        multiply(*job, first, least(job->shots - first, LANES), buffer);
-    } else {
-      for (offset shot = 0; shot < job->shots; shot++)
-        memcpy(of(job->out, shot), of(job->x, shot), job->rows * sizeof(real));
-    }
+  if (independent) {
+    const offset together = buffer ? LANES : 1;
+    for (offset first = 0; first < jobs->shots; first += together)
+      for (const Job *job = jobs; job < jobs + count; job++)
+        run_job(job, first, least(first + together, job->shots), buffer);
+  } else {
+    for (const Job *job = jobs; job < jobs + count; job++) run_job(job, 0, job->shots, buffer);
+  }
   free(buffer);
 }

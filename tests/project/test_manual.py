@@ -75,6 +75,12 @@ def test_the_tutorial_runs(tmp_path):
 
 
 @pytest.mark.slow
+def test_the_commands_for_reducing_run(tmp_path):
+    run_commands(ROOT / "docs/reduced_models.md")
+    assert (tmp_path / "outputs/replay/report.html").exists()
+
+
+@pytest.mark.slow
 def test_the_commands_for_resuming_run(tmp_path):
     run_commands(ROOT / "docs/resuming.md")
     assert "the run is complete" in (tmp_path / "outputs/shot/run.log").read_text()

@@ -51,9 +51,12 @@ def plan_time(
     else:
         raise ScenarioError("time: needs one of duration, steps")
     if wavelets:
-        u = _sample(tables, wavelets, dt, steps, warnings)
+        later = LowPass(trained.top_frequency).lag(dt) if trained else 0  # for judging the band
+        u = _sample(tables, wavelets, dt, steps + later, warnings)
     if trained:
         warnings += _beyond_training(trained, u, steps)
+    if wavelets and u is not None:
+        u = u[: steps + 1]
     return dt, steps, u
 
 
@@ -95,9 +98,12 @@ def _beyond_training(trained: Trained, u: DeviceArray | None, steps: int) -> Ite
         )
     if u is None:
         return
-    signals = to_host(u[: steps + 1]).real
-    signals = np.pad(signals, [(0, steps + 1 - len(signals)), (0, 0), (0, 0)])
-    shares = LowPass(trained.top_frequency).rejected(signals, trained.dt)
+    band = LowPass(trained.top_frequency)
+    count = steps + 1 + band.lag(trained.dt)
+    signals = to_host(u[:count]).real
+    if len(signals) <= steps:  # it falls to zero within the run
+        signals = np.pad(signals, [(0, count - len(signals)), (0, 0), (0, 0)])
+    shares = band.rejected(signals, trained.dt)
     if (worst := float(shares.max())) > trained.tolerance:
         shot, number = np.unravel_index(shares.argmax(), shares.shape)
         which = f" {number}" * (shares.shape[1] > 1) + f" of shot {shot}" * (len(shares) > 1)

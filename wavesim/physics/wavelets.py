@@ -223,13 +223,16 @@ class LowPass(Wavelet):
     def spectrum(self) -> Spectrum | None:
         return self._sampled_spectrum(self.onset, -self.onset, self.top)
 
+    def lag(self, dt: float) -> int:
+        """Return its half-length, in samples."""
+        return math.ceil(-self.onset / dt)
+
     def rejected(self, signals: Array, dt: float) -> Array:
         """Return the share of each signal's RMS that this filter stops. Time is the first axis.
 
-        The signals are zero before their start. Their last samples do not count, since what would
-        follow those is unknown.
+        The signals are zero before their start. Their last `lag` samples only serve the filter.
         """
-        lag, columns = math.ceil(-self.onset / dt), signals.reshape(len(signals), -1)
+        lag, columns = self.lag(dt), signals.reshape(len(signals), -1)
         taps = -dt * self.at(np.arange(-lag, lag + 1) * dt)
         taps[lag] += 1
         length = round_up(len(columns) + 2 * lag, 1024)

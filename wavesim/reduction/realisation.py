@@ -26,7 +26,7 @@ from wavesim.reduction.training import Responses
 
 Channels = str | tuple[str, str]  # a field of the basis; or the receivers' name, and a field
 _LEAST_HISTORY = 1e-3  # of the tolerance: the faintest part of the pulse's histories that is kept
-_NOISE = 0.03  # of the tolerance: what the responses may hold that is not linear in the history
+_NOISE = 0.01  # of the tolerance: what the responses may hold that is not linear in the history
 _SHARE = 0.4  # of the tolerance, which the truncation may take
 _BURSTS = 0.1, 0.3, 0.5, 0.65, 0.8  # their frequencies, as shares of the top of the band
 

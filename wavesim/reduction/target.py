@@ -180,12 +180,13 @@ def _band(plan: GridPlan, inputs: Sequence[Input], tolerance: float) -> tuple[Lo
     if not spectra:
         raise ScenarioError("sources: none emits anything, so there is no band to train on")
     carried = plan.pml_speed / (2 * plan.program.layout.grid.finest)
-    most, times = min(carried, 0.38 / plan.dt), np.arange(plan.steps + 1) * plan.dt
+    most = min(carried, 0.38 / plan.dt)
+    top = min(max(spectrum.below(carried).highest for spectrum in spectra), most)
+    times = np.arange(plan.steps + 1 + LowPass(top).lag(plan.dt)) * plan.dt
     signals = np.transpose([i.wavelet.at(times - i.delay, plan.dt) for i in inputs])
     for _ in range(_derivatives(plan)):
         signals = np.diff(signals, axis=0, prepend=0)
-    top = min(max(spectrum.below(carried).highest for spectrum in spectra), most)
-    while top < most and LowPass(top).rejected(signals, plan.dt).max() > tolerance / 2:
+    while top < most and LowPass(top).rejected(signals, plan.dt).max() > tolerance / 3:
         top = min(1.03 * top, most)
     if plan.transform:  # which carries only so wide a band
         most = WIDEST_BAND / (2 * math.pi * LowPass(1).stop * plan.dt)

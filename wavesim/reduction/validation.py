@@ -75,7 +75,7 @@ def _noise(target: Target, seed: int) -> Sampled:
     # A sinc under a Kaiser window, whose spectrum falls from a third of the band to its top.
     cutoff = max(top - 3.3 / lags[-1], 0)
     kernel = np.sinc(2 * cutoff * centred) * np.kaiser(len(lags), 10)
-    signal = np.convolve(spikes, kernel)[: len(times)]
+    signal = np.convolve(spikes, kernel)  # which ends smoothly, since the transforms look ahead
     return Sampled((signal / abs(signal).max())[:, None, None], dt)
 
 

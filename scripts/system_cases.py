@@ -54,15 +54,10 @@ def reduction(backend, steps=5001, dt=0.0015, wavelets=100):
         remark = f"{took / one:.1f} grid runs; rank {model.rank}, error {model.error:.1e}"
         yield "reduce", f"{took:.1f} s", remark
         took, own = timed(lambda: run(model))
-        errors = (
-            f"{misfit(getattr(own, kind)['main']['p'][0], getattr(whole, kind)['main']['p'][0]):.1e}"
-            for kind in ("traces", "snapshots")
-        )
-        yield (
-            "replay one",
-            f"{took:.2f} s",
-            "errors {} in the traces, {} in the frame".format(*errors),
-        )
+        pairs = (own.traces, whole.traces), (own.snapshots, whole.snapshots)
+        errors = [misfit(ours["main"]["p"][0], theirs["main"]["p"][0]) for ours, theirs in pairs]
+        remark = "errors {:.1e} in the traces, {:.1e} in the frame".format(*errors)
+        yield "replay one", f"{took:.2f} s", remark
         replay, _ = timed(lambda: run(model, **{"input.wavelet": many}), 2)
     some = wavelets // (10 if backend == "cpu" else 1)  # the CPU steps its shots one by one anyway
     shots = {"shots": {"count": some, "shift": {"x": 0.0}}}

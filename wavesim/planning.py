@@ -18,6 +18,7 @@ from wavesim.scenario.tables import GridScenario, MatrixScenario
 from wavesim.scenario.validate import validate
 from wavesim.solver.plan import Built, Choices, Plan, PlanOptions
 from wavesim.solver.preparation import Preparation
+from wavesim.solver.stepper import Stepper
 from wavesim.subgrids import Subgrids
 from wavesim.version import FORMAT_VERSION, __version__
 
@@ -64,19 +65,20 @@ def build(plan: Plan, preparation: Preparation | None = None) -> Built:
         raise ScenarioError(f"the {backend.name} back end cannot start: {error}") from error
 
 
-def with_input(plan: Plan, table: Mapping[str, Any]) -> Plan:
-    """Return the plan of a matrix run with another [input] table, and issue its warnings."""
+def replace_input(plan: Plan, stepper: Stepper, table: Mapping[str, Any]) -> Plan:
+    """Give a matrix run another [input] table, and return its new plan."""
     from wavesim.matrix.plan import MatrixPlan
     from wavesim.matrix.planner import plan_input
+    from wavesim.matrix.stepper import MatrixStepper
 
-    if not isinstance(plan, MatrixPlan):
+    if not (isinstance(plan, MatrixPlan) and isinstance(stepper, MatrixStepper)):
         raise ScenarioError("input: only a scenario with an [operator] has one; a grid has sources")
-    given = document.obtain({"operator": plan.scenario.operator, "input": table})
-    scenario = validate(given)
+    scenario = validate(document.obtain({"operator": plan.scenario.operator, "input": table}))
     assert isinstance(scenario, MatrixScenario)
     plan = plan_input(plan, scenario.input)
     for warning in plan.warnings:
         warnings.warn(warning, stacklevel=3)
+    stepper.set_input(plan)
     return plan
 
 

@@ -19,7 +19,7 @@ from wavesim.grid.initial import read_field
 from wavesim.grid.plan import GridPlan
 from wavesim.inputs import Inputs
 from wavesim.outputs import Outputs
-from wavesim.planning import build, make_plan, result_attributes, with_input
+from wavesim.planning import build, make_plan, replace_input, result_attributes
 from wavesim.quantities import name_shots, plural
 from wavesim.scenario import document
 from wavesim.scenario.base import ArrayReference
@@ -168,11 +168,11 @@ class Simulation:
 
         It is for matrices. `input` is an [input] table, such as {"wavelet": {...}}, or the array u.
         """
-        plan = with_input(self._plan, input if isinstance(input, Mapping) else {"u": input})
-        attributes = {**self._store.attributes, "scenario": document.to_toml(plan.scenario)}
+        table = input if isinstance(input, Mapping) else {"u": input}
         with _deferred_ctrl_c():
             self._writer.drain()
-            self._stepper.set_input(plan)
+            plan = replace_input(self._plan, self._stepper, table)
+            attributes = {**self._store.attributes, "scenario": document.to_toml(plan.scenario)}
             self._attach(plan, self._stepper, MemoryStore(plan.contents, attributes))
             vars(self).pop("_signature", None)
             self._start(self._stepper.shots)

@@ -13,6 +13,7 @@ from wavesim.cli.reports import print_table
 from wavesim.errors import RunError, ScenarioError
 from wavesim.physics.wavelets import Ricker
 from wavesim.quantities import size
+from wavesim.simulation import BackendName
 from wavesim.version import __version__
 
 _SPEED, _DISTANCE, _FREQUENCY, _DELAY = 1500.0, 105.0, 10.0, 0.15
@@ -36,7 +37,8 @@ def examine() -> bool:
     libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "h5py"))
     rows = {"wavesim": f"{__version__} on Python {platform.python_version()}; {libraries}"}
     verdicts = []
-    for name in "cpu", "cuda":
+    names: tuple[BackendName, ...] = "cpu", "cuda"
+    for name in names:
         try:
             backend = backends.load(name)
             misfit = _misfit(name)
@@ -56,7 +58,7 @@ def examine() -> bool:
     return bool(verdicts) and all(verdicts)
 
 
-def _misfit(backend: str) -> float:
+def _misfit(backend: BackendName) -> float:
     trace = api.run(_SCENARIO, backend=backend, quiet=True).traces["main"]["p"]
     retarded = trace.coords["time"] - _DELAY - _DISTANCE / _SPEED
     exact = Ricker(_FREQUENCY).at(retarded) / (4 * np.pi * _DISTANCE)

@@ -11,7 +11,7 @@ import numpy as np
 
 from wavesim.arrays import PIECE_BYTES, Array, DeviceArray, to_host
 from wavesim.backends.base import Backend
-from wavesim.errors import ScenarioError
+from wavesim.errors import ScenarioError, unstable
 from wavesim.quantities import size
 
 FAINT = 0.01  # of the loudest; a fainter frame or trace is held to the accuracy of one this loud
@@ -64,6 +64,8 @@ class StreamingBasis:
             return
         # In any units, the values must neither overflow nor underflow as they are squared.
         peaks = np.maximum(to_host(frames.max(axis=1)), -to_host(frames.min(axis=1))).astype(float)
+        if not np.isfinite(peaks).all():
+            raise unstable("the field blew up in training; wavesim run on the scenario shows why")
         self._loudest = max(self._loudest, peaks.max(), 1e-30)
         scales = np.maximum(peaks, 1e-9 * self._loudest)
         frames /= self._xp.asarray(scales[:, None].astype(frames.dtype))

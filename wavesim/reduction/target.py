@@ -195,7 +195,7 @@ def _band(plan: GridPlan, inputs: Sequence[Input], tolerance: float) -> tuple[Lo
 
 
 def _derivatives(plan: GridPlan) -> int:
-    """Return how often the outputs may differentiate a wavelet, which lifts its high frequencies."""
+    """Return how often outputs may differentiate a wavelet, which lifts its high frequencies."""
     of_sources = max(["pressure", "force", "moment"].index(source.kind) for source in plan.sources)
     fields = (field for table in plan.scenario.receivers for field in table.fields or ())
     return of_sources + max([0, *map(channels.time_order, fields)])

@@ -50,7 +50,7 @@ def replanned(target: Target, tables: Mapping[str, Any], steps: int, dt: float) 
     choices = plan.choices | ({"corrected_band": target.pulse.stop} if plan.transform else {})
     time = {"dt": dt, "steps": steps, "dispersion_correction": bool(plan.transform)}
     with warnings.catch_warnings(action="ignore"):  # the scenario's own plan has issued them
-        given = target.given | tables | {"time": time}
+        given = {**target.given, **tables, "time": time}
         found = make_plan(given, plan.backend, PlanOptions(choices, interactive=True))
     assert isinstance(found, GridPlan)
     return replace(found, checks_energy=False)  # whose margins are for the scenario's wavelets

@@ -58,8 +58,8 @@ def errors(target: Target, model: Path) -> dict[str, float]:
         if kind == "traces":
             theirs = theirs[: len(ours), target.receivers[name].kept]
         elif kind == "snapshots":  # the frames of an uncorrected grid lie on its own steps
-            times = (store.read(f"{kind}/{name}/time") / target.dt for store in (found, expected))
-            _, *indices = np.intersect1d(*(np.round(t, 3) for t in times), return_indices=True)
+            a, b = (store.read(f"{kind}/{name}/time") / target.dt for store in (found, expected))
+            indices = np.intersect1d(a.round(3), b.round(3), return_indices=True)[1:]
             ours, theirs = ours[indices[0]], theirs[indices[1]]
         misfits[path] = _misfit(ours[: len(theirs)], theirs)
     return misfits

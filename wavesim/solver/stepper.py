@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -125,10 +125,6 @@ class Stepper(Protocol):
 
     def set_field(self, name: str, values: DeviceArray) -> None:
         """Replace a field of the only shot, and leave the others at this time as they are."""
-
-    def set_input(self, plan: Any) -> None:
-        """Take the input of a plan that differs in nothing else. Only matrix runs have one."""
-        raise NotImplementedError
 
     def block_end(self, step: int) -> int:
         """Return the last step of the time block with `step`; stopping earlier saves no work."""

@@ -30,7 +30,7 @@ _MOST_ROUNDING = 0.01  # radians of phase that single precision may cost
 _UNASKED_PHASE = 0.01  # radians that central differences may cost without a warning, under "auto"
 _EXPONENTIAL_PRODUCTS = 25  # of dense matrices, in a typical exponential
 _BRIEF_SECONDS = 2.0  # a run this short keeps the more accurate method
-_WORTH_LESS_ACCURACY = 3  # times as fast, from which "auto" takes the implicit method
+_WORTH_LESS_ACCURACY = 2  # times as fast, from which "auto" takes the implicit method
 
 Rule = Linear | Explicit | Exponential | Implicit | MatrixFree
 

@@ -76,7 +76,7 @@ def replace_input(plan: Plan, stepper: Stepper, table: Mapping[str, Any]) -> Pla
     scenario = validate(document.obtain({"operator": plan.scenario.operator, "input": table}))
     assert isinstance(scenario, MatrixScenario)
     plan = plan_input(plan, scenario.input)
-    for warning in plan.warnings:
+    for warning in *plan.warnings, *stepper.warnings_about(plan):
         warnings.warn(warning, stacklevel=3)
     stepper.set_input(plan)
     return plan

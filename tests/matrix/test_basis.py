@@ -228,7 +228,7 @@ def test_mistakes_are_named(operator, tables, message):
 
 
 def test_a_trained_model_warns_beyond_its_band_and_its_time():
-    trained = {"dt": 0.001, "duration": 1.0, "top_frequency": 40.0, "tolerance": 1e-3}
+    trained = {"dt": 0.001, "duration": 1.0, "top_frequency": 40.0, "most_above": 1e-3}
     scenario = {
         "operator": {"form": "step", "A": stable(3), "B": noise((3, 1)), "trained": trained},
         "input": {"wavelet": {"kind": "ricker", "frequency": 12.0}},

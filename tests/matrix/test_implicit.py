@@ -195,6 +195,48 @@ def test_the_estimate_does_not_hide_the_error(seed, capsys, record_property):
     assert any("set time.dt" in str(w.message) for w in caught) or error < 0.03
 
 
+def two_oscillators(u, slow=4.0):
+    """The first hangs on a massless node. Return the scenario, and what gives its exact motion."""
+    M, B = np.diag([1.0, 1, 0]), np.eye(3, 2)
+    K = np.array([[2 * slow, 0, -2 * slow], [0, 600.0**2, 0], [-2 * slow, 0, 4 * slow]])
+    scenario = {
+        "operator": {"form": "second_order", "mass": M, "stiffness": K, "B": B},
+        "input": {"u": {"data": u, "axes": ["time", "shot", "input"]}},
+        "time": {"dt": 1e-3},
+        "snapshots": EVERY_STEP,
+    }
+    return scenario, lambda shot: vibration(M, 0 * M, K, B, u[:, shot], 1e-3)
+
+
+def test_a_loud_slow_input_does_not_hide_a_fast_one():
+    t = 1e-3 * np.arange(400)[:, None, None]
+    slow, fast = 100 * np.sin(2 * t) * [1, 0], np.sin(590 * t) * [0, 1]
+    for u, stiffness in (np.hstack([slow, fast]), 4.0), (slow + fast, 1e10):
+        scenario, exact = two_oscillators(u, stiffness)
+        assert misfit(states(run(scenario))[-1], exact(-1)) < 2e-3
+    simulation = wavesim.Simulation(two_oscillators(slow)[0], "cpu")
+    with pytest.warns(UserWarning, match="the implicit method errs by about 0.[12]"):
+        simulation.set_input(fast[:, 0])
+
+
+@pytest.mark.parametrize("rate", [1000.0, 3000.0])
+def test_fast_growth_is_not_damped(rate):
+    operator = {"form": "rate", "E": np.array([1.0, 0]), "A": np.array([[rate, 0], [1, -1]])}
+    scenario = {"operator": operator, "initial": {"state": np.ones(2)}}
+    found = states(run(scenario | {"time": {"dt": 1e-3, "steps": 20}}))[0, -1]
+    assert found == pytest.approx(np.exp(0.02 * rate), rel=2e-3)
+
+
+def test_a_motion_that_a_multiplier_prescribes_is_warned_of():
+    K = scipy.sparse.block_array([[chain(5), np.eye(5, 1)], [np.eye(1, 5), None]])
+    operator = {"form": "second_order", "mass": np.append(np.ones(5), 0), "stiffness": K}
+    scenario = {"operator": operator | {"B": np.eye(6)[5]}, "time": {"dt": 0.1}}
+    u = np.sin(0.02 * np.arange(50)) ** 2
+    with pytest.warns(UserWarning, match="Lagrange multiplier in row 5"):
+        found = states(run(scenario | {"input": {"u": u}, "snapshots": EVERY_STEP}))
+    assert misfit(found[0, :, 0], u) < 1e-12
+
+
 def stiff_bar(n=4000):
     """One element is a millionth as long as the others, so explicit steps are a thousandth."""
     lengths = np.where(np.arange(n + 1) == 5, 1e-6, 1.0)
@@ -219,6 +261,13 @@ def test_auto_says_that_it_takes_the_cheaper_method_and_keeps_it_accurate(capsys
     assert misfit(found, expected.traces["main"]["state"][...]) < 2e-3
     with pytest.warns(UserWarning, match="damps and delays fast modes; set time.dt = "):
         run(scenario, set={"operator.method": "implicit"})
+
+
+def test_central_differences_judge_a_new_input():
+    uniform = {"operator.mass": np.ones(4000), "operator.stiffness": chain(4000)}
+    simulation = wavesim.Simulation(stiff_bar(), "cpu", set=uniform | {"time.dt": 0.5})
+    with pytest.warns(UserWarning, match="central differences put waves"):
+        simulation.set_input({"wavelet": {"kind": "ricker", "frequency": 0.1}})
 
 
 def test_auto_says_that_it_takes_central_differences(capsys):

@@ -92,6 +92,14 @@ def test_a_split_step_fourier_propagator():
     assert abs(found - np.exp(-(x**2) / (2 + 10j)) / np.sqrt(1 + 5j)).max() < 1e-12
 
 
+def test_a_large_input_operator_beside_a_dense_matrix():
+    B = sparse(50, LARGE)
+    scenario = scenario_of("step", {"A": 0.1 * noise((50, 50)), "B": B})
+    with pytest.warns(UserWarning, match="time_block is not used"):
+        found = run(scenario, set={"operator.B": hidden(B), "operator.time_block": 4})
+    assert_same_outputs(found, run(scenario), 1e-12)
+
+
 def test_a_transposed_synthesis_uses_the_adjoint():
     A = sparse(6, LARGE)
     scenario = {"operator": {"form": "synthesis", "transpose": True}, "input": {"u": noise((5, 6))}}
@@ -117,12 +125,13 @@ def test_a_resume_needs_the_same_operator(tmp_path):
     [
         (lambda x: 1 - x, "auto", "operator.A: the LinearOperator is not linear"),
         (lambda x: np.nan * x, "auto", "returns NaN or infinity"),
+        (lambda x: x[1:], "auto", "operator.A: the LinearOperator fails on a vector of 3,100"),
         (lambda x: -x, "implicit", "needs the entries of the matrices"),
         (lambda x: -1e9 * x, "auto", "on this stiff system"),
     ],
 )
 def test_mistakes_are_named(function, method, message):
-    A = LinearOperator((LARGE, LARGE), function)
+    A = LinearOperator((LARGE, LARGE), function, dtype=float)
     scenario = {"operator": {"form": "rate", "A": A, "method": method}}
     scenario |= {"initial": {"state": noise(LARGE)}, "time": {"steps": 1, "dt": 1.0}}
     assert message in refusal(scenario)

@@ -30,7 +30,7 @@ def test_the_command_writes_a_folder_that_can_be_moved_and_run(tmp_path):
     save(scenario, tmp_path / "shot.toml")
     status, said = command("reduce", "shot.toml", "-o", "model", "--backend", "cpu", cwd=tmp_path)
     assert status == 0, said
-    assert "rank" in said and "on an untrained wavelet" in said
+    assert "rank" in said and "on untrained wavelets" in said
     expected = run(tmp_path / "shot.toml")
     (tmp_path / "wavelet.npy").unlink()
     shutil.move(tmp_path / "model", tmp_path / "elsewhere")

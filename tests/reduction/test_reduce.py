@@ -131,6 +131,37 @@ def test_each_table_of_sources_is_an_input(tmp_path):
         assert max(errors(found, expected).values()) < 1e-3
 
 
+def test_a_burst_at_the_top_of_the_band(tmp_path):
+    scenario = layered(time={"duration": 2.4, "dt": 0.001}, snapshots=[{"every": 0.4}])
+    model = reduce(scenario, tmp_path)
+    times = np.arange(2400) * 0.001 - 1.1
+    samples = np.cos(2 * np.pi * 0.93 * model.top_frequency * times) * np.exp(-((times / 0.3) ** 2))
+    wavelet = {"data": samples, "dt": 0.001}
+    with warnings.catch_warnings(action="ignore"):  # of the grid's dispersion
+        expected = run(scenario, set={"sources.0.wavelet": wavelet})
+    assert max(errors(run(model, set={"input.wavelet": wavelet}), expected).values()) < 1e-3
+
+
+def test_the_ground_comes_to_rest_beside_a_moment_that_stays(tmp_path):
+    step = {"kind": "step", "frequency": 10.0, "amplitude": 1e15}
+    source = {"kind": "moment", "tensor": {"xz": 1.0}, "at": {"x": 203.0, "z": 150.0}}
+    scenario = layered(
+        medium={"equation": "elastic", "vp": 3000.0, "vs": 1800.0, "rho": 2000.0},
+        time={"duration": 1.0},
+        sources=[source | {"wavelet": step}],
+        receivers=[{"at": {"x": 220.0, "z": 160.0}, "fields": ["vz"], "every": 0.004}],
+        snapshots=[{"every": 0.2, "fields": ["vz"]}],
+    )
+    assert max(errors(run(reduce(scenario, tmp_path)), run(scenario)).values()) < 1e-3
+
+
+def test_a_receiver_between_the_nodes_of_a_coarse_basis_is_warned_of(tmp_path):
+    model = reduce(layered(snapshots=[{"every": 0.4, "stride": 5}]), tmp_path)
+    run(model, set={"receivers": [{"at": {"x": 500.0, "z": 250.0}}]})
+    with pytest.warns(UserWarning, match="too far apart to interpolate"):
+        run(model, set={"receivers": [{"at": {"x": 520.0, "z": 250.0}}]})
+
+
 def test_the_rank_follows_the_tolerance_or_is_as_asked(model, tmp_path):
     rough = reduce(layered(), tmp_path / "rough", tolerance=0.05)
     small = reduce(layered(), tmp_path / "small", rank=20)

@@ -1,13 +1,14 @@
 """Builds the block sequences of a matrix run, and tests what only the device can tell."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from wavesim.arrays import DeviceArray, Matrix
 from wavesim.backends.base import Backend
-from wavesim.matrix import implicit_errors
+from wavesim.matrix import excitations, implicit_errors
 from wavesim.matrix.blocks import BlockSequence, Synthesis
 from wavesim.matrix.exponential import Exponential
 from wavesim.matrix.implicit_errors import Implicit
@@ -24,10 +25,11 @@ from wavesim.matrix.recurrence import (
     Recurrence,
 )
 from wavesim.matrix.tensor_cores import Float16Split
-from wavesim.quantities import plural, round_down
+from wavesim.quantities import plural
 from wavesim.solver.preparation import Arrays, Preparation
 
-_NOTICEABLE = 0.01  # the estimated error of the implicit method, from which it is warned of
+# From a new input and the number of steps, to the warnings about the integrator's error on it.
+Judge = Callable[[DeviceArray, int], list[str]]
 
 
 class Builder:
@@ -37,6 +39,7 @@ class Builder:
         self._device = Device(backend, plan.dtype, plan.batch_size)
         self.choices, self.warnings, self.seconds = dict(plan.choices), list[str](), 0.0
         self._preparation, self._effort, self.remarks = preparation, plan.effort, list[str]()
+        self.judge_input: Judge = lambda u, steps: []
 
     def recurrence(self, plan: RecurrencePlan) -> BlockSequence:
         device = Device(self._device.backend, plan.dtype, self._device.shots)
@@ -45,8 +48,8 @@ class Builder:
         if isinstance(rule, MatrixFree):
             return Recurrence(device, plan, _matrix_free(device, plan, rule))
         if isinstance(rule, Exponential):
-            A, *inputs = self._prepared(rule).values()
-            rule = Linear(A, inputs)
+            arrays = self._prepared(rule)
+            rule = Linear(arrays["A"], [arrays[key] for key in ("B0", "B1") if key in arrays])
         if isinstance(rule, Explicit):
             return Recurrence(device, plan, ExplicitSteps(device, rule, plan.length))
         stored = self.choices.get("state.precision")
@@ -91,17 +94,20 @@ class Builder:
     def _implicit(self, device: Device, plan: RecurrencePlan, rule: Implicit) -> CalledSteps:
         arrays = self._prepared(rule)
         self.choices["substeps"] = count = int(arrays["substeps"])
-        if rule.excitation:
-            errors = dict(zip(implicit_errors.SUBSTEPS.tolist(), arrays["errors"], strict=True))
-            found = f"the implicit method errs by about {errors[count]:.1g} of the state"
-            self.remarks.append(f"{found}, with {plural(count, 'substep')} a step")
-            if errors[count] > _NOTICEABLE:
-                better = max(implicit_errors.substeps_for(arrays["errors"]), 2 * count)
-                self.warnings.append(
-                    f"{found} over this run, since it damps and delays fast modes; "
-                    f"set time.dt = {round_down(rule.rule.dt / better, 2):g} or less"
-                )
-        substep = replace(rule.rule, substeps=count).substep(arrays)
+        radau = replace(rule.rule, substeps=count)
+        if rule.excitations is not None:
+            error = arrays["errors"][implicit_errors.SUBSTEPS.searchsorted(count)]
+            self.warnings += implicit_errors.warning_of(arrays["errors"], radau)
+            self.remarks.append(
+                f"the implicit method errs by about {error:.1g} of the state, "
+                f"with {plural(count, 'substep')} a step"
+            )
+
+        def judge(u: DeviceArray, steps: int) -> list[str]:
+            found = excitations.of_inputs(u, radau.ode.B, steps)
+            return implicit_errors.warning_of(implicit_errors.estimate(radau, arrays, found), radau)
+
+        self.judge_input, substep = judge, radau.substep(arrays)
         return CalledSteps(device, plan.width, substep, count, plan.u is not None, on_host=True)
 
 
@@ -118,4 +124,6 @@ def _matrix_free(device: Device, plan: RecurrencePlan, rule: MatrixFree) -> Call
 
     products = {key: product(matrix) for key, matrix in rule.matrices.items()}
     substep = rule.substep(products, device.xp)
-    return CalledSteps(device, plan.width, substep, rule.substeps, plan.u is not None, False)
+    return CalledSteps(
+        device, plan.width, substep, rule.substeps, plan.u is not None, on_host=False
+    )

@@ -46,6 +46,15 @@ class Radau:
         return self.dt / self.substeps
 
     @property
+    def mass(self) -> Matrix:
+        return self.ode.E if isinstance(self.ode, Descriptor) else self.ode.M
+
+    @property
+    def stiffness(self) -> Matrix:
+        """K, or in a first-order system A."""
+        return self.ode.A if isinstance(self.ode, Descriptor) else self.ode.K
+
+    @property
     def poles(self) -> Sequence[complex]:
         return (POLE, POLE.conjugate()) if self.is_complex else (POLE,)
 

@@ -13,36 +13,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wavesim.arrays import Array
+from wavesim.matrix.excitations import Excitation
 from wavesim.matrix.implicit import POLE, Descriptor, Radau, residue
+from wavesim.quantities import round_down
 
 TARGET = 1e-3  # the relative L2 error of the state, which substeps are chosen to meet
 SUBSTEPS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64])
+_NOTICEABLE = 0.01  # the error from which it is warned of
 _SOLVES = 6  # for each vector from which the Krylov space starts
 _EXACT = 1 << 12  # substeps that stand for the exact solution
 _MOST_STEPS = 20_000  # that the modes are stepped for, from the input's start
-
-
-@dataclass(frozen=True)
-class Excitation:
-    """What moves the system, reduced to one shot and one input."""
-
-    initial: Array | None
-    load: Array | None  # the column of B
-    signal: Array  # the input at every step of the run
-    spectrum: tuple[Array, Array] | None  # ω, and the input's power at each
-
-    def errors_of_waves(self, dt: float, damping_ratio: float, fastest: float = np.inf) -> Array:
-        """Return the error for each of SUBSTEPS. A step errs by (ω h)⁴ / 72.
-
-        No waves travel above the `fastest` mode's ω dt.
-        """
-        if self.spectrum is None or not 0 < self.spectrum[1].sum() < np.inf:
-            return np.zeros(len(SUBSTEPS))
-        angle, shares = self.spectrum[0] * dt, self.spectrum[1] / self.spectrum[1].sum()
-        lasting = np.minimum(len(self.signal) * angle / 2, 1 / max(damping_ratio, 1e-30))  # radians
-        lasting *= angle <= fastest
-        errors = (np.minimum((angle / count) ** 3 / 72 * lasting, 1) for count in SUBSTEPS)
-        return np.sqrt([shares @ error**2 for error in errors])
 
 
 @dataclass(frozen=True)
@@ -50,19 +30,49 @@ class Implicit:
     """The integrator, yet to be factorised, since that can take minutes."""
 
     rule: Radau
-    excitation: Excitation | None  # None if the run has begun, and so its substeps are settled
+    excitations: Sequence[Excitation] | None  # None if the run has begun, with settled substeps
     chooses_substeps: bool
 
     def compute(self) -> dict[str, Array]:
         """Return the factors, the substeps, and the errors with each of SUBSTEPS if estimated."""
         rule, found = self.rule, dict[str, Array]()
         arrays = rule.factorise()
-        if self.excitation:
-            found["errors"] = errors = _errors(rule, arrays, self.excitation)
+        if self.excitations is not None:
+            found["errors"] = errors = estimate(rule, arrays, self.excitations)
             if self.chooses_substeps and (count := substeps_for(errors)) != rule.substeps:
                 del arrays
                 arrays = (rule := replace(rule, substeps=count)).factorise()
         return arrays | found | {"substeps": np.array(rule.substeps)}
+
+
+def estimate(rule: Radau, arrays: Mapping[str, Array], excitations: Sequence[Excitation]) -> Array:
+    """Return the worst error with each of SUBSTEPS. `arrays` holds the rule's factors."""
+    each = [_errors(rule, arrays, excitation) for excitation in excitations]
+    return np.asarray(np.max([np.zeros(len(SUBSTEPS)), *each], axis=0))
+
+
+def errors_of_waves(
+    excitation: Excitation, dt: float, damping_ratio: float, fastest: float = np.inf
+) -> Array:
+    """Return the error with each of SUBSTEPS, of which one errs by (ω h)⁴ / 72.
+
+    No waves travel above the `fastest` mode's ω dt.
+    """
+    angle, shares = excitation.spectrum(dt)
+    radians = np.minimum(len(excitation.signal) * angle / 2, 1 / max(damping_ratio, 1e-30))
+    errors = ((angle / count) ** 3 / 72 * radians * (angle <= fastest) for count in SUBSTEPS)
+    return np.sqrt([shares @ np.minimum(error, 1) ** 2 for error in errors])
+
+
+def warning_of(errors: Array, rule: Radau) -> list[str]:
+    """Return a warning if the error with the rule's substeps is noticeable."""
+    if (error := errors[SUBSTEPS.searchsorted(rule.substeps)]) <= _NOTICEABLE:
+        return []
+    shorter = round_down(rule.dt / max(substeps_for(errors), 2 * rule.substeps), 2)
+    return [
+        f"the implicit method errs by about {error:.1g} of the state over this run, since it "
+        f"damps and delays fast modes, even those that grow; set time.dt = {shorter:g} or less"
+    ]
 
 
 def substeps_for(errors: Array) -> int:
@@ -94,18 +104,17 @@ def _errors(rule: Radau, arrays: Mapping[str, Array], excitation: Excitation) ->
         x = q @ shapes.T
         squares += (abs(x[:-1] - x[-1]) ** 2).sum(axis=1)
         size += np.vdot(x[-1], x[-1]).real
-    errors = np.nan_to_num(np.sqrt(squares / size)) * later
+    errors = np.fmin(np.sqrt(squares / size) * later, 1)  # a mode that overflows leaves NaN
     if len(space) == space.shape[1]:  # no mode is missing
         return np.asarray(errors)
     damping_ratio = float(np.min(-rates.real / abs(rates), where=~is_slow, initial=1))
-    of_waves = excitation.errors_of_waves(rule.dt, damping_ratio, 1.1 * abs(rates.imag).max())
+    of_waves = errors_of_waves(excitation, rule.dt, damping_ratio, 1.1 * abs(rates.imag).max())
     return np.asarray(np.maximum(errors, of_waves))
 
 
 def _krylov_space(rule: Radau, arrays: Mapping[str, Array], excitation: Excitation) -> Array:
     """Return orthonormal rows. Gram-Schmidt keeps the tiny values that penalties leave."""
-    ode, solve = rule.ode, rule.solvers(arrays)[0]
-    mass = ode.E if isinstance(ode, Descriptor) else ode.M
+    mass, solve = rule.mass, rule.solvers(arrays)[0]
     loads: list[Array] = [] if excitation.load is None else [excitation.load]
     if excitation.initial is not None:
         loads += [mass @ part for part in excitation.initial.reshape(-1, mass.shape[0])]
@@ -146,11 +155,20 @@ def _modes(rule: Radau, space: Array, excitation: Excitation) -> tuple[Array, Ar
         E, A = np.block([[one, zero], [zero, M]]), np.block([[zero, one], [-dt * dt * K, -dt * D]])
         b, parts = np.append(0 * b, dt * dt * b), None if parts is None else parts * [[1], [dt]]
     # The inverse about a shift has finite eigenvalues, even where E is singular.
-    inverse = np.linalg.solve(A - E, np.c_[E, b])
-    values, vectors = np.linalg.eig(inverse[:, :-1].astype(complex))
+    inverse = np.linalg.solve(A - POLE * E, np.c_[E, b])
+    values, vectors = np.linalg.eig(inverse[:, :-1])
     values = np.where(abs(values) < 1e-9, -1e-9, values)
-    rates = 1 + 1 / values
-    rates = np.minimum(rates.real, 0) + 1j * rates.imag  # a projection may have made some grow
+    rates = POLE + 1 / values
+    for mode in np.flatnonzero(rates.real > 0):  # the projection alone may have made it grow
+        if not (
+            rates[mode].real > 1e-6 and _is_mode(rule, rates[mode], vectors[:count, mode] @ space)
+        ):
+            rates[mode] -= rates[mode].real
     by_mode = np.linalg.pinv(vectors)
     start = np.zeros(len(E)) if parts is None else by_mode @ parts.ravel()
     return rates, start, by_mode @ inverse[:, -1] / values, vectors[:count]
+
+
+def _is_mode(rule: Radau, rate: complex, shape: Array) -> bool:
+    residual = replace(rule, substeps=1).shifted(rate) @ shape
+    return bool(np.linalg.norm(residual) < 0.1 * abs(rate) * np.linalg.norm(rule.mass @ shape))

@@ -18,6 +18,8 @@ from wavesim.physics.interpolation import KAISER_BETA, RADIUS, lagrange, windowe
 from wavesim.quantities import plural
 from wavesim.scenario.matrices import COEFFICIENTS, Operator
 
+_LEAST_NODES = 3.3  # in a wavelength, for interpolation to be right to about 1e-3
+
 
 class Readout(NamedTuple):
     """The values of an output: some `columns` of the state, or the basis times those."""
@@ -74,6 +76,13 @@ class Layout:
         if self.mesh:
             return self.mesh.names
         return tuple(axis.name for axis in self.axes if axis.name != "index")
+
+    def is_coarse_at(self, positions: Mapping[str, Array], wavelength: float) -> bool:
+        """Tell whether any lies between nodes, of which a wavelength has too few."""
+        coarse = (
+            a for a in self.axes if a.spacing * _LEAST_NODES > wavelength and a.name in positions
+        )
+        return any((axis.locate(positions[axis.name]) % 1).any() for axis in coarse)
 
     def weights(self, key: str, positions: Array) -> Matrix:
         """Return the weights that interpolate a field's rows at positions (point, axis)."""

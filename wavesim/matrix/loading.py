@@ -39,6 +39,10 @@ def _tested(key: str, operator: Matrix, inputs: Inputs) -> Matrix:
         of_a, of_b, of_both = (linalg.applied(operator, v) for v in (a, b, a - 2 * b))
     except NotImplementedError:
         raise ScenarioError("its transpose is needed; give the LinearOperator an rmatvec") from None
+    except ValueError as error:
+        raise ScenarioError(
+            f"the LinearOperator fails on a vector of {len(a):,}: {error}"
+        ) from None
     if not (np.isfinite(of_a).all() and np.isfinite(of_b).all()):
         raise ScenarioError("the LinearOperator returns NaN or infinity; correct its matvec")
     if abs(of_both - of_a + 2 * of_b).max() > 1e-3 * abs(of_a).max():

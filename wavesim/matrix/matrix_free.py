@@ -38,11 +38,16 @@ class MatrixFree:
         size = linalg.shape_of(given.get("A", given.get("stiffness")))[0]
         probe, masses = np.random.default_rng(0).standard_normal((1, 2 * size)), np.ones(size)
         tolerance = max(10 * float(np.finfo(dtype).eps), 1e-12)
+        is_diagonal = True
         if mass := products.get("E") or products.get("mass"):
             masses, loads = mass(masses[None])[0], mass(probe[:, :size])
-            if not (masses.all() and np.allclose(loads, masses * probe[:, :size], 1e-6, 0)):
-                masses = None  # type: ignore[assignment]
-        rule = cls(matrices, masses, dt, tolerance)
+            is_diagonal = np.allclose(loads, masses * probe[:, :size], 1e-6, 0)
+        if is_diagonal and not masses.all():
+            raise ScenarioError(
+                f"operator: the mass or E is singular, at row {abs(masses).argmin()}, which needs "
+                "the implicit method; give sparse matrices in place of the LinearOperators"
+            )
+        rule = cls(matrices, masses if is_diagonal else None, float(dt), tolerance)
         rate, y = rule._rate(products, np), probe[:, : size * (1 + ("mass" in given))]
         for _ in range(_POWER_STEPS):  # two products, since an oscillation swaps x and v
             y = rate(rate(y / (np.linalg.norm(y) + 1e-300), None), None)

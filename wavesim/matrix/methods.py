@@ -27,7 +27,6 @@ _SMALL = 3000  # states whose exponential takes seconds
 _LARGEST = 20_000  # states whose exponential is ever worth waiting for
 _MOST_PRODUCTS = 300_000  # in one step
 _MOST_ROUNDING = 0.01  # radians of phase that single precision may cost
-_UNASKED_PHASE = 0.01  # radians that central differences may cost without a warning, under "auto"
 _EXPONENTIAL_PRODUCTS = 25  # of dense matrices, in a typical exponential
 _BRIEF_SECONDS = 2.0  # a run this short keeps the more accurate method
 _WORTH_LESS_ACCURACY = 2  # times as fast, from which "auto" takes the implicit method
@@ -67,12 +66,15 @@ def choose(form: str, setting: Setting, choices: Choices, warnings: list[str]) -
     if form == "step":
         A, B = system.matrices["A"], system.matrices.get("B")
         rule, description = Linear(A, [] if B is None else [B]), "x[n+1] = A x[n] + B u[n]"
-        return Method("step", description, Size.of(A), system.inputs, rule, system.dtype)
+        # A matrix power needs the entries of B, so without them it takes single steps.
+        step = replace(Size.of(A), sparse=True) if linalg.is_matrix_free(B) else Size.of(A)
+        return Method("step", description, step, system.inputs, rule, system.dtype)
     stepped = system.matrices.keys() - {"C", "D", "basis"}
     if operators := sorted(key for key in stepped if linalg.is_matrix_free(system.matrices[key])):
         return _matrix_free(setting, asked, operators[0])
     if "mass" in system.matrices:
-        warnings += checks.missing_triangles(stiff.second_order(system))
+        warnings += checks.missing_triangles(ode := stiff.second_order(system))
+        warnings += stiff.prescribed_by_multipliers(ode)
     if asked == "implicit":
         return _implicit(setting, choices.get("substeps"))[0]
     try:
@@ -289,12 +291,7 @@ def _with_phase_error(
     assert isinstance(method.rule, Explicit)
     run = setting.system, setting.dt, setting.steps
     error = phase_errors.of_central_differences(ode, method.rule, *run)
-    if error.rms > (_UNASKED_PHASE if setting.is_automatic else phase_errors.NOTICEABLE):
-        warnings.append(
-            f"central differences put waves of {quantity(error.frequency, 'Hz', 3)} "
-            f"out of phase by {error.phase:.2g} rad over this run; shorten time.dt, "
-            'or set operator.method = "taylor"'
-        )
+    warnings += error.warnings(setting.is_automatic)
     remark = (
         f"taking central differences, with a phase error of about {error.rms:.1g} rad, since the "
         'exact propagator would cost too much; method = "taylor" is accurate to rounding'

@@ -71,6 +71,13 @@ def plan_outputs(
                 f'{key}: "main" also holds C x, at every step; '
                 "give these receivers a name of their own"
             )
+    if (trained := scenario.operator.trained) and trained.wavelength:
+        for (key, table), own in zip(tables.items(), found, strict=True):
+            if not table.C and layout.is_coarse_at(own.columns, trained.wavelength):
+                due.warnings.append(
+                    f"{key}: the nodes of the basis are too far apart to interpolate the shortest "
+                    "waves; put the receivers on nodes, or in the scenario that is reduced"
+                )
     return Outputs(layout, receivers, snapshots, maps)
 
 

@@ -9,13 +9,15 @@ import scipy.linalg
 import scipy.sparse
 import scipy.sparse.linalg
 
-from wavesim.arrays import Array, to_host
+from wavesim.arrays import Array, DeviceArray, to_host
 from wavesim.matrix import linalg
 from wavesim.matrix.integrators import Explicit, FirstOrder
 from wavesim.matrix.second_order import SecondOrder
 from wavesim.matrix.system import System
+from wavesim.quantities import quantity
 
 NOTICEABLE = 0.05  # radians
+_UNASKED = 0.01  # radians that are noticeable if "auto" has chosen the method
 _LANCZOS_STEPS = 12
 _MOST_SAMPLES, _MOST_COLUMNS = 1 << 20, 16  # of the input
 _STATIC_CYCLES = 4  # in the whole input; what is slower counts as an offset
@@ -26,6 +28,14 @@ class PhaseError(NamedTuple):
     rms: float  # in radians, weighted by energy; about the relative error of the velocity
     frequency: float  # that contributes most
     phase: float  # at that frequency
+
+    def warnings(self, is_automatic: bool) -> list[str]:
+        warning = (
+            f"central differences put waves of {quantity(self.frequency, 'Hz', 3)} out of phase by "
+            f"{self.phase:.2g} rad over this run; shorten time.dt, "
+            'or set operator.method = "taylor"'
+        )
+        return [warning] * bool(self.rms > (_UNASKED if is_automatic else NOTICEABLE))
 
 
 @np.errstate(all="ignore")
@@ -41,6 +51,17 @@ def of_central_differences(
     spectra = _initial_spectra(ode, rule, system.initial, u)
     if u is not None and len(u) > 1:
         spectra.append(input_spectrum(u, dt))
+    return _worst(spectra, rule, dt, steps)
+
+
+@np.errstate(all="ignore")
+def of_input(u: DeviceArray, rule: Explicit, dt: float, steps: int) -> PhaseError:
+    """Return the error of central differences for an input alone."""
+    u = u[: min(steps + 1, _MOST_SAMPLES)]
+    return _worst([input_spectrum(u, dt)] if len(u) > 1 else [], rule, dt, steps)
+
+
+def _worst(spectra: list[tuple[Array, Array]], rule: Explicit, dt: float, steps: int) -> PhaseError:
     errors = [PhaseError(0, 0, 0)]
     for omega, energy in spectra:
         phase = omega * steps * dt * (omega * dt / rule.substeps) ** 2 / 24

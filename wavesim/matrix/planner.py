@@ -10,12 +10,13 @@ from wavesim.arrays import to_host
 from wavesim.backends.base import Backend
 from wavesim.errors import ScenarioError, collect, raise_all
 from wavesim.inputs import Inputs
-from wavesim.matrix import blocking, linalg, methods
+from wavesim.matrix import blocking, linalg, methods, phase_errors
 from wavesim.matrix.costs import Costs, Size
+from wavesim.matrix.integrators import Explicit
 from wavesim.matrix.layout import Readout, read_layout
 from wavesim.matrix.operators import is_streamed
 from wavesim.matrix.outputs import Outputs, plan_contents, plan_outputs
-from wavesim.matrix.plan import BlockPlan, MatrixPlan, SynthesisPlan, TraceSelection
+from wavesim.matrix.plan import BlockPlan, MatrixPlan, RecurrencePlan, SynthesisPlan, TraceSelection
 from wavesim.matrix.readers import MAP_BYTES
 from wavesim.matrix.system import System, check_values, load_input, load_system
 from wavesim.matrix.timestep import plan_time
@@ -161,9 +162,7 @@ def plan_matrix(
 def plan_input(plan: MatrixPlan, table: Input | None) -> MatrixPlan:
     """Replace the input of an interactive plan. Its time step, length and method stay."""
     if plan.system.u is None:
-        raise ScenarioError(
-            "input: the scenario has none to replace; begin with one, even of zeros"
-        )
+        raise ScenarioError("input: the scenario has none to replace; begin with a typical one")
     inputs, time = Inputs(), OpenTime(steps=plan.steps, dt=plan.dt)
     scenario = plan.scenario.model_copy(update={"input": table, "time": time})
     u = load_input(scenario, plan.system.matrices, plan.system.size, inputs)
@@ -175,6 +174,11 @@ def plan_input(plan: MatrixPlan, table: Input | None) -> MatrixPlan:
             f"input: has {plural(u.shape[1], 'shot')} of {u.dtype}, but the scenario has "
             f"{plan.shots:,} of {plan.dtype}; make them agree"
         )
+    if plan.choices.get("method") == "central":
+        block = plan.blocks["state"]
+        assert isinstance(block, RecurrencePlan) and isinstance(block.rule, Explicit)
+        error = phase_errors.of_input(u, block.rule, plan.dt, plan.steps)
+        inputs.warnings += error.warnings(scenario.operator.method != "central")
     kept = {key: a for key, a in plan.inputs.arrays.items() if not key.startswith("input.")}
     record = replace(plan.inputs, arrays=kept | dict(inputs.record().arrays))
     blocks = {"state": replace(plan.blocks["state"], u=to_host(u) if plan.backend == "cpu" else u)}

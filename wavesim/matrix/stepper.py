@@ -7,7 +7,8 @@ import numpy as np
 from wavesim.arrays import Array, DeviceArray
 from wavesim.backends.base import Backend, upload
 from wavesim.matrix.blocks import BlockSequence
-from wavesim.matrix.builder import Builder
+from wavesim.matrix.builder import Builder, Judge
+from wavesim.matrix.linalg import shape_of
 from wavesim.matrix.plan import MatrixPlan, RecurrencePlan
 from wavesim.matrix.readers import Bases, MapAccumulator, Reader, TraceRecorder
 from wavesim.scenario.document import to_toml
@@ -32,7 +33,7 @@ def build_matrix(plan: MatrixPlan, backend: Backend, preparation: Preparation) -
         else builder.synthesis(name, part)
         for name, part in plan.blocks.items()
     }
-    stepper = MatrixStepper(plan, blocks)
+    stepper = MatrixStepper(plan, blocks, builder.judge_input)
     return Built(stepper, builder.choices, builder.warnings, builder.seconds, builder.remarks)
 
 
@@ -44,7 +45,8 @@ class MatrixStepper(Stepper):
     have one state each, since states computed ahead would be lost at the next `set_field`.
     """
 
-    def __init__(self, plan: MatrixPlan, blocks: Mapping[str, BlockSequence]) -> None:
+    def __init__(self, plan: MatrixPlan, blocks: Mapping[str, BlockSequence], judge: Judge) -> None:
+        self._judge = judge
         self._plan, self._sequences, self._edited = plan, blocks, False
         self._trace_blocks = traced = blocks.get("state") or blocks["frames"]
         self._frame_blocks = blocks.get("frames") or traced
@@ -53,7 +55,7 @@ class MatrixStepper(Stepper):
         own = {name: field for name, field in plan.fields.items() if field.basis is None}
         self.field_names, self.field_shape = list(plan.fields), next(iter(own.values())).rows.shape
         self.settable_names = list(own) if traced.carry.size else []
-        per_step = device.shots * sum(t.matrix.shape[-2] / t.every_steps for t in plan.traces)
+        per_step = device.shots * sum(shape_of(t.matrix)[0] / t.every_steps for t in plan.traces)
         fitting = int(_TRACE_BYTES / device.dtype.itemsize / per_step) if per_step else 1 << 20
         self._buffered_steps = max(min(fitting, 1 << 20), traced.length)
         self._recorders = [TraceRecorder(traced, t, self._buffered_steps) for t in plan.traces]
@@ -134,8 +136,13 @@ class MatrixStepper(Stepper):
             self._accumulate(0)
 
     def set_input(self, plan: MatrixPlan) -> None:
+        """Take the input of a plan that differs in nothing else."""
         self._plan = plan
         self._trace_blocks.set_input(plan.blocks["state"].u)
+
+    def warnings_about(self, plan: MatrixPlan) -> list[str]:
+        """Judge the integrator on the input of such a plan."""
+        return self._judge(plan.blocks["state"].u, plan.steps)
 
     def block_end(self, step: int) -> int:
         return self._trace_blocks.end(step) if self._trace_blocks.plan.per_product > 1 else step

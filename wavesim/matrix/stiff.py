@@ -1,17 +1,18 @@
 """Plans the implicit method, and removes E from a descriptor system for the other methods."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse
 
-from wavesim.arrays import Matrix, spread, to_host, widened
-from wavesim.matrix import linalg, phase_errors
+from wavesim.arrays import Matrix, widened
+from wavesim.matrix import excitations, linalg
 from wavesim.matrix.checks import NeedsImplicit
 from wavesim.matrix.factors import Fill
 from wavesim.matrix.implicit import Descriptor, Radau
-from wavesim.matrix.implicit_errors import Excitation, Implicit, substeps_for
+from wavesim.matrix.implicit_errors import Implicit, errors_of_waves, substeps_for
 from wavesim.matrix.integrators import FirstOrder
 from wavesim.matrix.second_order import SecondOrder
 from wavesim.matrix.system import System
@@ -30,24 +31,26 @@ class ImplicitPlan:
 
 
 def plan_implicit(
-    system: System, dt: float, steps: int, substeps: int | None, is_automatic: bool
+    system: System, dt: float, steps: int, settled: int | None, is_automatic: bool
 ) -> ImplicitPlan:
-    """`substeps` is given if the run has begun."""
-    given = system.matrices  # with any penalties, which the method takes as they are
-    ode = _descriptor(system) if "A" in given else second_order(system)
-    rule = Radau(ode, dt, substeps or 1, system.dtype.kind == "c")
+    """`settled` is the number of substeps of a run that has begun."""
+    # The method takes any penalties as they are.
+    ode = _descriptor(system) if "A" in system.matrices else second_order(system)
+    rule = Radau(ode, dt, settled or 1, system.dtype.kind == "c")
     square = [ode.E, ode.A] if isinstance(ode, Descriptor) else [ode.M, ode.D, ode.K]
     fill, count = Fill.of(sum(map(abs, square))), len(rule.poles)
     kept = int(count * _ENTRY_BYTES * fill.entries)
     effort = Effort("the sparse factorisation", count * fill.seconds, 3 * kept, kept)
     seconds = _CALL_SECONDS + count * (_ENTRY_SECONDS * fill.entries + _ROW_SECONDS * system.width)
-    excitation = None if substeps else _excitation(system, ode.B, dt, steps)
-    if excitation and is_automatic:  # a symmetric first-order system diffuses, and has no waves
-        diffuses = (
-            "A" in given and abs(square[1] - square[1].T).max() <= 1e-6 * abs(square[1]).max()
-        )
-        substeps = substeps_for(excitation.errors_of_waves(dt, float(diffuses)))
-    return ImplicitPlan(Implicit(rule, excitation, is_automatic), effort, seconds, substeps or 1)
+    if settled:
+        return ImplicitPlan(Implicit(rule, None, False), effort, seconds, settled)
+    A, driven = rule.stiffness, excitations.of_inputs(system.u, ode.B, steps)
+    # A symmetric first-order system diffuses, and has no waves.
+    diffuses = isinstance(ode, Descriptor) and abs(A - A.T).max() <= 1e-6 * abs(A).max()
+    guesses = [substeps_for(errors_of_waves(each, dt, float(diffuses))) for each in driven]
+    found = [*driven, *excitations.of_initial_states(system.initial, A, steps)]
+    likely = max(guesses, default=1) if is_automatic else 1
+    return ImplicitPlan(Implicit(rule, found, is_automatic), effort, seconds, likely)
 
 
 def without_e(system: System, most_dense: int) -> FirstOrder:
@@ -65,7 +68,7 @@ def without_e(system: System, most_dense: int) -> FirstOrder:
         inverse = scipy.sparse.diags_array(1 / diagonal, format="csr")
         return FirstOrder(inverse @ A, None if B is None else inverse @ B)
     if system.size > most_dense:
-        raise NeedsImplicit(f"operator.E is not diagonal; {remedy}")
+        raise NeedsImplicit(f'operator.E is not diagonal; {remedy} or "exact"')
     scale = abs(E).max(axis=1).toarray().reshape(-1, 1)
     scaled = E.toarray() / np.where(scale > 0, scale, 1)
     getrf, gecon = scipy.linalg.get_lapack_funcs(("getrf", "gecon"), [scaled])
@@ -94,20 +97,13 @@ def _descriptor(system: System) -> Descriptor:
     return Descriptor(wide.get("E", identity), wide["A"], wide.get("B"))
 
 
-def _excitation(system: System, B: Matrix | None, dt: float, steps: int) -> Excitation:
-    """Take the principal component of the inputs, each scaled by the size of its column of B."""
-    initial = None if system.initial is None else phase_errors.mixed(system.initial)
-    signal = np.zeros(steps + 1, widened(system.dtype))
-    if system.u is None or B is None or len(u := system.u[: steps + 1]) < 2:
-        return Excitation(initial, None, signal, None)
-    sizes = abs(B).max(axis=0).toarray().ravel()
-    some = to_host(u[spread(len(u), 256)])
-    shot = int(abs(some).max(axis=(0, 2)).argmax())
-    direction = np.linalg.svd(some[:, shot] * sizes, full_matrices=False)[2][0]
-    signal[: len(u)] = to_host(u[:, shot]) @ (direction.conj() * sizes)
-    load = B @ (direction / np.where(sizes > 0, sizes, 1))
-    with np.errstate(all="ignore"):
-        omega, power = phase_errors.input_spectrum(signal[: len(u), None, None], dt)
-    # The waves that a force sends along a bar have displacements in proportion to 1 / ω.
-    power = power / np.maximum(omega * dt * len(u), 2 * np.pi) ** 2
-    return Excitation(initial, load, signal, (omega, power))
+def prescribed_by_multipliers(ode: SecondOrder) -> Iterator[str]:
+    """The input is linear between samples, so a motion that it prescribes has no acceleration."""
+    if ode.B is not None:
+        is_empty = (abs(ode.M) + abs(ode.D)).sum(axis=1) + abs(ode.K.diagonal()) == 0
+        if len(rows := np.flatnonzero(is_empty & (abs(ode.B).sum(axis=1) > 0))):
+            yield (
+                f"the input prescribes a motion through the Lagrange multiplier in row {rows[0]}. "
+                "The displacements are right, but the multiplier lacks the true inertia of what is "
+                "moved; to record that reaction, prescribe the motion by a stiff spring"
+            )

@@ -52,9 +52,9 @@ def plan_time(
         raise ScenarioError("time: needs one of duration, steps")
     if wavelets:
         later = LowPass(trained.top_frequency).lag(dt) if trained else 0  # for judging the band
-        u = _sample(tables, wavelets, dt, steps + later, warnings)
+        u = _sample(tables, wavelets, dt, steps + later, None if trained else warnings)
     if trained:
-        warnings += _beyond_training(trained, u, steps)
+        warnings += _aliased(trained, wavelets) or _beyond_training(trained, u, steps)
     if wavelets and u is not None:
         u = u[: steps + 1]
     return dt, steps, u
@@ -65,14 +65,15 @@ def _sample(
     wavelets: Mapping[str, Wavelet],
     dt: float,
     steps: int,
-    warnings: list[str],
+    warnings: list[str] | None,
 ) -> Array:
+    """Without `warnings`, it does not judge whether dt suits the wavelets."""
     counts = {k: w.samples.shape[1] for k, w in wavelets.items() if isinstance(w, Sampled)}
     shots = count_shots(counts)
     host.check_memory("time: preparing the run", 8 * steps * (3 + shots * len(wavelets)))
     u = np.empty((steps + 1, shots, len(wavelets)))
     for number, (key, wavelet) in enumerate(wavelets.items()):
-        if not isinstance(wavelet, Sampled) and wavelet.spectrum:
+        if warnings is not None and not isinstance(wavelet, Sampled) and wavelet.spectrum:
             _check_sampling(key, wavelet.spectrum, dt, warnings)
         times, amplitude = np.arange(steps + 1) * dt - tables[key].delay, tables[key].amplitude
         signals = [wavelet.at(times, dt, shot) for shot in range(counts.get(key, 1))]
@@ -90,6 +91,16 @@ def _check_sampling(key: str, spectrum: Spectrum, dt: float, warnings: list[str]
         warnings.append(f"steps of {dt:g} s sample {key} coarsely; time.dt = {fine:g} would do")
 
 
+def _aliased(trained: Trained, wavelets: Mapping[str, Wavelet]) -> list[str]:
+    """The samples of so fast a wavelet might seem to lie within the band."""
+    return [
+        f"{key} leaves the reduced model's band, which ends at "
+        f"{quantity(trained.top_frequency, 'Hz', 3)}; reduce the scenario with this wavelet"
+        for key, wavelet in wavelets.items()
+        if wavelet.spectrum and wavelet.spectrum.centre > trained.top_frequency
+    ]
+
+
 def _beyond_training(trained: Trained, u: DeviceArray | None, steps: int) -> Iterator[str]:
     if (end := steps * trained.dt) > trained.duration + trained.dt / 2:
         yield (
@@ -104,7 +115,7 @@ def _beyond_training(trained: Trained, u: DeviceArray | None, steps: int) -> Ite
     if len(signals) <= steps:  # it falls to zero within the run
         signals = np.pad(signals, [(0, count - len(signals)), (0, 0), (0, 0)])
     shares = band.rejected(signals, trained.dt)
-    if (worst := float(shares.max())) > trained.tolerance:
+    if (worst := float(shares.max())) > trained.most_above:
         shot, number = np.unravel_index(shares.argmax(), shares.shape)
         which = f" {number}" * (shares.shape[1] > 1) + f" of shot {shot}" * (len(shares) > 1)
         yield (

@@ -58,7 +58,7 @@ class ReducedModel:
             "scenario": str(self.scenario),
             "rank": f"{self.rank:,}",
             "trained": f"for wavelets up to {band}, and runs up to {duration}",
-            "error": f"{self.error:.1e} at worst, against the grid on an untrained wavelet",
+            "error": f"{self.error:.1e} at worst, against the grid on untrained wavelets",
         }
         return text_table(rows | {f"  {path}": f"{e:.1e}" for path, e in self.errors.items()})
 
@@ -81,20 +81,22 @@ def reduce(
     try:
         output.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(".partial", "draft", output) as name:
-            found = _build(target, training, None if rank is None else int(rank), Path(name), quiet)
+            found, errors = _build(target, training, rank, Path(name), quiet)
             folder.move(Path(name), output)
     except expected as error:
         cause = f"cannot write to {output}" if isinstance(error, OSError) else "the device failed"
         raise RunError(f"{cause}: {error}") from error
     scenario = output.absolute() / folder.SCENARIO
-    model = ReducedModel(scenario, found[0], target.pulse.top, target.duration, found[1])
+    model = ReducedModel(scenario, found, target.pulse.top, target.duration, errors)
     if rank is None and model.error > target.tolerance:
         warnings.warn(
-            f"{max(model.errors, key=model.errors.__getitem__)} errs by {percent(model.error)}, "
-            f"which misses the tolerance of {percent(target.tolerance)}; it may be too faint "
-            'for the precision, so try run.precision = "float64"',
+            f"{max(errors, key=errors.__getitem__)} errs by {percent(model.error)}, which misses "
+            f"the tolerance of {percent(target.tolerance)}. It may be faint beside the loudest "
+            "waves, which a smaller --tolerance helps with; or a map that takes other samples",
             stacklevel=2,
         )
+    if rank is not None and found < rank:
+        warnings.warn(f"the rank is {found:,}, since the responses hold no more", stacklevel=2)
     return model
 
 

@@ -128,7 +128,8 @@ def _operator(target: Target) -> Document:
             "dt": target.dt,
             "duration": float(f"{target.duration:.12g}"),
             "top_frequency": target.pulse.top,
-            "tolerance": target.tolerance,
+            "most_above": target.most_above,
+            "wavelength": target.wavelength,
         },
     }
 

@@ -68,8 +68,10 @@ def realise(target: Target, responses: Responses, rank: int | None) -> Model:
 
 
 def _history_space(target: Target, times: Array) -> tuple[Array, Array, Array, Array]:
-    """Return A and b for one input, the size of each state under the pulse, and the pseudo-inverse
-    of those states at `times`, as (time, state)."""
+    """Return A and b for one input, and the RMS of each state under the pulse.
+
+    The last array is (time, state). It fits an output's responses at `times` by the states.
+    """
     pulse, dt = target.pulse, target.dt
     host.check_memory("reducing it", 64 * (len(target.inputs) * len(times)) ** 2)
     # The history at time t holds the pulse at t - dt, t - 2 dt and so on, from its onset.
@@ -85,9 +87,13 @@ def _history_space(target: Target, times: Array) -> tuple[Array, Array, Array, A
     sizes = np.sqrt(squares[kept := squares > least**2 * squares[-1]])
     mixing = vectors[:, kept] / sizes  # of the histories, into orthonormal ones
     shifted = (histories[:, 1:] @ histories[:, :-1].T).toarray()
-    damped = sizes**2 / (sizes**2 + (_NOISE * target.tolerance * sizes[-1]) ** 2)  # Tikhonov
+    # The fit is regularised. It also takes the running sums, which are the responses to a step.
+    # Otherwise a small error at zero frequency would stay for ever beside a load that stays.
+    weighted = (states := vectors[:, kept]) + states.cumsum(axis=0)[::-1].cumsum(axis=0)[::-1]
+    normal = states.T @ weighted + np.diag((_NOISE * target.tolerance * sizes[-1] / sizes) ** 2)
     newest = histories[:, [0]].toarray()[:, 0]
-    return mixing.T @ shifted @ mixing, newest @ mixing, sizes, mixing * damped
+    fit = np.linalg.solve(normal, weighted.T).T / sizes
+    return mixing.T @ shifted @ mixing, newest @ mixing, sizes, fit
 
 
 def _weights(responses: Mapping[Channels, Array]) -> tuple[Array, dict[Channels, Array]]:

@@ -59,6 +59,7 @@ class Target:
     tolerance: float
     inputs: Sequence[Input]
     pulse: LowPass
+    most_above: float  # the share of a wavelet that may lie above the band
     grid_dt: float  # with which the grid is trained
     dt: float  # of the reduced model
     steps: int
@@ -74,6 +75,14 @@ class Target:
     @property
     def axes(self) -> Sequence[Axis]:
         return self.plan.program.layout.grid.axes
+
+    @property
+    def wavelength(self) -> float:
+        """The shortest that the scenario's own wavelets make."""
+        paths = (path for path in ("medium/vp", "medium/vs") if path in self.plan.contents)
+        speeds = (_values(self.plan, path) for path in paths)
+        slowest = min((v.min(initial=np.inf, where=v > 0) for v in speeds), default=np.inf)
+        return float(f"{min(slowest, self.plan.pml_speed) / self.plan.top_frequency:.3g}")
 
     def area_table(self, area: Area, of_box: bool) -> dict[str, Any]:
         """Return the keys that select its nodes, out of the grid or out of the box."""
@@ -107,12 +116,14 @@ def find_target(given: Document, plan: GridPlan, shot: int, tolerance: float) ->
     raise_all(_obstacles(plan, scenario))
     tables = numbered("sources", scenario.sources)
     inputs = [_input(source, tables[source.key], shot) for source in plan.sources]
-    pulse, grid_dt = _band(plan, inputs, tolerance)
+    pulse, grid_dt, above = _band(plan, inputs, tolerance)
     frames = [request for request in plan.snapshots if shot in request.shots and len(request.times)]
     pairs = [pair for pair in zip(plan.maps, scenario.maps, strict=True) if shot in pair[0].shots]
     maps = [pair for pair in pairs if pair[1].kind in MATRIX_MAPS]
-    for kind in {table.kind for _, table in pairs} - set(MATRIX_MAPS):
+    for kind in sorted({table.kind for _, table in pairs} - set(MATRIX_MAPS)):
         _warn(f"a reduced model has no maps of {kind}, so they are left out")
+    if any(abs(f) > pulse.top for request, _ in maps for f in request.frequencies):
+        _warn(f"a map has frequencies above the wavelets' band, which ends at {pulse.top:g} Hz")
     intervals = {
         table.name: table.interval or (table.every_steps or 0) * plan.dt
         for table in scenario.receivers
@@ -120,7 +131,10 @@ def find_target(given: Document, plan: GridPlan, shot: int, tolerance: float) ->
     dt = _time_step(plan, pulse, intervals, [r.times for r in frames], [m for m, _ in maps])
     times = {name: _values(plan, f"traces/{name}/time") for name in intervals}
     ends = [own[-1] for own in (*times.values(), *(request.times for request in frames))]
-    whole = math.floor(min(plan.steps * plan.dt, scenario.time.duration or math.inf) / dt + 1e-6)
+    # A map without a stop goes on to the grid's last step, which may lie after the duration.
+    is_open = any(table.stop is None for _, table in maps)
+    end = (not is_open and scenario.time.duration) or plan.steps * plan.dt
+    whole = math.floor(end / dt + 1e-6)
     steps = max(round(max(ends, default=0) / dt), whole, 1)
     receivers = {
         table.name: _receivers(plan, table, shot, _steps_between(intervals[table.name], plan, dt))
@@ -135,6 +149,7 @@ def find_target(given: Document, plan: GridPlan, shot: int, tolerance: float) ->
         tolerance=tolerance,
         inputs=inputs,
         pulse=pulse,
+        most_above=max(tolerance, float(f"{1.5 * above:.2g}")),
         grid_dt=grid_dt,
         dt=dt,
         steps=steps,
@@ -174,24 +189,27 @@ def _input(source: SourceGroup, table: survey.Source, shot: int) -> Input:
     return Input(source.key, table.wavelet, wavelet, delay, table.wavelet.amplitude)
 
 
-def _band(plan: GridPlan, inputs: Sequence[Input], tolerance: float) -> tuple[LowPass, float]:
-    """Return a pulse that passes the scenario's wavelets, and the grid's step for that pulse."""
+def _band(
+    plan: GridPlan, inputs: Sequence[Input], tolerance: float
+) -> tuple[LowPass, float, float]:
+    """Return a pulse that passes the scenario's wavelets, the grid's step for that pulse, and the
+    share of a wavelet that it rejects. That is large only if the grid cannot carry it either."""
     spectra = [spectrum for given in inputs if (spectrum := given.wavelet.spectrum)]
     if not spectra:
         raise ScenarioError("sources: none emits anything, so there is no band to train on")
-    carried = plan.pml_speed / (2 * plan.program.layout.grid.finest)
-    most = min(carried, 0.38 / plan.dt)
-    top = min(max(spectrum.below(carried).highest for spectrum in spectra), most)
+    carried = min(plan.pml_speed / (2 * plan.program.layout.grid.finest), 0.38 / plan.dt)
+    top = min(max(spectrum.below(carried).highest for spectrum in spectra), carried)
     times = np.arange(plan.steps + 1 + LowPass(top).lag(plan.dt)) * plan.dt
-    signals = np.transpose([i.wavelet.at(times - i.delay, plan.dt) for i in inputs])
+    signals = lifted = np.transpose([i.wavelet.at(times - i.delay, plan.dt) for i in inputs])
     for _ in range(_derivatives(plan)):
-        signals = np.diff(signals, axis=0, prepend=0)
-    while top < most and LowPass(top).rejected(signals, plan.dt).max() > tolerance / 3:
-        top = min(1.03 * top, most)
-    if plan.transform:  # which carries only so wide a band
-        most = WIDEST_BAND / (2 * math.pi * LowPass(1).stop * plan.dt)
-    pulse = LowPass(float(f"{max(min(_MARGIN * top, 0.99 * most), top):.3g}"))
-    return pulse, plan.dt * (min(most / pulse.top, 1) if plan.transform else 1)
+        lifted = np.diff(lifted, axis=0, prepend=0)
+    while top < carried and LowPass(top).rejected(lifted, plan.dt).max() > tolerance / 3:
+        top = min(1.03 * top, carried)
+    # The transforms carry only so wide a band. The margin gives way first, and then the step.
+    widest = WIDEST_BAND / (2 * math.pi * LowPass(1).stop * plan.dt) if plan.transform else carried
+    pulse = LowPass(float(f"{max(min(_MARGIN * top, 0.99 * widest), top):.3g}"))
+    dt = plan.dt * (min(widest / pulse.top, 1) if plan.transform else 1)
+    return pulse, dt, float(pulse.rejected(signals, plan.dt).max())
 
 
 def _derivatives(plan: GridPlan) -> int:
@@ -231,7 +249,7 @@ def _time_step(
             )
         dt = float(f"{longest:.2g}")
     if (shift := max((abs(t - round(t / dt) * dt) for t in times), default=0)) > 1e-4 * dt:
-        _warn(f"the reduced model's frames fall on its steps, up to {quantity(shift, 's', 2)} away")
+        _warn(f"the reduced model's frames fall on its steps, up to {quantity(shift, 's', 3)} away")
     return dt
 
 

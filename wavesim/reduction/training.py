@@ -44,11 +44,16 @@ class Responses:
     bases: Mapping[str, StreamingBasis]
 
 
-def replanned(target: Target, tables: Mapping[str, Any], steps: int, dt: float) -> GridPlan:
-    """Plan the scenario with other outputs, but with its own grid, weights and fit of Q."""
-    plan = target.plan
-    choices = plan.choices | ({"corrected_band": target.pulse.stop} if plan.transform else {})
-    time = {"dt": dt, "steps": steps, "dispersion_correction": bool(plan.transform)}
+def replanned(target: Target, tables: Mapping[str, Any], steps: int | None = None) -> GridPlan:
+    """Plan the scenario with other outputs, but with its own grid, weights and fit of Q.
+
+    With `steps`, it takes so many of the training's, and is corrected over the whole trained band.
+    """
+    plan, choices = target.plan, target.plan.choices
+    time = {"dt": plan.dt, "steps": plan.steps, "dispersion_correction": bool(plan.transform)}
+    if steps:
+        time |= {"dt": target.grid_dt, "steps": steps}
+        choices = choices | ({"corrected_band": target.pulse.stop} if plan.transform else {})
     with warnings.catch_warnings(action="ignore"):  # the scenario's own plan has issued them
         given = {**target.given, **tables, "time": time}
         found = make_plan(given, plan.backend, PlanOptions(choices, interactive=True))
@@ -91,7 +96,7 @@ class Training:
         if self._transform:
             last = self._transform.span(self._steps)[1][-1] + _RADIUS * self._stride
         self._frame_steps = np.arange(0, last + 1, self._stride)
-        self._plan = replanned(target, target.training_outputs(), int(last), dt)
+        self._plan = replanned(target, target.training_outputs(), int(last))
 
     @property
     def steps(self) -> int:

@@ -28,7 +28,7 @@ COEFFICIENTS = "coefficients"  # the field that holds the state, if outputs show
 
 # The required keys and the optional keys of each form.
 _FORMS = {
-    "step": (["A"], ["B", "D", "trained"]),
+    "step": (["A"], ["B", "D"]),
     "synthesis": (["A"], ["transpose", "accumulate"]),
     "rate": (["A"], ["E", "B", "D", "method"]),
     "second_order": (["mass", "stiffness"], ["damping", "B", "method"]),
@@ -51,7 +51,8 @@ class Trained(Table):
     dt: Positive
     duration: Positive
     top_frequency: Positive
-    tolerance: Positive
+    most_above: Positive  # the share of an input's amplitude that may lie above the band
+    wavelength: Positive | None = None  # the shortest, by which positions are judged
 
 
 class Operator(Table):
@@ -94,6 +95,8 @@ class Operator(Table):
                 f'form = "{self.form}" does not use {" or ".join(extra)}; '
                 f"it takes {', '.join(needed + optional)}"
             )
+        if self.trained and self.form != "step":
+            yield 'trained belongs to a reduced model, whose form is "step"'
         if missing := [key for key in needed if not self.given(key)]:
             yield f'form = "{self.form}" needs {" and ".join(missing)}'
         if sorted(self.axes or []) != sorted(self.shape or {}) and (

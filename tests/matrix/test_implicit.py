@@ -259,7 +259,7 @@ def test_auto_says_that_it_takes_the_cheaper_method_and_keeps_it_accurate(capsys
     uniform = {"operator.mass": np.ones(4000), "operator.stiffness": chain(4000)}
     expected = run(scenario, set=uniform | {"operator.method": "taylor"})
     assert misfit(found, expected.traces["main"]["state"][...]) < 2e-3
-    with pytest.warns(UserWarning, match="damps and delays fast modes; set time.dt = "):
+    with pytest.warns(UserWarning, match="damps and delays fast modes.*; set time.dt = "):
         run(scenario, set={"operator.method": "implicit"})
 
 

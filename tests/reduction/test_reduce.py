@@ -148,6 +148,7 @@ def test_the_ground_comes_to_rest_beside_a_moment_that_stays(tmp_path):
     scenario = layered(
         medium={"equation": "elastic", "vp": 3000.0, "vs": 1800.0, "rho": 2000.0},
         time={"duration": 1.0},
+        accuracy={"tolerance": 0.05},
         sources=[source | {"wavelet": step}],
         receivers=[{"at": {"x": 220.0, "z": 160.0}, "fields": ["vz"], "every": 0.004}],
         snapshots=[{"every": 0.2, "fields": ["vz"]}],

@@ -96,7 +96,7 @@ class Builder:
         self.choices["substeps"] = count = int(arrays["substeps"])
         radau = replace(rule.rule, substeps=count)
         if rule.excitations is not None:
-            error = arrays["errors"][implicit_errors.SUBSTEPS.searchsorted(count)]
+            error = implicit_errors.worst(arrays["errors"], count)
             self.warnings += implicit_errors.warning_of(arrays["errors"], radau)
             self.remarks.append(
                 f"the implicit method errs by about {error:.1g} of the state, "

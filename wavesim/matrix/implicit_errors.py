@@ -46,9 +46,9 @@ class Implicit:
 
 
 def estimate(rule: Radau, arrays: Mapping[str, Array], excitations: Sequence[Excitation]) -> Array:
-    """Return the worst error with each of SUBSTEPS. `arrays` holds the rule's factors."""
+    """Return the errors as (excitation, entry of SUBSTEPS). `arrays` holds the rule's factors."""
     each = [_errors(rule, arrays, excitation) for excitation in excitations]
-    return np.asarray(np.max([np.zeros(len(SUBSTEPS)), *each], axis=0))
+    return np.array(each or [np.zeros(len(SUBSTEPS))])
 
 
 def errors_of_waves(
@@ -66,7 +66,7 @@ def errors_of_waves(
 
 def warning_of(errors: Array, rule: Radau) -> list[str]:
     """Return a warning if the error with the rule's substeps is noticeable."""
-    if (error := errors[SUBSTEPS.searchsorted(rule.substeps)]) <= _NOTICEABLE:
+    if (error := worst(errors, rule.substeps)) <= _NOTICEABLE:
         return []
     shorter = round_down(rule.dt / max(substeps_for(errors), 2 * rule.substeps), 2)
     return [
@@ -77,7 +77,12 @@ def warning_of(errors: Array, rule: Radau) -> list[str]:
 
 def substeps_for(errors: Array) -> int:
     """Return the fewest that meet the target; or else those beyond which more gain little."""
-    return int(SUBSTEPS[np.argmax(errors <= max(TARGET, 2 * errors.min()))])
+    enough = errors <= np.maximum(TARGET, 2 * errors.min(axis=-1, keepdims=True))
+    return int(SUBSTEPS[enough.argmax(axis=-1)].max())
+
+
+def worst(errors: Array, substeps: int) -> float:
+    return float(errors[:, SUBSTEPS.searchsorted(substeps)].max())
 
 
 @np.errstate(all="ignore")

@@ -31,7 +31,7 @@ def errors(target: Target, model: Path) -> dict[str, float]:
     replay = document.read(model / folder.SCENARIO)
     replay["receivers"] = [table | {"every_steps": 1} for table in replay.get("receivers", [])]
     frames = [
-        (area, {"times": (target.dt * steps[::-1][spread(len(steps), _FRAMES)]).tolist()})
+        (area, {"times": (target.dt * _some(steps, target)).tolist()})
         for area, steps in target.snapshots
     ] or [(target.box, {"times": [target.duration / 2, target.duration]})]
     replay["snapshots"] = [target.area_table(area, of_box=True) | at for area, at in frames]
@@ -50,6 +50,14 @@ def errors(target: Target, model: Path) -> dict[str, float]:
     plan = training.emitting(target, plan, dict(enumerate(noises)), 0)
     of_noise = _compared(target, replay | {"input": {"wavelet": tables}, "maps": []}, plan)
     return {path: max(error, of_noise.get(path, 0)) for path, error in found.items()}
+
+
+def _some(steps: Array, target: Target) -> Array:
+    """Return a few of the frames' steps, with the last and the first after an input's peak."""
+    times = np.arange(target.steps + 1) * target.dt
+    peaks = [abs(i.wavelet.at(times - i.delay, target.dt)).argmax() for i in target.inputs]
+    loud = steps.searchsorted(peaks).clip(max=len(steps) - 1)
+    return np.union1d(steps[::-1][spread(len(steps), _FRAMES)], steps[loud[:_FRAMES]])
 
 
 def _compared(target: Target, replay: Document, plan: GridPlan) -> dict[str, float]:

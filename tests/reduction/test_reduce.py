@@ -176,7 +176,7 @@ def test_the_rank_follows_the_tolerance_or_is_as_asked(model, tmp_path):
 def test_waves_that_leave_early_need_a_small_rank(tmp_path):
     scenario = layered(medium={"vp": 2000.0}, time={"duration": 4.0}, snapshots=[{"every": 0.4}])
     model = reduce(scenario, tmp_path)
-    assert model.rank < 0.6 * (2 * model.top_frequency * model.duration)  # the samples in the run
+    assert model.rank < 0.5 * model.top_frequency * model.duration
     assert max(errors(run(model), run(scenario)).values()) < 1e-3
 
 

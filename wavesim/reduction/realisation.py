@@ -18,16 +18,19 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse
 
-from wavesim.arrays import Array
+from wavesim.arrays import Array, Matrix
 from wavesim.backends import host
+from wavesim.physics.wavelets import ramp
 from wavesim.reduction.streaming import FAINT
 from wavesim.reduction.target import Target
 from wavesim.reduction.training import Responses
 
 Channels = str | tuple[str, str]  # a field of the basis; or the receivers' name, and a field
 _LEAST_HISTORY = 1e-3  # of the tolerance: the faintest part of the pulse's histories that is kept
-_NOISE = 0.01  # of the tolerance: what the responses may hold that is not linear in the history
+_NOISE = 0.03  # of the tolerance: what the responses may hold that is not linear in the history
 _SHARE = 0.4  # of the tolerance, which the truncation may take
+_SPONGE = 12.0  # nepers, by which an input fades once it is older than the run
+_LEAST_OBSERVED = 1e-11  # of the Gramian, which is added so that it is definite despite rounding
 _BURSTS = 0.1, 0.3, 0.5, 0.65, 0.8  # their frequencies, as shares of the top of the band
 
 
@@ -62,38 +65,57 @@ def realise(target: Target, responses: Responses, rank: int | None) -> Model:
             middle = (least + 3 * rank) // 4 if least == 0 else (least + rank) // 2
             passes = trial.error(whole.truncated(middle)) <= _SHARE * target.tolerance
             least, rank = (least, middle) if passes else (middle, rank)
-    model = whole.truncated(max(min(rank, whole.rank), 1))
-    left, values, right = np.linalg.svd(model.A)  # rounding may have left some just over one
-    return Model(left * np.minimum(values, 1) @ right, model.B, model.outputs)
+    return whole.truncated(max(min(rank, whole.rank), 1))
 
 
 def _history_space(target: Target, times: Array) -> tuple[Array, Array, Array, Array]:
     """Return A and b for one input, and the RMS of each state under the pulse.
 
-    The last array is (time, state). It fits an output's responses at `times` by the states.
+    The last array is (time, state). It turns an output's responses at `times` into its row of C.
     """
+    pulse, dt, count = target.pulse, target.dt, len(times)
+    later = np.arange(times[-1], times[-1] - pulse.onset, times[1])[1:]
+    host.check_memory("reducing it", 64 * (len(target.inputs) * (count + len(later))) ** 2)
+    histories = _histories(target, np.append(times, later))
+    # No input is older than the run. Beyond that age a sponge absorbs the history, since an echo
+    # from the end of the space would take as many states as there are.
+    age = (np.arange(histories.shape[1]) - target.steps) * dt / -pulse.onset
+    kept = np.exp(-2 * _SPONGE * ramp(age, 1) * dt / -pulse.onset)
+    shifted = histories[:, 1:].multiply(kept[1:]) @ histories[:, :-1].T
+    sizes, vectors = _svd(histories, target.tolerance)
+    mixing = vectors / sizes  # of the histories, into orthonormal ones
+    faded = (histories[:count].multiply(1 - ramp(age, 0.7)) @ histories.T).toarray()
+    to_state = _fit(histories[:count], target.tolerance) @ faded @ mixing
+    newest = histories[:, [0]].toarray()[:, 0]
+    return mixing.T @ (shifted @ mixing), newest @ mixing, sizes, to_state
+
+
+def _histories(target: Target, times: Array) -> Matrix:
+    """Return the pulse at t - dt, t - 2 dt and so on, for each time t from its onset."""
     pulse, dt = target.pulse, target.dt
-    host.check_memory("reducing it", 64 * (len(target.inputs) * len(times)) ** 2)
-    # The history at time t holds the pulse at t - dt, t - 2 dt and so on, from its onset.
-    lags = np.floor(times / dt).astype(int)[:, None] - np.arange(
-        math.ceil(-2 * pulse.onset / dt) + 1
-    )
+    lags = np.floor(times / dt).astype(int)[:, None] - np.arange(2 * pulse.lag(dt) + 1)
     time, tap = np.nonzero(lags > 0)
     values = pulse.at(times[time] - lags[time, tap] * dt + pulse.onset)
-    shape = len(times), int(lags.max()) + 1
-    histories = scipy.sparse.csr_array((values, (time, lags[time, tap] - 1)), shape)
+    return scipy.sparse.csr_array((values, (time, lags[time, tap] - 1)))
+
+
+def _svd(histories: Matrix, tolerance: float) -> tuple[Array, Array]:
+    """Return the singular values that matter, in ascending order, and the left vectors."""
     squares, vectors = np.linalg.eigh((histories @ histories.T).toarray())
-    least = max(_LEAST_HISTORY * target.tolerance, 1e-6)
-    sizes = np.sqrt(squares[kept := squares > least**2 * squares[-1]])
-    mixing = vectors[:, kept] / sizes  # of the histories, into orthonormal ones
-    shifted = (histories[:, 1:] @ histories[:, :-1].T).toarray()
-    # The fit is regularised. It also takes the running sums, which are the responses to a step.
-    # Otherwise a small error at zero frequency would stay for ever beside a load that stays.
-    weighted = (states := vectors[:, kept]) + states.cumsum(axis=0)[::-1].cumsum(axis=0)[::-1]
-    normal = states.T @ weighted + np.diag((_NOISE * target.tolerance * sizes[-1] / sizes) ** 2)
-    newest = histories[:, [0]].toarray()[:, 0]
-    fit = np.linalg.solve(normal, weighted.T).T / sizes
-    return mixing.T @ shifted @ mixing, newest @ mixing, sizes, fit
+    kept = squares > max(_LEAST_HISTORY * tolerance, 1e-6) ** 2 * squares[-1]
+    return np.sqrt(squares[kept]), vectors[:, kept]
+
+
+def _fit(histories: Matrix, tolerance: float) -> Array:
+    """Return the matrix from an output's responses to its impulse response, as a sum of histories.
+
+    The least-squares fit is regularised. It also takes the running sums, which are the responses to
+    a step. Otherwise a small error at zero frequency would last for ever beside a load that stays.
+    """
+    sizes, states = _svd(histories, tolerance)
+    weighted = states + states.cumsum(axis=0)[::-1].cumsum(axis=0)[::-1]
+    normal = states.T @ weighted + np.diag((_NOISE * tolerance * sizes[-1] / sizes) ** 2)
+    return np.asarray(np.linalg.solve(normal, weighted.T).T / sizes**2 @ states.T)
 
 
 def _weights(responses: Mapping[Channels, Array]) -> tuple[Array, dict[Channels, Array]]:
@@ -129,17 +151,17 @@ def _balanced(
         gramian += (power.T @ later).reshape(gramian.shape)
         if np.linalg.norm(power := power @ power) < 1e-5:
             break
-    reach = np.outer(scales, sizes).ravel()
-    squares, vectors = np.linalg.eigh(gramian * reach * reach[:, None])
-    count = max(int(np.sum(squares > 1e-13 * squares[-1])), 1)
-    values = np.sqrt(np.maximum(squares[::-1][:count], 1e-300))  # the Hankel singular values
-    right = reach[:, None] * vectors[:, ::-1][:, :count] / values
-    left = (vectors[:, ::-1][:, :count] * values / reach[:, None]).T
-    stepped = (A @ right.reshape(len(scales), order, count)).reshape(-1, count)
+    gramian[np.diag_indices_from(gramian)] += _LEAST_OBSERVED * gramian.diagonal().max() + 1e-300
+    factor = np.linalg.cholesky(gramian).T
+    vectors = np.linalg.svd(factor * np.outer(scales, sizes).ravel())[0]
+    left, right = vectors.T @ factor, scipy.linalg.solve_triangular(factor, vectors)
+    stepped = left @ (A @ right.reshape(len(scales), order, -1)).reshape(right.shape)
+    U, values, V = np.linalg.svd(stepped)  # rounding may have left some just over one
     B = left @ scipy.linalg.block_diag(*[b[:, None]] * len(scales))
-    # The inputs' units may make the states so large or small that single precision would fail.
-    unit = np.linalg.norm(B) + 1e-300
-    return Model(left @ stepped, B / unit, {key: C @ right * unit for key, C in joined.items()})
+    # In the inputs' units, the states might be too large or too small for single precision.
+    scale = np.linalg.norm(B) + 1e-300
+    outputs = {key: C @ right * scale for key, C in joined.items()}
+    return Model(U * np.minimum(values, 1) @ V, B / scale, outputs)
 
 
 class _Trial:

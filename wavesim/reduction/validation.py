@@ -98,4 +98,4 @@ def _misfit(found: Array, expected: Array, peak: float) -> float:
     if not (peak and expected.size):
         return 0.0
     error, size = (np.linalg.norm(a / np.float64(peak)) for a in (found - expected, expected))
-    return float(error / max(size, _SILENT * math.sqrt(expected.size)))
+    return float(error / max(float(size), _SILENT * math.sqrt(expected.size)))

@@ -248,3 +248,15 @@ def test_the_cuda_kernels_compile(axes, seed, nvrtc, monkeypatch):
     monkeypatch.setattr(Cpu, "vector_bytes", cuda.VECTOR_BYTES)
     source = cuda.source(plan_of(survey(axes, seed)).program)
     assert compiled(nvrtc, source, (*cuda.OPTIONS, "-arch=sm_90")) == (0, "")
+
+
+@rough
+@pytest.mark.parametrize("seed", sweep([5808], 0))
+def test_the_energy_check_lets_a_stable_tilted_solid_run(seed):
+    scenario = random_geometry(seed, "zyx", (14, 20), passive=True) | {"time": {"steps": 9000}}
+    scenario["boundary"] |= {"absorbing_cells": 10}
+    rest = {"initial": {"p": {"data": np.ones(scenario["grid"]["shape"]["x"]), "axes": ["x"]}}}
+    at, wavelet = points_in_material(scenario | rest, 4, 1), {"kind": "ricker", "frequency": 15.0}
+    scenario |= {"sources": [{"at": at, "wavelet": wavelet}], "receivers": [{"at": at}]}
+    early, late = np.array_split(traces(run(scenario))[1][1000:], 2)
+    assert np.linalg.norm(late) < 2 * np.linalg.norm(early)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from wavesim.arrays import Array, largest_jump, take
-from wavesim.grid import accuracy, acquisition
+from wavesim.grid import accuracy, acquisition, shear_artefact
 from wavesim.grid.accuracy import SHARE
 from wavesim.grid.cut import checks as cut_checks
 from wavesim.grid.discretisation import Discretisation
@@ -40,6 +40,7 @@ def warnings(chosen: Discretisation, survey: acquisition.Survey) -> Iterator[str
     yield from _medium(model)
     yield from cut_checks.thin_bodies(model.cut)
     yield from model.equation.warnings(model.grid, model.material)
+    yield from shear_artefact.warnings(model, scenario.medium.shear_artefact)
     yield from _solid_boundaries(model)
     is_shifted = scenario.shots and any(scenario.shots.shift.values())
     for key, table, positions in acquisition.groups(scenario, survey):

@@ -19,6 +19,9 @@ from wavesim.physics.sources import SourceGroup
 _ENDED = 0.01  # a source has ended once its rate of change stays below this share of the highest
 _FEWEST_STEPS = 1024  # between measurements, each of which costs as much as several steps
 _RISE, _FLOOR = 2.0, 1e-3  # the energy may reach this factor of its lowest, plus this of its peak
+# With a tilt, the measure leaves out the interpolation between the stresses. In cut cells it then
+# swings by a factor of up to about 15. A mode that grows passes any such bound, only later.
+_ROUGH = 100
 _MARGIN = 10  # on the estimates of what may rightly add to that
 _BAND = 32  # the rows that the kernel sums into one value
 
@@ -77,6 +80,8 @@ class EnergyMonitor:
         # Leapfrog holds some fields half a step later, so this energy swings about the true one.
         stagger = math.sin(min(1.5 * math.pi * plan.top_frequency * plan.dt, 1.5))
         self._rise = _RISE * (1 + stagger) / (1 - stagger)
+        if cut and self._grid.is_tilted:
+            self._rise *= _ROUGH
         self.record = backend.xp.full((len(shots), 2), np.nan, self._layout.dtype)
         # A line has no mode that an absorbing layer could amplify.
         self._is_on = plan.checks_energy and len(self._grid.axes) > 1

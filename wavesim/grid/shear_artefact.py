@@ -20,6 +20,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.fft
 
+from wavesim import arrays
 from wavesim.arrays import Array, take
 from wavesim.grid import elliptic_zone
 from wavesim.grid.model import Model
@@ -31,6 +32,7 @@ from wavesim.physics.sources import SourceGroup
 from wavesim.physics.terms import Field, Scheme
 from wavesim.solver.plan import Choices
 
+_STRONG, _CONTRAST = 0.1, 1.3  # the anellipticity 2η and the ratio of speeds that make a seabed
 _WAVELENGTHS = 3.0  # that the second source reaches, at the centre of the band
 _MOST_REACH = {2: 160, 3: 32}  # in cells, by the grid's dimensions
 _MOST_CELLS = 1 << 22  # for all points of a source together; many points reach less far
@@ -152,6 +154,27 @@ def summary(model: Model) -> dict[str, str]:
         "keep": "kept, as asked",
     }
     return {"shear artefact": texts[model.artefact_remedy]} if model.artefact_remedy else {}
+
+
+def warnings(model: Model, asked: str | None) -> Iterator[str]:
+    """Warn of a seabed: a slow elliptic medium that touches a rock which is far from elliptic."""
+    if asked or not model.equation.is_pseudo_acoustic or len(model.grid.axes) == 1:
+        return
+    values = model.material.properties
+    kappa, vp = np.broadcast_arrays(transverse_isotropy.anellipticity(values), values["vp"])
+    for axis in range(kappa.ndim):
+        # A node between the two may hold their mean.
+        pair = arrays.along(axis, slice(-2)), arrays.along(axis, slice(2, None))
+        for water, rock in pair, pair[::-1]:
+            is_sudden = (kappa[water] <= _NEGLIGIBLE) & (kappa[rock] > _STRONG)
+            if (is_sudden & (vp[rock] > _CONTRAST * vp[water])).any():
+                yield (
+                    "medium: waves that enter the anisotropic rock from a slower medium make a "
+                    "shear artefact, which can be as strong as they are; set delta = epsilon in "
+                    "the rock's top wavelength, or use the elastic equation. To accept it, set "
+                    "medium.shear_artefact"
+                )
+                return
 
 
 def cancellers(model: Model) -> list[Canceller]:

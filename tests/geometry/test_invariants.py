@@ -250,7 +250,6 @@ def test_the_cuda_kernels_compile(axes, seed, nvrtc, monkeypatch):
     assert compiled(nvrtc, source, (*cuda.OPTIONS, "-arch=sm_90")) == (0, "")
 
 
-@rough
 @pytest.mark.parametrize("seed", sweep([5808], 0))
 def test_the_energy_check_lets_a_stable_tilted_solid_run(seed):
     scenario = random_geometry(seed, "zyx", (14, 20), passive=True) | {"time": {"steps": 9000}}

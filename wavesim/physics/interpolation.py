@@ -86,6 +86,8 @@ class Interpolator:
         given = np.flatnonzero(~np.isnan(positions[:, 0]))
         shares, (*across, last) = shares[given].tocoo(), self.grid.axes
         point, count = given[shares.row], len(shares.row)
+        if not count:  # all points may lie beside surfaces, whose weights are made elsewhere
+            return point, np.zeros((len(self.grid.axes), 0), np.int64), np.zeros(0)
         row, weight = np.zeros((count, 1), np.int64), shares.data[:, None]
         for number, axis in enumerate(across):
             cells, weights = self.along(axis.name, positions[point, number])

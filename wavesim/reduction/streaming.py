@@ -1,43 +1,56 @@
-"""A streaming SVD on the device: an orthonormal basis of frames that arrive one at a time.
+"""A basis of frames that arrive one at a time, which is built on the device as they do.
 
-Frames wait in a block. The part of a full block that the basis cannot express is decomposed, and
-those of its singular vectors that matter join the basis (block Gram-Schmidt, done twice). The basis
-is rotated only once, as it is written.
+It is a randomized, streaming QR factorisation. Each frame is reduced to a short random *sketch*,
+which keeps the angles between frames nearly as they are. A pivoted Cholesky factorisation of the
+sketches' Gram matrix tells which frames the earlier ones cannot express, and only those are kept.
+They are never orthogonalised: the one large product is made as the basis is written.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
+import scipy.linalg
 
-from wavesim.arrays import PIECE_BYTES, Array, DeviceArray, to_host
+from wavesim.arrays import PIECE_BYTES, Array, DeviceArray, round_up, to_host
 from wavesim.backends.base import Backend
 from wavesim.errors import ScenarioError, unstable
 from wavesim.quantities import size
 
 FAINT = 0.01  # of the loudest; a fainter frame or trace is held to the accuracy of one this loud
-_BLOCK, _BLOCK_BYTES = 96, 1 << 30
+_BLOCK, _BLOCK_BYTES = 96, 1 << 30  # of the frames that are judged together
+_ROUNDING = 3e-7  # of a frame, as noise that keeps the coefficients of the others small
+_FOLDS = 3  # in a sketch
 
 
 class StreamingBasis:
-    def __init__(self, backend: Backend, values: int, dtype: np.dtype, tolerance: float) -> None:
-        """`tolerance` is the relative error that a frame may have in the basis."""
-        self._backend, self._xp = backend, backend.xp
-        self._tolerance = max(tolerance, 20 * float(np.finfo(dtype).eps))
-        length = int(np.clip(_BLOCK_BYTES // (values * dtype.itemsize), 8, _BLOCK))
-        self._check_room(length * values * dtype.itemsize)
-        self._block, self._waiting = self._xp.empty((length, values), dtype), 0
-        width = PIECE_BYTES // (length * dtype.itemsize)
-        self._pieces = [slice(first, first + width) for first in range(0, values, width)]
-        self._vectors: list[DeviceArray] = []  # what each block has added, as (vector, value)
+    def __init__(
+        self, backend: Backend, values: int, frames: int, dtype: np.dtype, tolerance: float
+    ) -> None:
+        """`tolerance` is the relative error that each of that many frames may have in the basis."""
+        self._backend, self._values, self._tolerance = backend, values, tolerance
+        # A fold adds up every so-manyth value, with random signs. Their lengths have no common
+        # factor, so two values seldom meet in more than one.
+        lengths, rng = 2 * max(frames, 1000) + 1 + np.arange(_FOLDS), np.random.default_rng(0)
+        self._signs = [
+            backend.xp.asarray(rng.choice([-1, 1], (round_up(values, n) // n, n)).astype(dtype))
+            for n in (lengths.tolist() if values > lengths.sum() else [])
+        ]
+        width = max((signs.size for signs in self._signs), default=values)
+        count = int(np.clip(_BLOCK_BYTES // (width * dtype.itemsize), 8, _BLOCK))
+        self._check_room(2 * count * width * dtype.itemsize)
+        self._block, self._waiting = backend.xp.zeros((count, width), dtype), 0
+        self._kept: list[DeviceArray] = []  # of each block, scaled to a norm of one at most
+        self._sketches = np.zeros((0, int(lengths.sum()) if self._signs else values))
+        self._factor = np.zeros((0, 0))  # lower triangular; the basis is its inverse times those
         self._coefficients: list[Array] = []
-        self._loudest = self._norm = 0.0  # the largest value and the largest norm so far
+        self._loudest = 0.0  # the largest norm of a frame so far
 
     @property
     def rank(self) -> int:
-        return sum(map(len, self._vectors))
+        return len(self._factor)
 
     def add(self, frame: DeviceArray) -> None:
-        self._block[self._waiting].reshape(frame.shape)[...] = frame
+        self._block[self._waiting, : self._values].reshape(frame.shape)[...] = frame
         self._waiting += 1
         if self._waiting == len(self._block):
             self._absorb()
@@ -50,60 +63,44 @@ class StreamingBasis:
 
     def combined(self, weights: Array) -> Iterator[Array]:
         """Yield the basis times `weights`, as (value, combination), a few rows at a time."""
-        xp, values = self._xp, self._block.shape[1]
-        mixing = xp.asarray(weights.astype(self._block.dtype))
+        xp, none = self._backend.xp, self._block[:0, : self._values]
+        mixing = scipy.linalg.solve_triangular(self._factor, weights, "T", lower=True)
+        on_device = xp.asarray(mixing.astype(none.dtype))
         width = max(PIECE_BYTES // (4 * max(weights.shape)), 1)
-        for first in range(0, values, width):
-            none = self._block[:0, first : first + width]
-            part = xp.concatenate([none, *(q[:, first : first + width] for q in self._vectors)])
-            yield to_host(part.T @ mixing)
+        for first in range(0, self._values, width):
+            part = xp.concatenate([rows[:, first : first + width] for rows in (none, *self._kept)])
+            yield to_host(_flushed(part).T @ on_device)
 
     def _absorb(self) -> None:
         frames, self._waiting = self._block[: self._waiting], 0
         if not len(frames):
             return
-        # In any units, the values must neither overflow nor underflow as they are squared.
-        peaks = np.maximum(to_host(frames.max(axis=1)), -to_host(frames.min(axis=1))).astype(float)
-        if not np.isfinite(peaks).all():
+        if not np.isfinite(sketches := self._sketched(frames)).all():
             raise unstable("the field blew up in training; wavesim run on the scenario shows why")
-        self._loudest = max(self._loudest, peaks.max(), 1e-30)
-        scales = np.maximum(peaks, 1e-9 * self._loudest)
-        frames /= self._xp.asarray(scales[:, None].astype(frames.dtype))
-        old = self._project_out(_flushed(frames))
-        gram = self._gram(frames, np.dtype(float))
-        norms = scales * np.sqrt(gram.diagonal() + (old**2).sum(axis=1))
-        self._norm = max(norms.max(), self._norm if self._coefficients else 1e-300)
-        weights = scales / np.maximum(norms, FAINT * self._norm)
-        new, added = self._orthonormalise(frames, gram, weights, self._tolerance)
-        if len(added):  # rounding has left the faintest of them far from orthogonal
-            old += new @ self._project_out(added)
-            gram = self._gram(added, added.dtype)
-            mixing, added = self._orthonormalise(added, gram, np.ones(len(added)), 0.1)
-            self._vectors.append(added)
-            new = new @ mixing
-        self._coefficients.append(scales[:, None] * np.hstack([old, new]))
+        norms = np.linalg.norm(sketches, axis=1)
+        self._loudest = max(self._loudest, norms.max(), 1e-30)
+        scales = np.maximum(norms, FAINT * self._loudest)[:, None]
+        sketches /= scales
+        old = scipy.linalg.solve_triangular(self._factor, self._sketches @ sketches.T, lower=True).T
+        rest = sketches @ sketches.T - old @ old.T + _ROUNDING**2 * np.eye(len(frames))
+        chosen, new = _pivoted_cholesky(rest, self._tolerance)
+        self._coefficients.append(scales * np.hstack([old, new]))
+        if chosen:
+            self._check_room(len(chosen) * frames[0].nbytes)
+            kept = frames.take(self._backend.xp.asarray(chosen), axis=0)[:, : self._values]
+            kept /= self._backend.xp.asarray(scales[chosen].astype(kept.dtype))
+            self._kept.append(kept)
+            self._sketches = np.vstack([self._sketches, sketches[chosen]])
+            before = np.pad(self._factor, [(0, 0), (0, len(chosen))])
+            self._factor = np.vstack([before, np.hstack([old, new])[chosen]])
 
-    def _project_out(self, rows: DeviceArray) -> Array:
-        """Subtract their parts along the basis, and return the coefficients of those."""
-        parts = [rows @ vectors.T for vectors in self._vectors]
-        for piece in self._pieces:
-            for part, vectors in zip(parts, self._vectors, strict=True):
-                rows[:, piece] -= part @ vectors[:, piece]
-        return np.hstack([np.zeros((len(rows), 0)), *map(to_host, parts)])
-
-    def _gram(self, rows: DeviceArray, dtype: np.dtype) -> Array:
-        parts = (rows[:, piece].astype(dtype, copy=False) for piece in self._pieces)
-        return sum(to_host(part @ part.T).astype(float) for part in parts)  # type: ignore[return-value]
-
-    def _orthonormalise(
-        self, rows: DeviceArray, gram: Array, weights: Array, least: float
-    ) -> tuple[Array, DeviceArray]:
-        """Return C and Q with rows ≈ C Q, for the weighted rows' singular values above `least`."""
-        squares, vectors = np.linalg.eigh(gram * weights * weights[:, None])
-        values, vectors = np.sqrt(squares[kept := squares > least**2]), vectors[:, kept]
-        self._check_room(len(values) * rows[0].nbytes)
-        mixing = self._xp.asarray((vectors.T * weights / values[:, None]).astype(rows.dtype))
-        return vectors * values / weights[:, None], _flushed(mixing @ rows)
+    def _sketched(self, frames: DeviceArray) -> Array:
+        xp, count = self._backend.xp, len(frames)
+        folds = [
+            xp.einsum("fij,ij->fj", frames[:, : signs.size].reshape(count, *signs.shape), signs)
+            for signs in self._signs
+        ]
+        return np.hstack([to_host(fold) for fold in folds or [frames]], dtype=float)
 
     def _check_room(self, needed: int) -> None:
         if needed + 4 * PIECE_BYTES > (free := self._backend.free_memory()):
@@ -114,9 +111,21 @@ class StreamingBasis:
             )
 
 
+def _pivoted_cholesky(gram: Array, tolerance: float) -> tuple[list[int], Array]:
+    """Return the pivots and L with gram ≈ L Lᵀ, so that no row has more than the tolerance left."""
+    chosen, columns, rest = list[int](), np.zeros((len(gram), 0)), gram.copy()
+    while rest[pivot := int(rest.diagonal().argmax()), pivot] > tolerance**2:
+        column = rest[:, [pivot]] / np.sqrt(rest[pivot, pivot])
+        chosen, columns = [*chosen, pivot], np.hstack([columns, column])
+        rest -= column * column.T
+    return chosen, columns
+
+
 def _flushed(rows: DeviceArray) -> DeviceArray:
-    """Round the faint values ahead of a wave to zero, in place. Their products would be denormal,
-    which makes a CPU many times slower. The rows' largest values must be near one."""
+    """Round the faint values ahead of a wave to zero, in place.
+
+    Their products would be denormal, which makes a CPU many times slower.
+    """
     step = float(np.finfo(rows.dtype).tiny) ** 0.25
     rows += step
     rows -= step

@@ -107,8 +107,8 @@ class Training:
     def run(self, stepped: Callable[[int], object]) -> Responses:
         target, backend = self._target, backends.load(self._plan.backend)
         values, dtype = math.prod(target.box.shape), self._plan.program.layout.dtype
-        tolerance = _TRUNCATION * target.tolerance
-        bases = {f: StreamingBasis(backend, values, dtype, tolerance) for f in target.box.fields}
+        setting = len(target.inputs) * len(self._frame_steps), dtype, _TRUNCATION * target.tolerance
+        bases = {name: StreamingBasis(backend, values, *setting) for name in target.box.fields}
         frames, traces = [], []
         for number in range(len(target.inputs)):
             plan = emitting(target, self._plan, {number: target.pulse}, -target.pulse.onset)

@@ -1,6 +1,6 @@
 """Whole jobs on reduced, stiff and sparse systems, by the clock around the public call.
 
-Each is timed warm. The SciPy loops take the same steps, with their factorisation.
+Each is the best of up to three runs. The SciPy loops take the same steps, with their factorisation.
 """
 
 import tempfile
@@ -91,8 +91,8 @@ def versus(name, backend, operator, start, dt, steps, loop, exact):
         "time": {"dt": dt, "steps": steps},
         "snapshots": [{"times": [steps * dt]}],
     }
-    ours, result = timed(lambda: wavesim.run(scenario, backend=backend, quiet=True), 2)
-    theirs, last = timed(loop, 2)
+    ours, result = timed(lambda: wavesim.run(scenario, backend=backend, quiet=True), 3)
+    theirs, last = timed(loop, 3)
     errors = misfit(result.snapshots["main"]["state"][0, 0], exact), misfit(last, exact)
     remark = "{:.2f} times as fast as SciPy's {:.2f} s; errors {:.0e} and {:.0e}"
     return name, f"{ours:.2f} s", remark.format(theirs / ours, theirs, *errors)

@@ -17,7 +17,8 @@ from wavesim.arrays import Array, Matrix
 from wavesim.backends.cpu import compiler
 from wavesim.codegen.stage import template
 
-_PARTS = "starts", "columns", "values", "scales"  # of each triangle, as in the C struct
+_PARTS = "starts", "columns", "values"  # of each triangle, as in the C struct
+_VECTORS = "into", "out_of", "scales_in", "scales_out"
 
 
 class Singular(Exception):
@@ -60,12 +61,16 @@ def factorise(matrix: Matrix) -> dict[str, Array]:
             lu = scipy.sparse.linalg.splu(transpose)
     except RuntimeError as error:
         raise (Singular(None) if "singular" in str(error) else MemoryError(error)) from None
-    arrays = {"into": lu.perm_c.copy(), "out_of": lu.perm_r.copy(), "scales": scales}
-    for name, factor in ("lower", lu.U), ("upper", lu.L):
-        pivots = factor.diagonal()
-        if abs(pivots).min() < 1e-15:
-            raise Singular(int(np.flatnonzero(lu.perm_c == abs(pivots).argmin())[0]))
-        parts = factor.indptr, factor.indices, factor.data, 1 / pivots
+    lower, upper, into, out_of = lu.U.T, lu.L.T, lu.perm_c.copy(), lu.perm_r.copy()
+    del lu
+    if abs(pivots := lower.diagonal()).min() < 1e-15:
+        raise Singular(int(np.flatnonzero(into == abs(pivots).argmin())[0]))
+    lower.data /= pivots.repeat(np.diff(lower.indptr))
+    arrays = dict(zip(_VECTORS, (into, out_of, scales / pivots[into], scales), strict=True))
+    for name, factor in ("lower", lower), ("upper", upper):
+        factor.setdiag(0)
+        factor.eliminate_zeros()
+        parts = factor.indptr, factor.indices, factor.data
         arrays |= {f"{name}.{key}": part for key, part in zip(_PARTS, parts, strict=True)}
     return arrays
 
@@ -80,11 +85,11 @@ class Solver:
         self._triangles = np.array(
             [[address[f"{name}.{key}"] for key in _PARTS] for name in ("lower", "upper")], np.uintp
         )
-        self._work = np.empty(len(arrays["scales"]), complex)
+        self._work = np.empty(len(arrays["into"]), complex)
         self._solve = compiler.library(template("triangular.c")).solve
-        self._solve.argtypes = [ctypes.c_void_p] * 5 + [ctypes.c_int] * 2 + [ctypes.c_void_p] * 2
+        self._solve.argtypes = [ctypes.c_void_p] * 6 + [ctypes.c_int] * 2 + [ctypes.c_void_p] * 2
         self._fixed = [triangle.ctypes.data for triangle in self._triangles]
-        self._fixed += [address["into"], address["out_of"], address["scales"], len(self._work)]
+        self._fixed += [*(address[key] for key in _VECTORS), len(self._work)]
 
     def __call__(self, vectors: Array) -> Array:
         """Solve for each row of `vectors`, which may be overwritten."""

@@ -41,6 +41,7 @@ def survey():
     return scenario | {"shots": {"count": 2, "shift": {"y": 13.0}}}
 
 
+@pytest.mark.quick(0)
 def test_they_give_what_listed_weights_give(backend, monkeypatch):
     separable = run(survey(), backend=backend)
     monkeypatch.setattr("wavesim.grid.separable._MANY_POINTS", 10**6)

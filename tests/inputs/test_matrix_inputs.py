@@ -212,6 +212,7 @@ def test_the_drum_starts_from_its_dent_and_rings_at_its_fundamental(examples):
     assert np.unravel_index(fundamental.argmax(), (121, 121)) == pytest.approx((60, 60), abs=6)
 
 
+@pytest.mark.quick(0)
 def test_the_wave_packet_keeps_its_probability_and_partly_tunnels(examples):
     density = abs(states(examples("wave_packet"))[0]) ** 2
     np.testing.assert_allclose(density.sum(axis=1), 1, atol=1e-9)

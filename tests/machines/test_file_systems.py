@@ -75,6 +75,7 @@ def test_inputs_in_a_folder_whose_name_is_not_utf8(model, moves, tmp_path):
     assert_same_outputs(resume(moved), expected)
 
 
+@pytest.mark.quick(0)
 @any_bytes
 @pytest.mark.parametrize("encoding", ["utf-8:strict", "ascii:strict"])
 def test_commands_print_any_name(encoding, tmp_path):

@@ -227,6 +227,7 @@ def test_fast_growth_is_not_damped(rate):
     assert found == pytest.approx(np.exp(0.02 * rate), rel=2e-3)
 
 
+@pytest.mark.filterwarnings("ignore:the implicit method errs")  # in the multiplier
 def test_a_motion_that_a_multiplier_prescribes_is_warned_of():
     K = scipy.sparse.block_array([[chain(5), np.eye(5, 1)], [np.eye(1, 5), None]])
     operator = {"form": "second_order", "mass": np.append(np.ones(5), 0), "stiffness": K}

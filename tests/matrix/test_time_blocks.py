@@ -128,6 +128,7 @@ def test_every_output_equals_the_plain_loop(backend, case):
         np.testing.assert_allclose(found[...], values, rtol=0, atol=tolerance(dtype) * scale)
 
 
+@pytest.mark.quick(0)
 @rough
 @settings(examples, max_examples=60)
 @given(with_outputs(), st.integers(0, 70), st.integers(1, 9))

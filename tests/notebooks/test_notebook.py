@@ -1,12 +1,14 @@
 """The manual's notebook runs in a real kernel, and shows what it says."""
 
 import nbformat
+import pytest
 from nbclient import NotebookClient
 from support import ROOT
 
 import wavesim
 
 
+@pytest.mark.quick(0)
 def test_the_notebook_runs(tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     monkeypatch.delenv("MPLBACKEND", raising=False)

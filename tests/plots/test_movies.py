@@ -36,6 +36,7 @@ def save_movie(result, path, **choice):
     return plots.draw_movie(result, path, **{"field": None, "shot": None, "output": None} | choice)
 
 
+@pytest.mark.quick(0)
 @pytest.mark.parametrize("name", ["pulse.gif", pytest.param("-a: b.mp4", marks=pytest.mark.slow)])
 def test_a_pulse_that_has_left_the_box_leaves_empty_frames(name, tmp_path):
     result = run(leaving_pulse(), tmp_path / "run")

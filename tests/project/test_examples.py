@@ -24,6 +24,7 @@ def test_the_hills_are_copied_with_their_elevations(tmp_path):
     assert listed == pytest.approx(elevation(x), abs=0.0051)  # it has two decimals
 
 
+@pytest.mark.quick(0)
 def test_first_breaks_over_the_hills_follow_the_head_wave(record_property):
     """Each end of the path adds h cos(θc) / v1, where h is the elevation above the bedrock."""
     result = example("hills", 0.4)

@@ -110,6 +110,7 @@ def test_many_wavelets_are_the_shots_of_one_run(model, tmp_path):
     assert (tmp_path / "run" / "report.html").exists()
 
 
+@pytest.mark.quick(0)
 def test_each_table_of_sources_is_an_input(tmp_path):
     array = {"line": {"from": {"x": 500.0, "z": 300.0}, "to": {"x": 600.0, "z": 300.0}, "count": 3}}
     burst = {"kind": "tone_burst", "frequency": 10.0, "cycles": 5, "amplitude": 1e-3}

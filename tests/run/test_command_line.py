@@ -13,6 +13,7 @@ from support import ROOT, command, frames, run, same_bytes, save, small
 import wavesim
 
 
+@pytest.mark.quick(0)
 def test_run_stop_inspect_and_resume(tmp_path):
     save(small(), tmp_path / "tiny.toml")
     status, said = command(

@@ -149,6 +149,7 @@ def test_ranks_write_the_file_that_one_process_writes(tmp_path, backend):
     assert names <= {path.name for path in job.alone.rglob("*")}
 
 
+@pytest.mark.quick(0)
 def test_mpi_io_is_given_no_colon(job, tmp_path):
     old_romio = """
 class File(MPI.File):
@@ -163,6 +164,7 @@ MPI.File = File
     assert same_bytes(job.alone, folder)
 
 
+@pytest.mark.quick(0)
 def test_a_launcher_that_does_not_tell_the_size(job):
     if "HYDRA" not in command("--version", program=[LAUNCHER])[1]:
         pytest.skip("only MPICH's launcher has -pmi-port")
@@ -215,6 +217,7 @@ def test_ranks_lengthen_a_run_and_the_first_plots_it(job):
     assert job.log.count("figures are in") == 1
 
 
+@pytest.mark.quick(0)
 def test_matrix_shots_are_shared_too(tmp_path, backend):
     A, B = systems.stable(40), systems.noise((40, 2))
     u = systems.noise((90, 9, 2))

@@ -191,6 +191,7 @@ def test_the_stored_scenario_runs_to_the_same_file(tmp_path):
     assert (tmp_path / "a/result.h5").read_bytes() == (tmp_path / "b/result.h5").read_bytes()
 
 
+@pytest.mark.quick(0)
 def test_the_bundled_scenarios_have_no_warning():
     names = "salt_dome lamb earthquake bowl room hills immersion studio shale harmonics"
     for name in names.split():

@@ -215,6 +215,7 @@ def test_growth_in_a_pml_stops_the_run_and_names_the_place_and_the_remedy(backen
     assert 'set boundary.layer = "supergrid" with no boundary.damping' in str(caught.value)
 
 
+@pytest.mark.quick(0)
 def test_growth_gives_status_1_also_after_a_resume(tmp_path):
     scenario = beds(damping="light")
     for name in "vp", "vs":

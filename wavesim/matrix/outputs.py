@@ -110,7 +110,9 @@ def _receivers(
 ) -> Receivers:
     if table.C:
         return _with_own_matrix(key, table, system.size, layout, inputs)
-    fields = {name: layout.fields[name] for name in table.fields or () if name in layout.fields}
+    # An unknown field has an error of its own. The default stands in, so that the rest is checked.
+    names = [name for name in table.fields or () if name in layout.fields] or [*layout.fields][:1]
+    fields = {name: layout.fields[name] for name in names}
     if not table.rows:
         columns = _positions(key, table, layout, inputs)
         if COEFFICIENTS in fields:

@@ -219,7 +219,10 @@ def random_scenario(seed):
     }
 
 
-@pytest.mark.parametrize("seed", [0, 1, *sweep(range(2, 60), 8)])
+FIRST = [2, 4, 5, 6, 8, 23, 26, 29]  # 3D solids take minutes to compile
+
+
+@pytest.mark.parametrize("seed", [0, 1, *sweep(dict.fromkeys([*FIRST, *range(2, 60)]), 8)])
 def test_random_scenarios_with_defaults(seed, tmp_path, record_property):
     scenario = random_scenario(seed)
     with warnings.catch_warnings(action="ignore"):  # of the grid's own accuracy

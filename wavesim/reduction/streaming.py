@@ -19,6 +19,8 @@ from wavesim.quantities import size
 FAINT = 0.01  # of the loudest; a fainter frame or trace is held to the accuracy of one this loud
 _BLOCK, _BLOCK_BYTES = 96, 1 << 30  # of the frames that are judged together
 _ROUNDING = 3e-7  # of a frame, as noise that keeps the coefficients of the others small
+_SILENCE = np.full(2, 1e-30)
+_DWARFED = 0.1  # the share of the waves in the frames' norm, below which they need more digits
 _FOLDS = 3  # in a sketch
 
 
@@ -43,7 +45,8 @@ class StreamingBasis:
         self._sketches = np.zeros((0, int(lengths.sum()) if self._signs else values))
         self._factor = np.zeros((0, 0))  # lower triangular; the basis is its inverse times those
         self._coefficients: list[Array] = []
-        self._loudest = 0.0  # the largest norm of a frame so far
+        self._is_dwarfed = False
+        self._loudest = _SILENCE  # the largest norms so far, of a frame and of its waves
 
     @property
     def rank(self) -> int:
@@ -58,18 +61,22 @@ class StreamingBasis:
     def take_coefficients(self) -> Array:
         """Return those of the frames since the last call, as (frame, vector)."""
         self._absorb()
-        blocks, self._coefficients, self._loudest = self._coefficients, [], 0.0
+        self._is_dwarfed |= bool(self._loudest[1] < _DWARFED * self._loudest[0])
+        blocks, self._coefficients, self._loudest = self._coefficients, [], _SILENCE
         return np.vstack([np.pad(c, [(0, 0), (0, self.rank - c.shape[1])]) for c in blocks])
 
     def combined(self, weights: Array) -> Iterator[Array]:
         """Yield the basis times `weights`, as (value, combination), a few rows at a time."""
         xp, none = self._backend.xp, self._block[:0, : self._values]
         mixing = scipy.linalg.solve_triangular(self._factor, weights, "T", lower=True)
-        on_device = xp.asarray(mixing.astype(none.dtype))
+        # If what sources leave behind dwarfs the waves, single precision would cancel them.
+        dtype = np.dtype(float) if self._is_dwarfed else none.dtype
+        on_device = xp.asarray(mixing.astype(dtype))
         width = max(PIECE_BYTES // (4 * max(weights.shape)), 1)
         for first in range(0, self._values, width):
             part = xp.concatenate([rows[:, first : first + width] for rows in (none, *self._kept)])
-            yield to_host(_flushed(part).T @ on_device)
+            product = _flushed(part.astype(dtype, copy=False)).T @ on_device
+            yield to_host(product.astype(none.dtype, copy=False))
 
     def _absorb(self) -> None:
         frames, self._waiting = self._block[: self._waiting], 0
@@ -78,12 +85,15 @@ class StreamingBasis:
         if not np.isfinite(sketches := self._sketched(frames)).all():
             raise unstable("the field blew up in training; wavesim run on the scenario shows why")
         norms = np.linalg.norm(sketches, axis=1)
-        self._loudest = max(self._loudest, norms.max(), 1e-30)
-        scales = np.maximum(norms, FAINT * self._loudest)[:, None]
+        # What a source leaves behind may dwarf its waves, whose size shows in second differences.
+        waves = np.linalg.norm(np.diff(sketches, 2, axis=0), axis=1).max(initial=0)
+        self._loudest = np.maximum(self._loudest, [norms.max(), waves])
+        scales = np.maximum(norms, FAINT * self._loudest[0])[:, None]
+        share = min(max(waves, FAINT * self._loudest[1]) / scales.max(), 1)
         sketches /= scales
         old = scipy.linalg.solve_triangular(self._factor, self._sketches @ sketches.T, lower=True).T
         rest = sketches @ sketches.T - old @ old.T + _ROUNDING**2 * np.eye(len(frames))
-        chosen, new = _pivoted_cholesky(rest, self._tolerance)
+        chosen, new = _pivoted_cholesky(rest, max(share * self._tolerance, 3 * _ROUNDING))
         self._coefficients.append(scales * np.hstack([old, new]))
         if chosen:
             self._check_room(len(chosen) * frames[0].nbytes)

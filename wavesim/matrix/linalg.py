@@ -51,9 +51,7 @@ def describe(matrix: Matrix) -> str:
 
 
 def transposed(matrix: Matrix) -> Matrix:
-    if is_dense(matrix):
-        return matrix.mT
-    return matrix.T.tocsr() if is_sparse(matrix) else matrix.T
+    return matrix.T.tocsr() if is_sparse(matrix) else matrix.mT
 
 
 def to_sparse(matrix: Matrix) -> Matrix:

@@ -19,7 +19,7 @@ from wavesim.reduction import folder, validation
 from wavesim.reduction.realisation import realise
 from wavesim.reduction.target import Target, find_target
 from wavesim.reduction.training import Training
-from wavesim.scenario.document import Document
+from wavesim.scenario.document import Document, without_aperture
 from wavesim.simulation import check_shot
 from wavesim.solver.plan import PlanOptions
 
@@ -131,8 +131,7 @@ def _check_options(tolerance: object, rank: object) -> None:
 
 
 def _target(given: Document, backend: str, shot: int | None, tolerance: float) -> Target:
-    if isinstance(shots := given.get("shots"), dict):  # the basis lies on the whole grid
-        given = given | {"shots": {key: value for key, value in shots.items() if key != "aperture"}}
+    given = without_aperture(given)  # the basis lies on the whole grid
     plan = make_plan(given, backend, PlanOptions(interactive=True))
     if not isinstance(plan, GridPlan):
         raise ScenarioError("reduce needs a grid, and this scenario has matrices instead")

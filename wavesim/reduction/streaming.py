@@ -30,8 +30,8 @@ class StreamingBasis:
     ) -> None:
         """`tolerance` is the relative error that each of that many frames may have in the basis."""
         self._backend, self._values, self._tolerance = backend, values, tolerance
-        # A fold adds up every so-manyth value, with random signs. Their lengths have no common
-        # factor, so two values seldom meet in more than one.
+        # A fold of length n adds up the values that lie n apart, with random signs. The folds'
+        # lengths have no common factor, so two values seldom meet in more than one.
         lengths, rng = 2 * max(frames, 1000) + 1 + np.arange(_FOLDS), np.random.default_rng(0)
         self._signs = [
             backend.xp.asarray(rng.choice([-1, 1], (round_up(values, n) // n, n)).astype(dtype))

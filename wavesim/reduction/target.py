@@ -113,8 +113,8 @@ class Target:
 def find_target(given: Document, plan: GridPlan, shot: int, tolerance: float) -> Target:
     scenario = plan.scenario
     assert isinstance(scenario, GridScenario)
-    raise_all(_obstacles(plan, scenario))
     tables = numbered("sources", scenario.sources)
+    raise_all(_obstacles(plan, tables))
     inputs = [_input(source, tables[source.key], shot) for source in plan.sources]
     pulse, grid_dt, above = _band(plan, inputs, tolerance)
     frames = [request for request in plan.snapshots if shot in request.shots and len(request.times)]
@@ -160,19 +160,16 @@ def find_target(given: Document, plan: GridPlan, shot: int, tolerance: float) ->
     )
 
 
-def _obstacles(plan: GridPlan, scenario: GridScenario) -> Iterator[str]:
+def _obstacles(plan: GridPlan, tables: Mapping[str, survey.Source]) -> Iterator[str]:
     if plan.program.equation.is_nonlinear:
         yield "medium.b_over_a: only a linear scenario can be reduced; remove it"
     if plan.initial:
         yield "initial: a reduced model starts from rest, and is driven by sources; remove it"
-    for key, table in numbered("sources", scenario.sources).items():
+    for key, table in tables.items():
         if table.wavelet and not table.wavelet.amplitude:
             yield f"{key}.wavelet: is silent, so it gives no band to train on; give it an amplitude"
     for source in plan.sources:
-        if (
-            source.wavelet.columns > 1
-            or not numbered("sources", scenario.sources)[source.key].wavelet
-        ):
+        if source.wavelet.columns > 1 or not tables[source.key].wavelet:
             yield (
                 f"{source.key}: its points have wavelets of their own, and a table is one input; "
                 "give them one wavelet, or each a table"

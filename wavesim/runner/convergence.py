@@ -41,8 +41,7 @@ def estimate_errors(
     given: Document, backend: str, shot: int, announce: Callable[[str], None]
 ) -> dict[str, Estimate]:
     """Return an estimate for each output, by its path in a result."""
-    if isinstance(shots := given.get("shots"), dict):  # both runs take the whole grid
-        given = given | {"shots": {key: value for key, value in shots.items() if key != "aperture"}}
+    given = document.without_aperture(given)  # both runs take the whole grid
     plan = make_plan(given, backend, PlanOptions(interactive=True))
     if not (isinstance(plan, GridPlan) and isinstance(scenario := plan.scenario, GridScenario)):
         raise ScenarioError("converge refines a grid, and this scenario has matrices instead")

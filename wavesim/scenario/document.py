@@ -115,6 +115,13 @@ def assign(document: Document, key: str, value: Any) -> None:
         place = place[step]
 
 
+def without_aperture(document: Document) -> Document:
+    """Return the scenario with every shot on the whole grid. It need not be valid."""
+    if not isinstance(shots := document.get("shots"), dict):
+        return document
+    return document | {"shots": {key: value for key, value in shots.items() if key != "aperture"}}
+
+
 def references(value: Any, key: str = "") -> Iterator[tuple[str, Document]]:
     """Yield the dotted key and the table of every array reference. One may hold others."""
     if isinstance(value, dict) and {"file", "data"} & value.keys():

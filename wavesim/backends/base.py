@@ -9,6 +9,11 @@ import numpy as np
 
 from wavesim.arrays import Array, DeviceArray, Matrix, pieces
 from wavesim.codegen.program import Program
+from wavesim.split import Message, Split
+
+# Starts an exchange of what the work so far has computed, and returns a function that completes it.
+# Work that is given between the two calls overlaps the exchange.
+Start = Callable[[], Callable[[], None]]
 
 
 class Unavailable(Exception):
@@ -40,6 +45,9 @@ class Backend(Protocol):
     def channel(self, size: int, *, direct: bool) -> "Channel":
         """Return a channel. `direct` promises that every array goes into `host_zeros` memory."""
 
+    def exchange(self, split: Split, sent: Sequence[Message], received: Sequence[Message]) -> Start:
+        """Prepare to send and receive these device arrays again and again."""
+
     def fence(self) -> Callable[[], None]:
         """Return a function that waits for the work that has been given so far."""
 
@@ -56,10 +64,15 @@ class Kernels(Protocol):
         temporal blocking come first. A single step may skip the stages before `first_stage`.
         """
 
+    def run_stage(
+        self, arrays: Array, shots: int, step: int, stage: int, planes: range, couples: bool
+    ) -> None:
+        """Run one stage on some planes of a slab. If it `couples`, the coupling runs before it."""
+
     def set_points(self, shots: int, sources: Array, receivers: Array) -> None:
         """Give the offsets of the vectors with points, which temporal blocking must recompute."""
 
-    def observe(self, probe: Array, shots: int) -> None: ...
+    def observe(self, probe: Array, shots: int, step: int = 0) -> None: ...
 
     def multiply(self, product: Array, entries: int) -> None: ...
 

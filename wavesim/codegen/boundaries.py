@@ -22,7 +22,7 @@ class BoundaryStatements:
         """Prefetch the layers' memory variables, whose loads come late, behind a branch."""
         for axis, _, memories in self._stretched():
             if names := [*memories, *self._subtracted(axis)]:
-                yield self._in_slab(axis, [f"prefetch(a.{name} + slab_at);" for name in names])
+                yield self._in_layer(axis, [f"prefetch(a.{name} + layer_at);" for name in names])
 
     def derivatives(self) -> Iterator[str]:
         """Correct the interior derivatives by the SBP closure, and stretch them in the layers."""
@@ -30,23 +30,23 @@ class BoundaryStatements:
             if derivative in self._program.closures:
                 yield from self._closure(derivative)
         for axis, derivatives, memories in self._stretched():
-            lines = [f"Vec {name} = load(a.{name} + slab_at);" for name in memories]
+            lines = [f"Vec {name} = load(a.{name} + layer_at);" for name in memories]
             lines += [line for derivative in derivatives for line in self._stretch(derivative)]
-            lines += [f"STORE(a.{name} + slab_at, {name});" for name in memories]
+            lines += [f"STORE(a.{name} + layer_at, {name});" for name in memories]
             if self._stage == self._program.scheme.stages[0]:
                 for name, field in self._program.dissipations(axis).items():
-                    lines.append(f"STORE(a.{name} + slab_at, {self._dissipation(axis, field)});")
-            yield self._in_slab(axis, lines)
+                    lines.append(f"STORE(a.{name} + layer_at, {self._dissipation(axis, field)});")
+            yield self._in_layer(axis, lines)
 
     def results(self) -> Iterator[str]:
         """Damp the new values in the absorbing layers, and zero those that a boundary fixes."""
         fields = [update.field for update in self._stage]
         for axis in self._program.profiles:
             if lines := [
-                f"{field.name}_next = {field.name}_next - LOAD(a.{name} + slab_at);"
+                f"{field.name}_next = {field.name}_next - LOAD(a.{name} + layer_at);"
                 for name, field in self._subtracted(axis).items()
             ]:
-                yield self._in_slab(axis, lines)
+                yield self._in_layer(axis, lines)
             if any(side.damping != "none" for side in self._grid.axes[axis].boundaries):
                 lines = []
                 for field in fields:
@@ -173,13 +173,16 @@ class BoundaryStatements:
         return f"load({address})" if axis == self._last else f"splat(*({address}))"
 
     def _if_in_layer(self, axis: int) -> str:
-        slab, index = self._layout.slab(axis), self._grid.names[axis]
-        return f"if (boundary && ({index} < {slab.low} || {index} >= {slab.high}))"
+        layers, index = self._layout.layers(axis), self._grid.names[axis]
+        return f"if (boundary && ({index} < {layers.low} || {index} >= {layers.high}))"
 
-    def _in_slab(self, axis: int, lines: list[str]) -> str:
-        """Run lines only in the layers, with `slab_at` as the offset of their memory variables."""
-        slab, index, indices = self._layout.slab(axis), self._grid.names[axis], [*self._grid.names]
-        indices[axis] = f"({index} < {slab.low} ? {index} : {index} - {slab.gap})"
-        offset = dot(["shot", *indices], strides_of((1, *slab.shape)))
-        located = [f"const offset slab_at = {offset};"] * any("slab_at" in line for line in lines)
+    def _in_layer(self, axis: int, lines: list[str]) -> str:
+        """Run lines only in the layers, with `layer_at` as the offset of their memory variables."""
+        layers, indices = self._layout.layers(axis), [*self._grid.names]
+        index = indices[axis]
+        indices[axis] = f"({index} < {layers.low} ? {index} : {index} - {layers.gap})"
+        if layers.skipped:
+            indices[0] = f"({indices[0]} - {layers.skipped})"
+        offset = dot(["shot", *indices], strides_of((1, *layers.shape)))
+        located = [f"const offset layer_at = {offset};"] * any("layer_at" in line for line in lines)
         return block(self._if_in_layer(axis), [*located, *lines])

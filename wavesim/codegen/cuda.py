@@ -17,9 +17,9 @@ _BLOCKS = {1: (1, 1, 128), 2: (1, 8, 16), 3: (2, 4, 16)}
 _OCCUPANCY = {9: 7, 12: 5, 20: 4, 24: 3, math.inf: 2}
 
 
-def launch_shape(program: Program) -> tuple[int, tuple[int, ...]]:
+def launch_shape(program: Program, planes: range) -> tuple[int, tuple[int, ...]]:
     """Return the number of thread blocks for one shot, and the shape of each in CUDA's order."""
-    cells, block = program.layout.cells, _block(program)
+    cells, block = (len(planes), *program.layout.cells[1:]), _block(program)
     covered = (*block[:2], block[2] * program.layout.lanes)[-len(cells) :]
     return math.prod(-(-n // size) for n, size in zip(cells, covered, strict=True)), block[::-1]
 

@@ -136,7 +136,7 @@ class Program:
         inputs = boundaries.closure_rows(stencil) + stencil.radius
         per_shot = {
             **dict.fromkeys(scheme.fields, (layout.size,)),
-            **{name: layout.slab(axis).shape for name, axis in self.memories.items()},
+            **{name: layout.layers(axis).shape for name, axis in self.memories.items()},
             **{a.name: (a.planes, *map(len, self.stored_cells(a))) for a in self.accumulators},
         }
         tables: dict[str, tuple[int, ...]] = {}

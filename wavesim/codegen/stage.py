@@ -111,6 +111,8 @@ def _grid_constants(program: Program) -> dict[str, object]:
     indices = "(i0)", "(i1)", "(i2)"
     return {
         **cut.constants(program),
+        "IS_SPLIT": int(bool(layout.slab)),
+        "SLOWEST": missing,
         "POINT_TAPS": 2 * interpolation.RADIUS,
         "FIELD_SIZE": f"{layout.size}LL",
         "MODEL_AT(i0, i1, i2)": f"({layout.origin}LL + {dot(indices[missing:], layout.strides)})",

@@ -35,6 +35,7 @@ def arrange(
     suits = program.layout.grid.surfaces != "sharp" and cut_cells < _MOST_CUT * cells
     if (
         backend.has_temporal_blocking
+        and not program.layout.slab
         and suits
         and (steps := temporal_blocking.steps_per_pass(program))
     ):

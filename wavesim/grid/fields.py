@@ -81,7 +81,7 @@ class Fields:
         """Return views without halos or padding, so that a checkpoint suits any back end."""
         parts = {n: self._layout.cells_of(self.arrays[n]) for n in self._program.scheme.fields}
         for name, axis in self._program.memories.items():
-            for side, layer in self._layout.layers_of(self.arrays[name], axis).items():
+            for side, (layer, _) in self._layout.layers_of(self.arrays[name], axis).items():
                 parts[f"{name}_{side}"] = layer
         if STATES in self.arrays and self.arrays[STATES].size:
             parts[STATES] = self.arrays[STATES]

@@ -4,17 +4,20 @@ import ctypes
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from types import ModuleType
 
 import numpy as np
 
 from wavesim.arrays import Array
 from wavesim.backends import host
+from wavesim.backends.base import Start
 from wavesim.backends.cpu import compiler
 from wavesim.backends.cpu.algebra import CpuAlgebra
 from wavesim.codegen import stage
 from wavesim.codegen.program import Program
 from wavesim.quantities import plural
+from wavesim.split import Message, Split
 
 _CELLS_PER_THREAD = 20_000  # with fewer, the barrier after each stage costs more than it saves
 _TAPS_PER_THREAD = 200_000  # likewise for starting a thread to resample
@@ -49,8 +52,7 @@ class Cpu:
             "LARGE": int(layout.grid.cells >= _LARGE_CELLS),
         }
         source = stage.source(program, "cpu", constants)
-        threads = min(self._cores, layout.grid.cells // _CELLS_PER_THREAD + 1)
-        return _Kernels(compiler.library(source), threads)
+        return _Kernels(compiler.library(source), program, self._cores)
 
     def algebra(self) -> CpuAlgebra:
         return CpuAlgebra(self._cores)
@@ -61,26 +63,36 @@ class Cpu:
     def channel(self, size: int, *, direct: bool) -> "_Channel":
         return _Channel(size)
 
+    def exchange(self, split: Split, sent: Sequence[Message], received: Sequence[Message]) -> Start:
+        return partial(split.exchange, sent, received)
+
     def fence(self) -> Callable[[], None]:
         return lambda: None
 
 
 class _Kernels:
-    def __init__(self, library: ctypes.CDLL, threads: int) -> None:
-        self._library, self._threads = library, threads
+    def __init__(self, library: ctypes.CDLL, program: Program, cores: int) -> None:
+        self._library, self._layout, self._cores = library, program.layout, cores
+        self._stages = len(program.scheme.stages)
+        self._threads = self._threads_for(program.layout.planes)
 
     def run_steps(
         self, arrays: Array, probes: Sequence[Array], shots: int, steps: range, first_stage: int = 0
     ) -> None:
-        structs = arrays.tobytes(), b"".join(probe.tobytes() for probe in probes)
-        counts = len(probes), shots, steps.start, steps.stop, first_stage, self._threads
-        self._library.run_steps(*structs, *counts)
+        stages = range(first_stage, self._stages)
+        self._run(arrays.tobytes(), probes, shots, steps, stages, self._layout.planes, True)
+
+    def run_stage(
+        self, arrays: Array, shots: int, step: int, stage: int, planes: range, couples: bool
+    ) -> None:
+        steps, stages = range(step, step + 1), range(stage, stage + 1)
+        self._run(arrays.tobytes(), (), shots, steps, stages, planes, couples)
 
     def set_points(self, shots: int, sources: Array, receivers: Array) -> None:
         pass
 
-    def observe(self, probe: Array, shots: int) -> None:
-        self._library.run_steps(None, probe.tobytes(), 1, shots, 0, 1, 0, self._threads)
+    def observe(self, probe: Array, shots: int, step: int = 0) -> None:
+        self._run(None, [probe], shots, range(step, step + 1), range(0), self._layout.planes, False)
 
     def multiply(self, product: Array, entries: int) -> None:
         self._library.multiply(product.tobytes())
@@ -97,6 +109,24 @@ class _Kernels:
 
     def sum_energy(self, arrays: Array, energy: Array, shots: int, entries: int) -> None:
         self._library.energy(arrays.tobytes(), energy.tobytes(), shots)
+
+    def _run(
+        self,
+        arrays: bytes | None,
+        probes: Sequence[Array],
+        shots: int,
+        steps: range,
+        stages: range,
+        planes: range,
+        couples: bool,
+    ) -> None:
+        ends = (end for span in (steps, stages, planes) for end in (span.start, span.stop))
+        structs, threads = b"".join(probe.tobytes() for probe in probes), self._threads_for(planes)
+        self._library.run_steps(arrays, structs, len(probes), shots, *ends, couples, threads)
+
+    def _threads_for(self, planes: range) -> int:
+        cells = len(planes) * math.prod(self._layout.cells[1:])
+        return min(self._cores, cells // _CELLS_PER_THREAD + 1)
 
     @staticmethod
     def _in_parts(kernel: Callable[[bytes, int, int], object], job: Array, parts: int) -> None:

@@ -1,6 +1,6 @@
 """The GPU back end, and the only package that imports CuPy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import ModuleType
 
 import cupy
@@ -8,11 +8,12 @@ import numpy as np
 
 from wavesim.arrays import Array, DeviceArray
 from wavesim.backends import host
-from wavesim.backends.base import Algebra, Unavailable
+from wavesim.backends.base import Algebra, Start, Unavailable
 from wavesim.backends.cuda import streams, transfer
 from wavesim.backends.cuda.grid import GridKernels
 from wavesim.codegen import cuda
 from wavesim.codegen.program import Program
+from wavesim.split import Message, Split
 
 
 class Cuda:
@@ -57,6 +58,9 @@ class Cuda:
 
     def channel(self, size: int, *, direct: bool) -> transfer.Channel:
         return transfer.Channel(size, direct)
+
+    def exchange(self, split: Split, sent: Sequence[Message], received: Sequence[Message]) -> Start:
+        return transfer.Exchange(split, sent, received).start
 
     def fence(self) -> Callable[[], None]:
         wait: Callable[[], None] = streams.mark().synchronize

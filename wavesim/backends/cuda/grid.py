@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import cupy
@@ -37,7 +37,8 @@ class GridKernels:
 
     def __init__(self, program: Program) -> None:
         module = compiler.module(cuda.source(program), cuda.OPTIONS)
-        self._blocks, self._block = cuda.launch_shape(program)
+        self._launch_shape = cache(partial(cuda.launch_shape, program))
+        self._planes = program.layout.planes
         self._stages = [_Kernel(module, f"run_stage{k}") for k in range(len(program.scheme.stages))]
         self._multiply, self._probe = _Kernel(module, "multiply"), _Kernel(module, "probe")
         self._energy = _Kernel(module, "energy")
@@ -61,6 +62,15 @@ class GridKernels:
         if len(self._graphs) > _MOST_GRAPHS:
             del self._graphs[next(iter(self._graphs))]
         graph.launch()
+
+    def run_stage(
+        self, arrays: Array, shots: int, step: int, stage: int, planes: range, couples: bool
+    ) -> None:
+        if couples and self._is_coupled and stage in (0, len(self._stages) - 1):
+            self._run_coupling(arrays, shots, step, min(stage, 1))
+        blocks, block = self._launch_shape(planes)
+        counters = map(np.int32, (step, planes.start, planes.stop))
+        self._stages[stage]((blocks, shots), block, (arrays, *counters))
 
     def set_points(self, shots: int, sources: Array, receivers: Array) -> None:
         if self._blocking:
@@ -97,10 +107,8 @@ class GridKernels:
     def _step(
         self, arrays: Array, probes: Sequence[Array], shots: int, step: int, first: int
     ) -> None:
-        for number, stage in list(enumerate(self._stages))[first:]:
-            if self._is_coupled and number in (0, len(self._stages) - 1):
-                self._run_coupling(arrays, shots, step, min(number, 1))
-            stage((self._blocks, shots), self._block, (arrays, np.int32(step)))
+        for stage in range(first, len(self._stages)):
+            self.run_stage(arrays, shots, step, stage, self._planes, True)
         for probe in probes:
             self.observe(probe, shots, step)
 

@@ -3,8 +3,9 @@
 import itertools
 import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import cupy
@@ -15,6 +16,7 @@ from cupy.cuda import runtime
 from wavesim.arrays import Array, DeviceArray, corner, is_mapped
 from wavesim.backends import host
 from wavesim.backends.cuda.streams import mark
+from wavesim.split import Message, Split
 
 _ALIGNMENT = 256  # of CuPy's own arrays; cuBLAS may take another kernel for less
 _LEAST_SHARE = 2 << 20  # bytes for one thread to copy
@@ -55,6 +57,40 @@ class Channel:
     def __del__(self) -> None:
         if hasattr(self, "_stream"):  # the buffers must outlast the copies
             self._stream.synchronize()
+
+
+class Exchange:
+    """Passes device arrays between ranks: by CUDA-aware MPI, or else through pinned buffers."""
+
+    def __init__(self, split: Split, sent: Sequence[Message], received: Sequence[Message]) -> None:
+        self._split, self._sent, self._received = split, sent, received
+        self._stream = cupy.cuda.Stream(non_blocking=True)
+        self._outgoing, self._incoming = (
+            [m._replace(values=pinned_zeros(m.values.shape, m.values.dtype)) for m in messages]
+            for messages in (((), ()) if split.is_cuda_aware else (sent, received))
+        )
+
+    def start(self) -> Callable[[], None]:
+        """The host must first launch the work that overlaps, so the messages wait until then."""
+        return partial(self._complete, mark())
+
+    def _complete(self, computed: Any) -> None:
+        if self._split.is_cuda_aware:
+            computed.synchronize()
+            self._split.exchange(self._sent, self._received)()
+            return
+        stream = self._stream
+        stream.wait_event(computed)
+        for (*_, array), (*_, pinned) in zip(self._sent, self._outgoing, strict=True):
+            array.data.copy_to_host_async(pinned.ctypes.data, array.nbytes, stream)
+        stream.synchronize()  # which also frees the incoming buffers of the last exchange
+        self._split.exchange(self._outgoing, self._incoming)()
+        for (*_, array), (*_, pinned) in zip(self._received, self._incoming, strict=True):
+            array.data.copy_from_host_async(pinned.ctypes.data, array.nbytes, stream)
+        cupy.cuda.get_current_stream().wait_event(mark(stream))
+
+    def __del__(self) -> None:
+        self._stream.synchronize()  # the buffers must outlast the copies
 
 
 class DeviceUploader:

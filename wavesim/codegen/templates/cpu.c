@@ -12,7 +12,8 @@ typedef struct {
 typedef struct {
   const Arrays *arrays;  // for the first step and every second one, and for those between
   const Probe *probes;   // evaluated after each step
-  int probe_count, shots, first_step, stop_step, first_stage;
+  int probe_count, shots, first_step, stop_step, first_stage, stop_stage;
+  int first_plane, stop_plane, couples;  // on the slowest axis; whether the coupling runs too
   atomic_int threads, next_thread;
   atomic_long arrivals;
 } Job;
@@ -77,21 +78,26 @@ static offset work_before(const Arrays *a, const int axis, const int slices) {
   return plain;
 }
 
-// The grid is split along its slowest axis that has work for every thread.
-static Box box_of(const Arrays *a, const int thread, const int threads) {
+// The job's planes are divided along their slowest axis that has work for every thread.
+static Box box_of(const Job *job, const int thread, const int threads) {
+  const Arrays *a = job->arrays;
   Box box = {{0, 0, 0}, {CELLS0, CELLS1, CELLS2}};
-  const int axis = CELLS0 >= 2 * threads ? 0 : CELLS1 >= 2 * threads ? 1 : 2, cells = box.stop[axis];
+  box.start[SLOWEST] = job->first_plane;
+  box.stop[SLOWEST] = job->stop_plane;
+  int axis = 0;
+  while (axis < 2 && box.stop[axis] - box.start[axis] < 2 * threads) axis++;
+  const int cells = box.stop[axis];
   if (axis == 2) {
     const offset vectors = (cells + LANES - 1) / LANES;
     box.start[2] = vectors * thread / threads * LANES;
     box.stop[2] = least(vectors * (thread + 1) / threads * LANES, cells);
     return box;
   }
-  const offset whole = work_before(a, axis, cells);
-  int slice = 0;
-  while (work_before(a, axis, slice) * threads < whole * thread) slice++;
+  int slice = box.start[axis];
+  const offset before = work_before(a, axis, slice), whole = work_before(a, axis, cells) - before;
+  while ((work_before(a, axis, slice) - before) * threads < whole * thread) slice++;
   box.start[axis] = slice;
-  while (work_before(a, axis, slice) * threads < whole * (thread + 1)) slice++;
+  while ((work_before(a, axis, slice) - before) * threads < whole * (thread + 1)) slice++;
   box.stop[axis] = slice;
   return box;
 }
@@ -111,7 +117,7 @@ static void barrier(Job *job, const long arrivals) {
 // Return the count of arrivals at the barrier. The stage reads no state, so it may start at once.
 static long couple(Job *job, const int number, const int shot, const int step, const int thread, long arrivals) {
 #if COUPLED_FIELDS
-  if (number != 0 && number != LAST_STAGE) return arrivals;
+  if (!job->couples || (number != 0 && number != LAST_STAGE)) return arrivals;
   const int stage = number != 0;
   const Arrays a = *job->arrays;
   const offset first = a.first_row[stage], rows = a.first_row[stage + 1] - first;
@@ -129,11 +135,11 @@ static void *work(void *argument) {
   Job *job = argument;
   while (!job->threads) sched_yield();
   const int threads = job->threads, thread = job->next_thread++;
-  const Box box = box_of(job->arrays, thread, threads);
+  const Box box = box_of(job, thread, threads);
   const unsigned long mode = flush_denormals();
   long arrivals = 0;
 #define RUN(number)                                                             \
-  if (number >= job->first_stage) {                                             \
+  if (number >= job->first_stage && number < job->stop_stage) {                 \
     arrivals = couple(job, number, shot, step, thread, arrivals);               \
     sweep##number(job->arrays + (step - job->first_step) % 2, box, shot, step); \
     barrier(job, arrivals += threads);                                          \
@@ -153,8 +159,10 @@ static void *work(void *argument) {
 // The results do not depend on the number of threads, so any that fail to start are left out.
 // Without arrays, only the probes run.
 void run_steps(const Arrays *arrays, const Probe *probes, const int probe_count, const int shots,
-               const int first_step, const int stop_step, const int first_stage, const int threads) {
-  Job job = {arrays, probes, probe_count, shots, first_step, stop_step, first_stage};
+               const int first_step, const int stop_step, const int first_stage, const int stop_stage,
+               const int first_plane, const int stop_plane, const int couples, const int threads) {
+  Job job = {arrays, probes, probe_count, shots, first_step, stop_step, first_stage, stop_stage,
+             first_plane, stop_plane, couples};
   pthread_t helpers[threads];
   int started = 0;
   while (started < threads - 1 && !pthread_create(helpers + started, 0, work, &job)) started++;

@@ -16,13 +16,18 @@ INLINE bool is_interior(const int i0, const int i1, const int i2) {
   else if (i0 < CELLS0 && i1 < CELLS1 && i2 < CELLS2)        \
     stage##number(a, shot, i0, i1, i2, step, true, true);
 
-#define KERNEL(number)                                                                     \
-  extern "C" __global__ void __launch_bounds__(BLOCK0 * BLOCK1 * BLOCK2, RESIDENT##number) \
-      run_stage##number(const Arrays a, const int step) {                                  \
-    const int i2 = (blockIdx.x % BLOCKS2 * BLOCK2 + threadIdx.x) * LANES;                  \
-    const int i1 = blockIdx.x / BLOCKS2 % BLOCKS1 * BLOCK1 + threadIdx.y;                  \
-    const int i0 = blockIdx.x / (BLOCKS2 * BLOCKS1) * BLOCK0 + threadIdx.z;                \
-    VISIT(number, blockIdx.y, i0, i1, i2, step)                                            \
+// A split grid is launched on the planes from `first` to `stop`. Threads beyond get no cell.
+INLINE int placed(const int axis, const int index, const int cells, const int first, const int stop) {
+  return !IS_SPLIT || axis != SLOWEST ? index : first + index < stop ? first + index : cells;
+}
+
+#define KERNEL(number)                                                                                           \
+  extern "C" __global__ void __launch_bounds__(BLOCK0 * BLOCK1 * BLOCK2, RESIDENT##number)                       \
+      run_stage##number(const Arrays a, const int step, const int first, const int stop) {                       \
+    const int i2 = (blockIdx.x % BLOCKS2 * BLOCK2 + threadIdx.x) * LANES;                                        \
+    const int i1 = placed(1, blockIdx.x / BLOCKS2 % BLOCKS1 * BLOCK1 + threadIdx.y, CELLS1, first, stop);        \
+    const int i0 = placed(0, blockIdx.x / (BLOCKS2 * BLOCKS1) * BLOCK0 + threadIdx.z, CELLS0, first, stop);      \
+    VISIT(number, blockIdx.y, i0, i1, i2, step)                                                                  \
   }
 
 EACH_STAGE(KERNEL)

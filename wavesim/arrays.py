@@ -19,6 +19,8 @@ PIECE_BYTES = 32 << 20
 def pieces(array: DeviceArray, limit: int = PIECE_BYTES) -> Iterator[tuple[slice, ...]]:
     """Yield indices that cover `array` in C order, each selecting at most `limit` bytes."""
     shape, items = array.shape, limit // array.dtype.itemsize
+    if 0 in shape:
+        return
     axis = next(a for a in range(len(shape)) if math.prod(shape[a + 1 :]) <= items)
     count = items // max(math.prod(shape[axis + 1 :]), 1)
     for leading in np.ndindex(*shape[:axis]):

@@ -1,5 +1,7 @@
 """Takes traces, snapshots and maps from a stepper, and hands them to the writer."""
 
+import math
+
 from wavesim.arrays import PIECE_BYTES, DeviceArray, pieces
 from wavesim.solver.plan import Plan
 from wavesim.solver.stepper import Area, Map, Stepper
@@ -29,8 +31,9 @@ class Outputs:
             for field in request.fields if rows and due else ():
                 frames = stepper.frames(request, field, request.steps[due.start : due.stop])
                 path = f"snapshots/{request.name}/{field}"
+                plane = [own.start] if (own := stepper.output_planes(request)) else []
                 for row, shot in rows:
-                    self._writer.write(path, (row, due.start), frames[shot])
+                    self._writer.write(path, (row, due.start, *plane), frames[shot])
             if rows and due.stop < len(request.steps):
                 following = stepper.frame_deadline(int(request.steps[due.stop]))
                 self.next_step = min(self.next_step, following)
@@ -52,7 +55,11 @@ class Outputs:
         """Normalise the sums in pieces, since the device may have no room for a second map."""
         count = request.count(self._stepper.step)
         real = sums[:, 0::2] if request.kind == "spectrum" else sums[:, 0]
-        for piece in pieces(real, PIECE_BYTES // 8):
+        own, limit = self._stepper.output_planes(request), PIECE_BYTES // 8
+        axis = 1 + (request.kind == "spectrum")  # that of the planes
+        if own is not None:  # a slab is contiguous in the result only for one shot and frequency
+            limit = min(limit, math.prod(real.shape[axis:]) * real.dtype.itemsize)
+        for piece in pieces(real, limit):
             values = real[piece]
             if request.kind == "spectrum":
                 values = (values + 1j * sums[:, 1::2][piece]) * (2 / count)
@@ -60,8 +67,10 @@ class Outputs:
                 values = (values / count) ** 0.5
             elif request.kind == "mean":
                 values = values / count
-            shot, *rest = (span.start for span in piece)
-            self._writer.write(f"maps/{request.name}/{field}", (row + shot, *rest), values)
+            index = [span.start for span in piece] + [0] * (axis + 1 - len(piece))
+            index[0] += row
+            index[axis] += own.start if own else 0
+            self._writer.write(f"maps/{request.name}/{field}", tuple(index), values)
 
     def _rows(self, area: Area) -> list[tuple[int, int]]:
         """Return the index in the output, and in the batch, of each shot that `area` asks for."""

@@ -25,7 +25,8 @@ from wavesim.version import FORMAT_VERSION, __version__
 
 def make_plan(given: document.Document, backend: str, options: PlanOptions | None = None) -> Plan:
     """Check a scenario, make every choice about its run, and issue the plan's warnings."""
-    inputs, options, scenario = Inputs(), options or PlanOptions(), validate(given)
+    options, scenario = options or PlanOptions(), validate(given)
+    inputs = Inputs(options.split)
     plan: Plan
     try:
         if isinstance(scenario, GridScenario):
@@ -42,7 +43,8 @@ def make_plan(given: document.Document, backend: str, options: PlanOptions | Non
         for warning in dict.fromkeys(inputs.warnings):  # one of them may be the cause
             warnings.warn(warning, stacklevel=1)
         missing = document.missing_files(scenario)
-        raise ScenarioError(*dict.fromkeys([*error.args, *missing])) from None
+        error.args = tuple(dict.fromkeys([*error.args, *missing]))
+        raise error from None
     plan = replace(plan, warnings=[*inputs.warnings, *plan.warnings])
     for warning in plan.warnings:
         warnings.warn(warning, stacklevel=1)

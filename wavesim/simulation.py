@@ -244,15 +244,14 @@ class Simulation:
 
         A burst ends where an output is due. Where it ends never changes the arithmetic.
         """
-        stepper, outputs = self._stepper, self._outputs
+        stepper, outputs, agreed = self._stepper, self._outputs, self._plan.split.agreed
         while (first := stepper.step) < last:
-            stepper.advance(
-                min(last, outputs.next_step, stepper.block_end(first + self._throttle.steps))
-            )
+            burst = agreed(self._throttle.steps)
+            stepper.advance(min(last, outputs.next_step, stepper.block_end(first + burst)))
             if stepper.step == outputs.next_step:
                 outputs.write()
             self._throttle.submitted(stepper.step - first)
-            if self._is_check_due():
+            if agreed(self._is_check_due()):
                 self._check_finite()
             if after_burst():
                 return

@@ -1,13 +1,12 @@
 """The interface through which the ranks that share one grid talk to each other.
 
 A grid is split along its slowest axis. An index of that axis is a *plane*, also in 2D, and the
-planes of one rank are its *slab*. Every method here is collective: all ranks call it, in one order.
+planes of one rank are its *slab*. Most methods are collective: all ranks call them in turn.
 """
 
 import itertools
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -25,10 +24,6 @@ class Span(NamedTuple):
     own: range
     length: int
 
-    @property
-    def index(self) -> tuple[slice | int, ...]:
-        return along(self.axis, slice(self.own.start, self.own.stop))
-
     def whole_shape(self, shape: Sequence[int]) -> tuple[int, ...]:
         return *shape[: self.axis], self.length, *shape[self.axis + 1 :]
 
@@ -43,6 +38,7 @@ class Split:
     """The split of a process that has the grid to itself. That of an MPI job extends it."""
 
     rank, size = 0, 1
+    has_peers = False  # a split that `wavesim check` only describes has none, whatever its size
     is_cuda_aware = False  # whether a message may lie on a GPU
 
     @property
@@ -56,7 +52,7 @@ class Split:
         return self
 
     def slabs(self, planes: int) -> list[range]:
-        """Divide so many planes evenly among the ranks. It is the one call that is local."""
+        """Divide so many planes evenly among the ranks. This is local."""
         edges = (planes * rank // self.size for rank in range(self.size + 1))
         return list(itertools.starmap(range, itertools.pairwise(edges)))
 
@@ -79,12 +75,18 @@ class Split:
         """Start sending and receiving, and return a function that waits for both."""
         raise NotImplementedError
 
-    def writing(self, path: Path) -> AbstractContextManager[Callable[[Array, int], None]]:
-        """Open a file that other ranks write too, and give a function of data and a position."""
-        raise NotImplementedError
+    def write_at(self, path: Path, data: Array, position: int) -> None:
+        """Write to a file that the other ranks write too. This is local."""
+        with path.open("r+b") as file:
+            file.seek(position)
+            file.write(data.data)
 
 
 ALONE = Split()
+
+
+def own_part(whole: Array, span: Span | None) -> Array:
+    return whole[along(span.axis, slice(span.own.start, span.own.stop))] if span else whole
 
 
 def indices_within(values: range, slab: range) -> range:

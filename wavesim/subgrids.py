@@ -9,6 +9,7 @@ from wavesim.grid.plan import GridPlan
 from wavesim.grid.planner import plan_subgrid
 from wavesim.grid.resampled import grid_stepper
 from wavesim.solver.stepper import Area, Map, Snapshots, Stepper, TraceSamples
+from wavesim.split import Span, indices_within
 
 
 class Subgrids(Stepper):
@@ -36,6 +37,18 @@ class Subgrids(Stepper):
 
     def state(self) -> dict[str, DeviceArray]:
         return self._inner.state()
+
+    def state_span(self, name: str) -> Span | None:
+        return self._inner.state_span(name)
+
+    def output_planes(self, area: Area) -> range | None:
+        """The first and the last rank also have the zeros beyond the subgrid."""
+        if not (layout := self._subplan.program.layout).slab:
+            return None
+        nodes, first, split = layout.node_planes, self._nodes[0].start, self._plan.split
+        start = 0 if split.is_first else first + nodes.start
+        stop = self.field_shape[0] if split.rank == split.size - 1 else first + nodes.stop
+        return indices_within(range(self.field_shape[0])[area.window[0]], range(start, stop))
 
     def state_signature(self) -> object:
         return self._inner.state_signature()
@@ -96,5 +109,9 @@ class Subgrids(Stepper):
 
     def _zeros(self, request: Area, count: int) -> tuple[DeviceArray, DeviceArray]:
         """Return an output for the batch, and a view of its part in the subgrid."""
-        whole = self.backend.xp.zeros((len(self.shots), count, *request.shape), self.dtype)
-        return whole, whole[:, :, *overlap(request.window, self._nodes)]
+        (planes, *lateral), shape = overlap(request.window, self._nodes), request.shape
+        if (own := self.output_planes(request)) is not None:
+            inside = indices_within(own, range(planes.start, planes.stop))
+            planes, shape = slice(inside.start, inside.stop), (len(own), *shape[1:])
+        whole = self.backend.xp.zeros((len(self.shots), count, *shape), self.dtype)
+        return whole, whole[:, :, planes, *lateral]

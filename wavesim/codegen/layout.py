@@ -77,6 +77,13 @@ class Layout:
         axis = self.grid.axes[0]
         return indices_within(range(axis.absorbing[0], axis.absorbing[0] + axis.nodes), self.planes)
 
+    @property
+    def planes_with_nodes(self) -> slice:
+        """The same, as an index of `planes`."""
+        axis = self.grid.axes[0]
+        own = indices_within(self.planes, range(axis.absorbing[0], axis.absorbing[0] + axis.nodes))
+        return slice(own.start, own.stop)
+
     def span_of(self, window: Sequence[slice], axis: int) -> Span:
         """Return which planes of a window of nodes lie here. An array has them on `axis`."""
         nodes = range(self.grid.shape[0])[window[0]]
@@ -144,8 +151,7 @@ class Layout:
 
     def nodes_of(self, flat: DeviceArray) -> DeviceArray:
         window = [slice(a.absorbing[0], a.absorbing[0] + a.nodes) for a in self.grid.axes]
-        own = indices_within(self.planes, range(window[0].start, window[0].stop))
-        return self.cells_of(flat)[:, own.start : own.stop, *window[1:]]
+        return self.cells_of(flat)[:, self.planes_with_nodes, *window[1:]]
 
     def layers(self, axis: int) -> Layers:
         """On the last axis they are widened to whole vectors."""

@@ -267,6 +267,6 @@ def _all_directions(axes: int) -> Array:
 
 def _typical_speeds(model: Model) -> Array:
     """Return quantiles of the P and S speeds. A rare one must not spoil the others' weights."""
-    few = (v[*(slice(None, None, n // 32 + 1) for n in v.shape)] for v in model.speeds[1:])
+    few = (take(v, np.ix_(*(range(0, n, n // 32 + 1) for n in v.shape))) for v in model.speeds[1:])
     values = np.concatenate([part.ravel() for part in np.broadcast_arrays(*few)])
     return np.asarray(np.quantile(values[values > 0], [0.02, *(np.arange(6) + 0.5) / 6]))

@@ -53,14 +53,16 @@ class AliasingMonitor:
 
     def look(self, step: int, shots: range, pressures: DeviceArray, sign: float) -> None:
         """`pressures` times the sign are on the nodes, by shot. This waits for the device."""
+        layout, split = self._plan.program.layout, self._plan.split
         for shot, field in zip(shots, pressures, strict=False):
             tops = sign * to_host(field.max(axis=-1) if sign > 0 else field.min(axis=-1))
+            tops = split.joined(tops) if layout.slab else tops
             self._highest = max(self._highest, float(tops.max()))
-            row = np.unravel_index(tops.argmax(), tops.shape)
-            node = *map(int, row), int((sign * to_host(field[row])).argmax())
+            row = tuple(map(int, np.unravel_index(tops.argmax(), tops.shape)))
+            node = *row, int((sign * self._along(field, (*row, slice(None)))).argmax())
             for number, axis in enumerate(self._grid.axes):
                 line: Line = (*node[:number], slice(None), *node[number + 1 :])
-                values = to_host(field[line]).astype(float)
+                values = self._along(field, line).astype(float)
                 is_clear = self._is_clear(shot, line)
                 is_read = scipy.ndimage.maximum_filter1d(is_clear, 2 * _REACH + 1)
                 short = scipy.ndimage.correlate1d(values, self._high_pass) * is_clear
@@ -82,6 +84,13 @@ class AliasingMonitor:
                 f"{2 * np.pi / self._cutoff:.2g} points per wavelength {where}; "
                 "refine grid.spacing, or lower the amplitude"
             )
+
+    def _along(self, field: DeviceArray, line: Line) -> Array:
+        """Return the values on a grid line. `field` holds the nodes of this rank's slab."""
+        (plane, *rest), own = line, self._plan.program.layout.node_planes
+        if not isinstance(plane, slice):
+            plane = slice(plane - own.start, plane - own.start + 1) if plane in own else slice(0)
+        return self._plan.split.joined(to_host(field[plane, *rest]).ravel())
 
     def _points(self, line: Line) -> Array:
         coordinates = (axis.coordinates[k] for axis, k in zip(self._grid.axes, line, strict=True))

@@ -22,6 +22,7 @@ from wavesim.grid.sampling import Sampling
 from wavesim.scenario.tables import GridScenario
 from wavesim.solver.plan import Choices
 from wavesim.solver.stepper import Area
+from wavesim.split import Split
 
 A = TypeVar("A", bound=Area)
 _STRIDES = 8  # within the aperture
@@ -76,7 +77,9 @@ def find(model: Model, sampling: Sampling, survey: Survey) -> Aperture | None:
     return None if tuple(shape) == grid.shape else Aperture(model, sampling, starts, tuple(shape))
 
 
-def cut_out(aperture: Aperture, shot: int, choices: Choices) -> tuple[Model, Sampling]:
+def cut_out(
+    aperture: Aperture, shot: int, choices: Choices, split: Split
+) -> tuple[Model, Sampling]:
     """Return the model and the outputs on a shot's subgrid. Where it is cut, it absorbs."""
     whole, sampling, nodes = aperture.model, aperture.sampling, aperture.nodes(shot)
     scenario = _scenario(sampling.scenario, whole, nodes)
@@ -90,7 +93,7 @@ def cut_out(aperture: Aperture, shot: int, choices: Choices) -> tuple[Model, Sam
     ]
     choices, regions = dict(choices), whole.medium.regions.on(grid)
     medium, speeds, grid, cut = fill_grid(
-        whole.equation, grid, regions, given, scenario.boundary, choices, []
+        whole.equation, grid, regions, given, scenario.boundary, choices, split, []
     )
     grid = absorbing.fit_to_waves(grid, whole.longest_wavelength, choices)
     model = replace(

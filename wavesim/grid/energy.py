@@ -9,11 +9,11 @@ import numpy as np
 from wavesim.arrays import Array, DeviceArray, round_up, to_host
 from wavesim.backends.base import Backend, Kernels
 from wavesim.codegen import structs
+from wavesim.codegen.layout import Layout
 from wavesim.errors import unstable
 from wavesim.geometry.positions import describe
 from wavesim.grid.cut.device import CutArrays
 from wavesim.grid.plan import GridPlan
-from wavesim.physics.grid import Grid
 from wavesim.physics.sources import SourceGroup
 
 _ENDED = 0.01  # a source has ended once its rate of change stays below this share of the highest
@@ -26,9 +26,9 @@ _MARGIN = 10  # on the estimates of what may rightly add to that
 _BAND = 32  # the rows that the kernel sums into one value
 
 
-def sums_size(grid: Grid) -> int:
+def sums_size(layout: Layout) -> int:
     """Return the room that the kernel's sums take for one shot, in values of at least 4 bytes."""
-    return 2 * math.ceil(grid.axes[0].cells / _BAND) * (grid.cells // grid.axes[0].cells)
+    return 2 * math.ceil(len(layout.planes) / _BAND) * math.prod(layout.cells[1:])
 
 
 class Drive(NamedTuple):
@@ -124,8 +124,9 @@ class EnergyMonitor:
 
     def energies(self, arrays: Array) -> Array:
         """Return each shot's energy, up to a constant factor. `arrays` is the kernels' struct."""
-        in_grid = self._sums(arrays, range(0, self._layout.cells[0], _BAND)).sum(axis=(1, 2))
-        return to_host(in_grid + self._cut.energies(len(self._shots)) if self._cut else in_grid)
+        in_grid = self._sums(arrays, self._layout.planes[::_BAND]).sum(axis=(1, 2))
+        own = to_host(in_grid + self._cut.energies(len(self._shots)) if self._cut else in_grid)
+        return np.asarray(np.sum(self._plan.split.allgather(own), axis=0))
 
     def _sums(self, arrays: Array, bands: range) -> DeviceArray:
         """Return the energy as (shot, band of the slowest axis, cell of the other axes)."""
@@ -138,13 +139,14 @@ class EnergyMonitor:
         return sums
 
     def _place(self, arrays: Array, slot: int) -> str:
-        rows = self._layout.cells[0]
-        sums = to_host(self._sums(arrays, range(0, rows, _BAND))[slot])
+        rows = self._layout.planes
+        sums = to_host(self._sums(arrays, rows[::_BAND])[slot])
         band, column = divmod(int(sums.argmax()), sums.shape[1])
-        row = max(
-            range(rows)[band * _BAND :][:_BAND],
-            key=lambda row: float(self._sums(arrays, range(row, row + 1))[slot, 0, column]),
+        greatest = max(
+            (float(self._sums(arrays, range(row, row + 1))[slot, 0, column]), row, column)
+            for row in rows[band * _BAND :][:_BAND]
         )
+        _, row, column = max(self._plan.split.allgather(greatest))
         cell = row, *map(int, np.unravel_index(column, self._layout.cells[1:]))
         position, layers = [], []
         for axis, index in zip(self._grid.axes, cell, strict=True):

@@ -11,11 +11,14 @@ from wavesim.arrays import Array, DeviceArray, along
 from wavesim.backends.base import Backend, upload
 from wavesim.codegen import structs
 from wavesim.codegen.program import STATES
+from wavesim.distributed import planes_of
 from wavesim.grid.cut.device import CutArrays
+from wavesim.grid.halo import Halo
 from wavesim.grid.plan import GridPlan
 from wavesim.physics import boundaries, pml, supergrid
 from wavesim.physics.interpolation import RADIUS, Interpolator
 from wavesim.physics.terms import Field, InverseMean, coefficients
+from wavesim.split import Span, indices_within
 
 # In bytes. Each array starts further into a page, so that they do not compete for cache sets.
 _PAGE, _SKEW = 4096, 384
@@ -42,9 +45,11 @@ class Fields:
             for staggered, table in zip((False, True), self.arrays[name], strict=True):
                 weights = boundaries.quadrature_weights(axis, grid.stencil, staggered)
                 upload(backend, table[: len(weights)], weights)
+        self.halo = Halo(plan, backend, lambda: self.arrays)
         for name, values in plan.coefficients.items():
             self._set_coefficient(name, values)
-        self.cut = CutArrays(plan.cut, program, backend, self.arrays) if plan.cut else None
+        setting = program, backend, self.arrays, plan.split
+        self.cut = CutArrays(plan.cut, *setting) if plan.cut else None
 
     def nodes(self, name: str) -> DeviceArray:
         return self._layout.nodes_of(self.arrays[name])
@@ -77,14 +82,19 @@ class Fields:
             self.arrays, self._parity = self._swapped(self.arrays), 1 - self._parity
             self._second = self._second and self._swapped(self._second)
 
-    def state(self) -> dict[str, DeviceArray]:
+    def state(self) -> dict[str, tuple[DeviceArray, Span | None]]:
         """Return views without halos or padding, so that a checkpoint suits any back end."""
-        parts = {n: self._layout.cells_of(self.arrays[n]) for n in self._program.scheme.fields}
+        layout, parts = self._layout, dict[str, tuple[DeviceArray, Span | None]]()
+        for name in self._program.scheme.fields:
+            parts[name] = (
+                layout.cells_of(self.arrays[name]),
+                Span(1, layout.planes, layout.cells[0]),
+            )
         for name, axis in self._program.memories.items():
-            for side, (layer, _) in self._layout.layers_of(self.arrays[name], axis).items():
+            for side, layer in layout.layers_of(self.arrays[name], axis).items():
                 parts[f"{name}_{side}"] = layer
         if STATES in self.arrays and self.arrays[STATES].size:
-            parts[STATES] = self.arrays[STATES]
+            parts[STATES] = self.arrays[STATES], None
         return parts
 
     def set_initial(self, values: Mapping[str, DeviceArray]) -> None:
@@ -93,10 +103,12 @@ class Fields:
         for name, nodal in values.items():
             for term in self._program.scheme.initial[name].terms:
                 field = term.leaves[0].field
-                moved, target = nodal, self.nodes(field.name)
                 if field.position:
                     moved, cells = self._to_position(nodal, field)
                     target = self._layout.cells_of(self.arrays[field.name])[:, *cells]
+                else:
+                    moved = planes_of(nodal, self._layout.node_planes)
+                    target = self.nodes(field.name)
                 if field in done:
                     target += term.factor * self._backend.xp.asarray(moved)
                 else:
@@ -108,42 +120,53 @@ class Fields:
             self.cut.distribute()
         for field in done:
             self.fill_halo(field)
+        if done:
+            self.halo.refresh()
 
     def fill_halo(self, field: Field) -> None:
         """Apply the boundary conditions to values that no kernel has written."""
         layout, radius = self._layout, self._layout.grid.stencil.radius
         whole = layout.with_halo(self.arrays[field.name])
-        for number, axis in enumerate(layout.grid.axes, 1):
-            for cell in boundaries.dirichlet_nodes(axis, field):
-                whole[along(number, radius + cell)] = 0
-        for number in range(1, whole.ndim):
-            for g in layout.ghost_cells(number - 1, field):
-                start = radius + min(g.pivot + g.direction * cell for cell in (g.first, g.last))
-                cells = whole[along(number, slice(radius + g.first, radius + g.last + 1))]
-                ghosts = g.sign * cells[along(number, slice(None, None, g.direction))]
-                whole[along(number, slice(start, start + radius))] = ghosts
+        held = [layout.planes, *map(range, layout.cells[1:])]
+        zeros = [layout.halo - layout.planes.start, *[radius] * (len(held) - 1)]  # where cell 0 is
+        for number, axis in enumerate(layout.grid.axes):
+            for cell in (k for k in boundaries.dirichlet_nodes(axis, field) if k in held[number]):
+                whole[along(number + 1, zeros[number] + cell)] = 0
+        for number, zero in enumerate(zeros):
+            for g in (g for g in layout.ghost_cells(number, field) if g.first in held[number]):
+                start = zero + min(g.pivot + g.direction * cell for cell in (g.first, g.last))
+                cells = whole[along(number + 1, slice(zero + g.first, zero + g.last + 1))]
+                ghosts = g.sign * cells[along(number + 1, slice(None, None, g.direction))]
+                whole[along(number + 1, slice(start, start + radius))] = ghosts
 
     def _to_position(self, nodal: DeviceArray, field: Field) -> tuple[DeviceArray, list[slice]]:
         """Interpolate from the nodes to a staggered field's positions, and return those too.
 
         The edge values reach as far into the layers as an interpolation back to the nodes reads.
         """
-        grid, xp, dtype = self._layout.grid, self._backend.xp, self._layout.dtype
-        values, window = xp.broadcast_to(xp.asarray(nodal, dtype), grid.shape), []
-        on_nodes = Interpolator(grid, replace(field, position=""))
+        layout, grid, xp = self._layout, self._layout.grid, self._backend.xp
+        on_nodes, window, taps = Interpolator(grid, replace(field, position="")), [], {}
         for number, axis in enumerate(grid.axes):
             first, stop = axis.absorbing[0], axis.absorbing[0] + axis.nodes
-            if axis.name in field.position:
+            if is_staggered := axis.name in field.position:
                 first, stop = max(first - RADIUS, 0), min(stop - 1 + RADIUS, axis.count(True))
-                midpoints = axis.origin + axis.spacing * (
-                    np.arange(first, stop) - axis.absorbing[0] + 0.5
-                )
-                cells, weights = on_nodes.along(axis.name, midpoints)
-                nodes = xp.asarray(np.clip(cells - axis.absorbing[0], 0, axis.nodes - 1).T)
-                lines, weights = values.swapaxes(number, -1), xp.asarray(weights.T, dtype)
-                terms = (lines[..., k] * weight for k, weight in zip(nodes, weights, strict=True))
-                values = xp.asarray(sum(terms)).swapaxes(number, -1)
-            window.append(slice(first, stop))
+            held = range(axis.cells) if number else layout.planes
+            own = indices_within(held, range(first, stop))
+            window.append(slice(own.start, own.stop))
+            if is_staggered:
+                midpoints = np.array(held[window[-1]]) - axis.absorbing[0] + 0.5
+                cells, weights = on_nodes.along(axis.name, axis.origin + axis.spacing * midpoints)
+                taps[number] = np.clip(cells - axis.absorbing[0], 0, axis.nodes - 1).T, weights.T
+        needed: Array | range = layout.node_planes
+        if 0 in taps:
+            needed = np.unique(taps[0][0])
+            taps[0] = needed.searchsorted(taps[0][0]), taps[0][1]
+        values = xp.asarray(planes_of(nodal, needed), layout.dtype)
+        values = xp.broadcast_to(values, (len(needed), *grid.shape[1:]))
+        for number, (nodes, weights) in taps.items():
+            lines, by = values.swapaxes(number, -1), xp.asarray(weights, layout.dtype)
+            terms = (lines[..., k] * w for k, w in zip(xp.asarray(nodes), by, strict=True))
+            values = xp.asarray(sum(terms)).swapaxes(number, -1)
         return values * self._can_change(field, window), window
 
     def _can_change(self, field: Field, window: list[slice]) -> DeviceArray:
@@ -157,10 +180,10 @@ class Fields:
         for mean in (c for c in coefficients(updates) if isinstance(c, InverseMean)):
             finite = self._backend.xp.isfinite(self.arrays[mean.name])
             if mean.name not in self._program.uniform:
-                finite = self._layout.cells_of(finite)[0]
+                padded = self._layout.with_halo(finite)[0]
                 for name in mean.position:
-                    finite = finite & self._backend.xp.roll(finite, -1, names.index(name))
-                finite = finite[*window]
+                    padded &= self._backend.xp.roll(padded, -1, names.index(name))
+                finite = self._layout.cells_of(finite)[0][*window]
             mask = finite & mask
         return mask
 
@@ -175,16 +198,24 @@ class Fields:
         if name in self._program.uniform:
             self.arrays[name].fill(values.item())
             return
-        inverted, grid = name in self._program.scheme.inverted, self._layout.grid
+        layout, grid = self._layout, self._layout.grid
+        inverted = name in self._program.scheme.inverted
         self.arrays[name].fill(np.inf if inverted else 0)  # so it has no effect in the halo
-        upload(self._backend, self.nodes(name)[0], values)
-        cells = self._layout.cells_of(self.arrays[name])[0]
-        for number, axis in enumerate(grid.axes):
-            first, last = axis.absorbing[0], axis.absorbing[0] + axis.nodes - 1
+        cells, with_nodes = layout.cells_of(self.arrays[name])[0], layout.planes_with_nodes
+        lateral = [slice(a.absorbing[0], a.absorbing[0] + a.nodes) for a in grid.axes[1:]]
+        for planes, nodes in (
+            (slice(with_nodes.start), range(1)),
+            (with_nodes, layout.node_planes),
+            (slice(with_nodes.stop, None), range(grid.shape[0])[-1:]),
+        ):
+            upload(self._backend, cells[planes, *lateral], planes_of(values, nodes))
+        for number, span in enumerate(lateral, 1):
+            first, last = span.start, span.stop - 1
             for layer, node in (slice(first), first), (slice(last + 1, None), last):
                 cells[along(number, layer)] = cells[along(number, slice(node, node + 1))].copy()
-        if inverted:  # its means reach across periodic boundaries
+        if inverted:  # its means reach across periodic boundaries, and into the next slab
             self.fill_halo(Field(name, "", dict.fromkeys(grid.names, (0, 0))))
+            self.halo.refresh([name])
 
     def _zeros(self, shape: tuple[int, ...]) -> DeviceArray:
         size, itemsize = math.prod(shape), self._layout.dtype.itemsize

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.ndimage
 
 from wavesim.arrays import Array
+from wavesim.distributed import distributed
 from wavesim.errors import ScenarioError, collect_each
 from wavesim.geometry.positions import check_axes
 from wavesim.grid.refinement import (
@@ -156,10 +157,15 @@ def _evaluate(
     if not isinstance(given, Gradient):
         return uniform(given, grid, dtype)
     check_axes(f"{key}.gradient", given.gradient, grid.names)
-    slopes = (rate * grid.mesh[name] for name, rate in sorted(given.gradient.items()))
-    values = sum(slopes, np.full([1] * len(grid.axes), given.value))
+    slopes = [rate * grid.mesh[name] for name, rate in sorted(given.gradient.items())]
+
+    def in_planes(planes: slice) -> Array:
+        own = (slope[planes] if len(slope) > 1 else slope for slope in slopes)
+        return cast(in_si(sum(own, np.full([1] * len(grid.axes), given.value)), unit, units), dtype)
+
     with about(key):
-        return cast(in_si(values, unit, units), dtype)
+        shape = np.broadcast_shapes([1] * len(grid.axes), *(slope.shape for slope in slopes))
+        return distributed(in_planes, shape, inputs.split)
 
 
 def uniform(value: float, grid: Grid, dtype: np.dtype) -> Array:

@@ -10,6 +10,7 @@ from wavesim.arrays import Array, DeviceArray, round_up
 from wavesim.backends.base import Backend, Kernels
 from wavesim.codegen import structs
 from wavesim.codegen.layout import Layout
+from wavesim.grid import slabs
 from wavesim.grid.recording import Series
 
 # The weights come in blocks at fixed places, so that no bit depends on when samples are taken.
@@ -47,7 +48,8 @@ class History:
         kernels: Kernels,
     ) -> None:
         self.series, self._form, self._backend, self._kernels = series, form, backend, kernels
-        self._points, self._lanes = series.group.positions.shape[1], layout.lanes
+        self.span = slabs.own_points(series.group, layout)
+        self._points, self._lanes = len(self.span.own), layout.lanes
         channels = round_up(layout.shots * self._points, layout.lanes)
         self._values = backend.xp.zeros((rows, channels), layout.dtype)
         samples = min(int(_BLOCK_STEPS / series.interval), _MOST_BLOCK_SAMPLES)

@@ -12,6 +12,7 @@ import numpy as np
 import scipy.ndimage
 
 from wavesim.arrays import Array, largest_jump, take
+from wavesim.distributed import distributed, planes_of
 from wavesim.errors import ScenarioError
 from wavesim.grid.given import Given, uniform, without_gaps
 from wavesim.grid.material import Places, check_modulus, checked_material
@@ -19,6 +20,7 @@ from wavesim.grid.refinement import on_given_nodes, one_sided
 from wavesim.grid.regions import FILLING, SIDE, Phase, Regions
 from wavesim.physics.equations.base import Equation, Material
 from wavesim.physics.grid import Grid
+from wavesim.split import Split, indices_within
 
 DENSITY_JUMP = 10  # between neighbours; a wide stencil would leak waves across a larger one
 _DENSE_CELLS = 6
@@ -120,7 +122,11 @@ class Medium:
 
 
 def paint(
-    equation: Equation, regions: Regions, given: list[dict[int, Given]], warnings: list[str]
+    equation: Equation,
+    regions: Regions,
+    given: list[dict[int, Given]],
+    split: Split,
+    warnings: list[str],
 ) -> Medium:
     """Put the values on the nodes, and check them."""
     grid, dtype, labels = regions.grid, given[0][0].values.dtype, regions.labels
@@ -132,7 +138,7 @@ def paint(
             "whether `outside` is meant"
         )
     given = without_gaps(given, fillings >= Phase.VOID)
-    fill = _Filler(fillings >= Phase.VOID)
+    fill = _Filler(fillings >= Phase.VOID, split)
     if regions.averages and (sides := _contacts(given, fill)):
         regions = regions.with_contacts(sides)
         labels = regions.labels
@@ -143,10 +149,12 @@ def paint(
         }
         for t in given
     ]
-    values = [fill(_on_nodes(regions, *column, dtype)) for column in enumerate(given)]
+    values = [fill(_on_nodes(regions, *column, dtype, split)) for column in enumerate(given)]
     is_painted = (k >= len(equation.properties) and any(tables) for k, tables in enumerate(given))
     owners = [  # only a Q needs its owner, who tells in which form it is given
-        fill(regions.owners[:, column].astype(np.int32)[labels]) if painted else np.zeros((), int)
+        fill(regions.on_nodes(regions.owners[:, column].astype(np.int32), split))
+        if painted
+        else np.zeros((), int)
         for column, painted in enumerate(is_painted)
     ]
     material = checked_material(equation, given, values, owners, Places(grid))
@@ -167,7 +175,9 @@ def paint(
     return Medium(equation, regions, given, material, phase, dense)
 
 
-def _on_nodes(regions: Regions, column: int, tables: dict[int, Given], dtype: np.dtype) -> Array:
+def _on_nodes(
+    regions: Regions, column: int, tables: dict[int, Given], dtype: np.dtype, split: Split
+) -> Array:
     """Give each node the value of its owner, or zero if no table sets this property there."""
     if not any(tables):
         return tables[0].values if tables else uniform(0, regions.grid, dtype)
@@ -175,15 +185,26 @@ def _on_nodes(regions: Regions, column: int, tables: dict[int, Given], dtype: np
     varying = {number: given.values for number, given in tables.items() if given.values.size > 1}
     for number in tables.keys() - varying:
         numbers[number] = tables[number].values.item()
-    whole = numbers[owner][regions.labels]
-    shape = np.broadcast_shapes(whole.shape, *(values.shape for values in varying.values()))
-    whole = whole if shape == whole.shape else np.broadcast_to(whole, shape).copy()
-    for number, values in varying.items():
-        spans = zip(regions.windows[number], regions.labels.shape, strict=False)
-        window = tuple(span if count > 1 else slice(None) for span, count in spans)
-        is_owned = (owner == number)[regions.labels[window]]
-        np.copyto(whole[window], np.broadcast_to(values, shape)[window], where=is_owned)
-    return np.asarray(whole)
+    shape = np.broadcast_shapes(regions.labels.shape, *(v.shape for v in varying.values()))
+
+    def in_planes(planes: slice) -> Array:
+        own = range(shape[0])[planes]
+        labels, slab = planes_of(regions.labels, own), (len(own), *shape[1:])
+        whole = numbers[owner][labels]
+        whole = whole if slab == whole.shape else np.broadcast_to(whole, slab).copy()
+        for number, values in varying.items():
+            spans = zip(regions.windows[number], regions.labels.shape, strict=False)
+            first, *lateral = (span if count > 1 else slice(None) for span, count in spans)
+            within = indices_within(own, range(shape[0])[first])
+            window = slice(within.start, within.stop), *lateral
+            is_owned = (owner == number)[
+                labels[window[0] if len(labels) > 1 else slice(1), *lateral]
+            ]
+            values = np.broadcast_to(planes_of(values, own), slab)
+            np.copyto(whole[window], values[window], where=is_owned)
+        return np.asarray(whole)
+
+    return distributed(in_planes, shape, split)
 
 
 class _Filler:
@@ -192,21 +213,32 @@ class _Filler:
     It takes the next material below, or else above; in an empty column, any.
     """
 
-    def __init__(self, is_empty: Array) -> None:
-        self._is_empty = is_empty
+    def __init__(self, is_empty: Array, split: Split) -> None:
+        self._is_empty, self._split = is_empty, split
 
     def __call__(self, values: Array) -> Array:
         if values.size == 1 or not self._is_empty.any():
             return values
         shape = np.broadcast_shapes(values.shape, self._is_empty.shape)
-        values, is_empty = (np.broadcast_to(a, shape).copy() for a in (values, self._is_empty))
-        rows = range(1, shape[0])
-        for row, step in (*((k - 1, 1) for k in reversed(rows)), *((k, -1) for k in rows)):
-            here, there = slice(row, row + 1), slice(row + step, row + step + 1)
-            np.copyto(values[here], values[there], where=is_empty[here])
-            is_empty[here] &= is_empty[there]
-        values[is_empty] = values.flat[is_empty.argmin()]
-        return values
+        is_empty, count = np.broadcast_to(self._is_empty, shape), shape[0]
+        # Only nodes at the end of a run of material are taken. List them column by column.
+        is_end = ~is_empty
+        is_end[1:-1] &= is_empty[2:] | is_empty[:-2]
+        *lateral, plane = np.nonzero(np.moveaxis(is_end, 0, -1))
+        keys = np.ravel_multi_index([*lateral, plane], (*shape[1:], count))
+        known, columns = take(values, [plane, *lateral]), keys // count
+
+        def filled(planes: slice) -> Array:
+            own = range(count)[planes]
+            found = np.broadcast_to(planes_of(values, own), (len(own), *shape[1:])).copy()
+            for number, row in zip(own, found.reshape(len(own), -1), strict=True):
+                gaps = np.flatnonzero(is_empty[number])
+                below = keys.searchsorted(gaps * count + number).clip(0, len(keys) - 1)
+                above = np.where(columns[below - 1] == gaps, below - 1, 0)
+                row[gaps] = known[np.where(columns[below] == gaps, below, above)]
+            return found
+
+        return distributed(filled, shape, self._split)
 
 
 def _contacts(given: Sequence[dict[int, Given]], fill: _Filler) -> list[Array]:
@@ -226,6 +258,7 @@ def _contacts(given: Sequence[dict[int, Given]], fill: _Filler) -> list[Array]:
                 low, high = np.fmin.reduce(values, None), np.fmax.reduce(values, None)
                 has_jump = high > DENSITY_JUMP * low and largest_jump(values) > DENSITY_JUMP
                 side = (values < np.sqrt(low * high)) & has_jump
+            side = np.asarray(side)
             # A flat one needs no shape, unless the nodes of a refined grid lie on it.
             is_plain = (
                 sum(np.diff(side, axis=k).any() for k in range(side.ndim)) < 2 - array.is_refined

@@ -31,6 +31,7 @@ from wavesim.scenario.medium import Boundary
 from wavesim.scenario.properties import Wall
 from wavesim.scenario.tables import GridScenario
 from wavesim.solver.plan import Choices
+from wavesim.split import Split
 
 _LONG_WAVE = 500  # in cells
 
@@ -108,10 +109,11 @@ def fill_grid(
     given: list[dict[int, Given]],
     boundary: Boundary,
     choices: Choices,
+    split: Split,
     warnings: list[str],
 ) -> tuple[Medium, SpeedBounds, Grid, CutCells | None]:
     """Put the medium on a grid, and fit the grid's boundaries to it."""
-    painted = medium.paint(equation, regions, given, warnings)
+    painted = medium.paint(equation, regions, given, split, warnings)
     speeds = equation.speeds(painted.nodal)
     if painted.phase.max() >= Phase.VOID and speeds.slowest_s.any():
         speeds = speeds._replace(slowest_s=speeds.slowest_s * (painted.phase == Phase.SOLID))
@@ -136,7 +138,8 @@ def read_model(
     def read_medium() -> tuple[Medium, SpeedBounds, Grid, CutCells | None]:
         given = {"medium": scenario.medium, **numbered("medium.regions", scenario.medium.regions)}
         shapes, values = collect(regions, lambda: read_values(equation, given, grid, dtype, inputs))
-        return fill_grid(equation, grid, shapes, values, scenario.boundary, choices, warnings)
+        setting = scenario.boundary, choices, inputs.split, warnings
+        return fill_grid(equation, grid, shapes, values, *setting)
 
     (painted, speeds, grid, cut), initial, tables = collect(
         read_medium,
@@ -244,7 +247,7 @@ def _initial_spectra(grid: Grid, vp: Array, values: Array) -> Iterator[Spectrum]
     node: tuple[Any, ...] = np.unravel_index(peak, values.shape)
     speed = float(np.broadcast_to(vp, grid.shape)[node])
     for number, axis in enumerate(grid.axes):
-        line = values[(*node[:number], slice(None), *node[number + 1 :])]
+        line = np.asarray(values[(*node[:number], slice(None), *node[number + 1 :])])
         if np.ptp(line):
             cycle = line if axis.periodic else np.concatenate([line, line[-2:0:-1]])
             if spectrum := Spectrum.of(cycle - cycle.mean(), axis.spacing / speed, periodic=True):

@@ -20,6 +20,7 @@ from wavesim.grid import (
     points,
     separable,
     shear_artefact,
+    slabs,
     timestep,
 )
 from wavesim.grid.cut import tables
@@ -33,11 +34,11 @@ from wavesim.grid.sampling import Sampling
 from wavesim.grid.shear_artefact import Canceller
 from wavesim.physics import stability
 from wavesim.physics.equations.pseudo_acoustic import EXCESS
-from wavesim.physics.grid import Grid
 from wavesim.physics.terms import Expression, Field, Scheme
 from wavesim.scenario.tables import GridScenario
 from wavesim.solver.plan import Memory, PlanOptions, check_device_memory, transfer_size
 from wavesim.solver.stepper import Area, Map
+from wavesim.split import Split
 
 _FITTED_BYTES = {1: 500, 2: 1500, 3: 1000}  # for a node, by the dimensions; 2D has joint fits
 
@@ -62,13 +63,16 @@ def plan_device(
     """The absorbing layers are tuned for `speed`, and a batch has at most so many `shots`."""
     record, dtype = sampling.recording, np.dtype(sampling.scenario.run.precision)
     layout = Layout(model.grid, dtype, backend.vector_bytes // dtype.itemsize)
+    layout = slabs.own_slab(layout, split := options.split)
     model = elliptic_zone.applied(model) if model.artefact_remedy == "taper" else model
     coefficients, cut = _discretise(sampling.scenario, model, layout, sampling.dt, speed, warnings)
     cancellers = shear_artefact.cancellers(model)
     program = _program(model, layout, coefficients, cut, bool(cancellers), record)
     extra_bytes = dtype.itemsize * _extra_values(model, program, sampling)
     program = batching.arrange(program, shots, extra_bytes, backend, options)
-    memory = _memory(program, cut.bytes if cut else 0, extra_bytes, sampling, backend)
+    batch = min(split.allgather(program.layout.shots))
+    program = replace(program, layout=replace(program.layout, shots=batch))
+    memory = _memory(program, cut.bytes if cut else 0, extra_bytes, sampling, backend, split)
     memory = replace(memory, setup=_setup_bytes(model, program, record))
     host.check_memory("sources and receivers: preparing the run", memory.setup)
     return OnDevice(program, coefficients, cut, cancellers, memory)
@@ -118,7 +122,7 @@ def _program(
     recorded = (scheme.observables[name].value for name in names)
     sampled = sorted({field.name for value in recorded for field in read(value)})
     uniform = frozenset(name for name, values in coefficients.items() if values.size == 1)
-    accumulators = _accumulators(model.grid, scheme, record.maps)
+    accumulators = _accumulators(layout, scheme, record.maps)
     return Program(
         model.equation,
         scheme.with_sources_in(injected),
@@ -130,31 +134,33 @@ def _program(
     )
 
 
-def _accumulators(grid: Grid, scheme: Scheme, maps: Sequence[Map]) -> tuple[Accumulator, ...]:
+def _accumulators(layout: Layout, scheme: Scheme, maps: Sequence[Map]) -> tuple[Accumulator, ...]:
     found: list[Accumulator] = []
     for request in maps:
-        cells = tuple(
+        planes, *lateral = (
             range(nodes.start + axis.absorbing[0], nodes.stop + axis.absorbing[0], nodes.step)
-            for axis, nodes in zip(grid.axes, request.window, strict=True)
+            for axis, nodes in zip(layout.grid.axes, request.window, strict=True)
         )
+        own = layout.span_of(request.window, 0).own
+        cells = planes[own.start : own.stop] if layout.slab else planes, *lateral
         for field in request.fields:
             name, column = f"map{len(found)}", sum(earlier.planes for earlier in found)
             is_exposure = request.kind == "mean"
-            planes = len(scheme.exposures[field].components) if is_exposure else request.planes
-            found.append(Accumulator(name, request.kind, field, planes, column, cells))
+            count = len(scheme.exposures[field].components) if is_exposure else request.planes
+            found.append(Accumulator(name, request.kind, field, count, column, cells))
     return tuple(found)
 
 
 def _extra_values(model: Model, program: Program, sampling: Sampling) -> int:
     """Count a shot's values on the device beyond the program's, such as signals and histories."""
-    record, scheme = sampling.recording, program.scheme
+    record, scheme, layout = sampling.recording, program.scheme, program.layout
     signals = sum(source.most_signals for source in model.sources) * record.steps
     host.check_memory("sources: preparing the run", 3 * 8 * signals)  # three copies in float64
     areas: list[Area] = [*record.snapshots, *record.maps]
     buffered = points.buffered_steps(record.receivers, program.layout)
     histories = (
         len(series.group.fields)
-        * series.group.positions.shape[1]
+        * len(slabs.own_points(series.group, layout).own)
         * (
             history_steps(series, sampling.steps, record.steps, buffered)
             + math.ceil(buffered / series.interval)
@@ -162,15 +168,20 @@ def _extra_values(model: Model, program: Program, sampling: Sampling) -> int:
         for series in record.series
     )
     # Intensity takes two readings of each velocity, and a copy for its length.
-    velocities = sum(m.values for m in record.maps if m.kind == "mean") * 2 * len(model.grid.axes)
+    exposed = sum(_own_values(request, layout) for request in record.maps if request.kind == "mean")
+    probed = (area for area in areas for field in area.fields if not scheme.is_nodal(field))
     return (
         signals
-        + velocities
-        + energy.sums_size(model.grid)
-        + sum(math.prod(a.shape) for a in areas for f in a.fields if not scheme.is_nodal(f))
+        + exposed * 2 * len(model.grid.axes)
+        + energy.sums_size(layout)
+        + sum(slabs.own_nodes(area.window, layout) for area in probed)
         + sum(histories)
         + _weight_bytes(model, program, record) // program.layout.dtype.itemsize
     )
+
+
+def _own_values(area: Area, layout: Layout) -> int:
+    return len(area.fields) * slabs.own_nodes(area.window, layout)
 
 
 def _weight_bytes(model: Model, program: Program, record: Recording) -> int:
@@ -201,7 +212,12 @@ def _setup_bytes(model: Model, program: Program, record: Recording) -> int:
 
 
 def _memory(
-    program: Program, shared_bytes: int, extra_bytes: int, sampling: Sampling, backend: Backend
+    program: Program,
+    shared_bytes: int,
+    extra_bytes: int,
+    sampling: Sampling,
+    backend: Backend,
+    split: Split,
 ) -> Memory:
     receivers, snapshots = sampling.recording.receivers, sampling.snapshots
     shots, itemsize = program.layout.shots, program.layout.dtype.itemsize
@@ -209,8 +225,8 @@ def _memory(
     buffered_steps, step_bytes = points.trace_buffer(receivers, itemsize, shots)
     traces = shots * round(buffered_steps * step_bytes)
     held = program.bytes + shared_bytes + shots * extra_bytes + traces + upload
-    spare = check_device_memory("grid.shape", held, backend)
-    frame = sum(request.values * min(len(request.shots), shots) for request in snapshots)
+    spare = check_device_memory("grid.shape", held, backend, split)
+    frame = sum(_own_values(s, program.layout) * min(len(s.shots), shots) for s in snapshots)
     return Memory(
         held, program.bytes_of(*program.state), transfer_size(frame * itemsize + traces, spare)
     )

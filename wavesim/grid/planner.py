@@ -17,6 +17,7 @@ from wavesim.grid import (
     discretisation,
     losses,
     shear_artefact,
+    slabs,
     space,
     timestep,
 )
@@ -63,14 +64,16 @@ def plan_grid(
     warnings += [*sampling.warnings, *checks.warnings(chosen, survey)]
     stepped, outputs, most = model, sampling, survey.shots
     if cuts := aperture.find(model, sampling, survey):  # the first subgrid stands for all
-        stepped, outputs = aperture.cut_out(cuts, 0, choices)
+        stepped, outputs = aperture.cut_out(cuts, 0, choices, options.split)
         most = int(np.diff([*cuts.first_shots, survey.shots]).max())
     program, coefficients, cut, cancellers, memory = plan_device(
         stepped, outputs, speed, most, backend, options, warnings
     )
     method = f"{scenario.medium.equation} wave equation in {program.layout.dtype}"
     as_given = {"grid": scenario.grid, "boundary": scenario.boundary}
+    as_given["run"] = scenario.run.model_copy(update={"split": None})  # no result depends on it
     weights = ", with optimized weights" * bool(model.grid.stencil.band)
+    is_alone = options.ranks == options.split.size == 1
     return GridPlan(
         scenario=sampling.scenario.model_copy(update=as_given),
         choices=choices,
@@ -96,6 +99,7 @@ def plan_grid(
             "survey": str(survey),
             **_aperture_summary(cuts),
             **batching.summary(program),
+            **slabs.summary(program.layout, options.split),
         },
         warnings=warnings,
         program=program,
@@ -103,7 +107,7 @@ def plan_grid(
         pml_speed=speed,
         top_frequency=model.top_frequency,
         long_wave_share=model.long_wave_share,
-        prepares_ahead=options.ranks == 1 and not options.interactive and backend.xp is not np,
+        prepares_ahead=is_alone and not options.interactive and backend.xp is not np,
         checks_energy=scenario.run.check_energy,
         has_gain=model.equation.has_gain(model.grid, model.material),
         initial=stepped.initial,
@@ -115,17 +119,18 @@ def plan_grid(
         tolerance=scenario.accuracy.tolerance,
         cut=cut,
         aperture=cuts,
+        split=options.split,
     )
 
 
 def plan_subgrid(plan: GridPlan, shot: int, backend: Backend) -> GridPlan:
     """Return the plan for the shots that share a subgrid with this one."""
     assert plan.aperture
-    model, sampling = aperture.cut_out(plan.aperture, shot, plan.choices)
+    model, sampling = aperture.cut_out(plan.aperture, shot, plan.choices, plan.split)
     speed = plan.pml_speed
     if model.grid.has_supergrid:  # which the whole model may lack, and which may have to damp less
         speed = min(speed, timestep.choose(model, plan.dt, plan.dt, (), False).speed)
-    options = PlanOptions(least_batch=plan.batch_size)
+    options = PlanOptions(least_batch=plan.batch_size, split=plan.split)
     device = plan_device(model, sampling, speed, plan.batch_size, backend, options, [])
     return replace(
         plan,

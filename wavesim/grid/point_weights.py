@@ -10,8 +10,9 @@ import numpy as np
 import scipy.sparse
 
 from wavesim.arrays import Array, Matrix
+from wavesim.codegen.layout import Layout
 from wavesim.codegen.program import STATES
-from wavesim.grid import channels, separable
+from wavesim.grid import channels, separable, slabs
 from wavesim.grid.cut.sampling import Sampler
 from wavesim.grid.plan import GridPlan
 from wavesim.grid.recording import ReceiverGroup
@@ -38,10 +39,15 @@ Part = Weights | Separable
 
 
 class PointWeights:
-    """It lasts for a whole run, and computes what all shots share only once."""
+    """It lasts for a whole run, and computes what all shots share only once.
+
+    Of a split grid, it gives the sources' weights within the slab, with their offsets there. Those
+    of this rank's receivers may lie in any slab, so they have offsets in the whole grid.
+    """
 
     def __init__(self, plan: GridPlan, sampler: Sampler | None) -> None:
-        self._plan, self._layout, self._sampler = plan, plan.program.layout, sampler
+        self._plan, self._layout, self._sampler = plan, plan.program.layout.whole, sampler
+        self._slab = plan.program.layout
         self._signals: dict[str, Array] = {}  # by the source's key
         self._weights: dict[tuple[str, ...], Sequence[Part]] = {}
 
@@ -58,16 +64,17 @@ class PointWeights:
                 signals.append((source, self._signals_of(source, shot)))
                 first, stop = stop, stop + signals[-1][1].shape[1]
             if source.varies_by_shot or (source.key,) not in self._weights:
-                self._weights[source.key,] = compute(shot)
-            weights += self._placed(self._weights[source.key,], slot, first)
+                self._weights[source.key,] = list(map(self._in_slab, compute(shot)))
+            weights += self._placed(self._weights[source.key,], self._slab, slot, first)
         return weights, signals
 
     def of_receivers(self, shots: range) -> Iterator[tuple[ReceiverGroup, str, list[Part]]]:
         for group in self._plan.recording.receivers:
             for field in group.fields:
-                weights, count = list[Part](), group.positions.shape[1]
+                weights, count = list[Part](), len(slabs.own_points(group, self._slab).own)
                 for slot, shot in enumerate(shots):
-                    weights += self._placed(self._of_group(group, field, shot), slot, slot * count)
+                    parts = self._of_group(group, field, shot)
+                    weights += self._placed(parts, self._layout, slot, slot * count)
                 yield group, field, weights
 
     def forget(self) -> None:
@@ -141,12 +148,14 @@ class PointWeights:
 
     def _of_group(self, group: ReceiverGroup, field: str, shot: int) -> Sequence[Part]:
         if group.positions.strides[0] or (group.name, field) not in self._weights:
-            found = (
-                self._on_nodes(field, group.positions[shot])
-                if group.on_nodes
-                else self._of_channels(group, field, shot)
-            )
-            self._weights[group.name, field] = list(found)
+            own, found = slabs.own_points(group, self._slab).own, list[Part]()
+            if group.on_nodes:
+                found += self._on_nodes(field, group.positions[shot], own)
+            elif (
+                own or self._sampler
+            ):  # whose fits need all ranks, as each holds a part of the model
+                found += (part for part in self._of_channels(group, field, shot) if own)
+            self._weights[group.name, field] = found
         return self._weights[group.name, field]
 
     def _of_channels(self, group: ReceiverGroup, field: str, shot: int) -> Iterator[Part]:
@@ -168,26 +177,42 @@ class PointWeights:
             for part in self._in_pieces(value, name == "p", others, inject=False):
                 yield part._replace(weight=part.weight * factors[part.row, 0])
 
-    def _on_nodes(self, name: str, positions: Array) -> Iterator[Weights]:
-        """Return the weights that a probe has."""
+    def _on_nodes(self, name: str, positions: Array, own: range) -> Iterator[Weights]:
+        """Return the weights that a probe has, for the `own` positions."""
         layout, scheme, sampler = self._layout, self._plan.program.scheme, self._sampler
-        nodes, value = layout.grid.nearest_nodes(positions), scheme.observables[name].value
+        value, mine = scheme.observables[name].value, positions[own.start : own.stop]
         if scheme.is_nodal(name):
-            cells = nodes + np.array([axis.absorbing[:1] for axis in layout.grid.axes])
-            yield Weights(
-                name, np.arange(len(positions)), layout.offsets(cells), np.ones(len(positions))
-            )
+            cells = layout.grid.nearest_nodes(mine) + [a.absorbing[:1] for a in layout.grid.axes]
+            yield Weights(name, np.arange(len(mine)), layout.offsets(cells), np.ones(len(mine)))
             return
         if sampler and layout.grid.surfaces == "sharp":
-            is_near = sampler.is_near(nodes)
-            if len(near := np.flatnonzero(is_near)):
-                yield from self._located(sampler.at_nodes(value, nodes[:, near]), near)
-            positions = np.where(is_near[:, None], np.nan, positions)
-        yield from self._interpolated(value, positions, inject=False)
+            is_near = sampler.is_near(nodes := layout.grid.nearest_nodes(positions))
+            near = np.flatnonzero(is_near)
+            found = sampler.at_nodes(value, nodes[:, near]) if len(near) else ()
+            for field, row, offset, weight in self._located(found, near - own.start):
+                kept = (row >= 0) & (row < len(own))
+                yield Weights(field, row[kept], offset[kept], weight[kept])
+            mine = np.where(is_near[own.start : own.stop, None], np.nan, mine)
+        yield from self._interpolated(value, mine, inject=False)
 
-    def _placed(self, parts: Sequence[Part], slot: int, first: int) -> Iterator[Part]:
+    def _in_slab(self, part: Part) -> Part:
+        """Drop a source's weights in other slabs. Every rank has room for all states."""
+        slab, whole = self._slab, self._layout
+        if not slab.slab or part.field == STATES:
+            return part
+        first, stop, shift = slab.planes.start, slab.planes.stop, slab.origin - whole.origin
+        if isinstance(part, Separable):
+            weights = part.weights.copy()
+            weights[:, 0] *= (part.cells[0] >= first) & (part.cells[0] < stop)
+            return replace(part, start=part.start + shift, weights=weights)
+        planes = (part.offset - whole.origin) // whole.strides[0]
+        kept = (planes >= first) & (planes < stop)
+        return Weights(part.field, part.row[kept], part.offset[kept] + shift, part.weight[kept])
+
+    def _placed(
+        self, parts: Sequence[Part], layout: Layout, slot: int, first: int
+    ) -> Iterator[Part]:
         """Move one shot's weights to its slot in the batch, and number their rows from `first`."""
-        layout = self._layout
         for part in parts:
             start = slot * layout.size
             if part.field == STATES:

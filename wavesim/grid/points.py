@@ -16,11 +16,13 @@ from wavesim.arrays import DeviceArray
 from wavesim.backends.base import Backend, Kernels
 from wavesim.codegen.layout import Layout, vector_mask
 from wavesim.codegen.program import MOST_STEPS, STATES
+from wavesim.grid import slabs
 from wavesim.grid.energy import Drive
 from wavesim.grid.plan import GridPlan
 from wavesim.grid.point_matrices import PointMatrix, Vectors
 from wavesim.grid.point_weights import PointWeights
 from wavesim.grid.recording import ReceiverGroup
+from wavesim.grid.remote_samples import RemoteSamples
 from wavesim.solver.stepper import TraceSamples
 
 _CHUNK_BYTES = 32 << 20
@@ -59,8 +61,10 @@ class PointTables:
         self.receivers = Vectors(
             layout.lanes, program.sampled, [w for *_, ws in recorded for w in ws]
         )
+        self.remote = RemoteSamples(plan, self.receivers.vectors) if layout.slab else None
+        self.sampled = (self.remote or self.receivers).vectors
         self.masks = [
-            vector_mask(p.vectors, program.mask_words) for p in (self.sources, self.receivers)
+            vector_mask(own, program.mask_words) for own in (self.sources.vectors, self.sampled)
         ]
         self.drive, self.injection = Drive.of(plan, signals), None
         if signals:
@@ -69,7 +73,7 @@ class PointTables:
         self.sampling = [
             (group, field, self.receivers.sampling(weights, rows, layout.dtype))
             for group, field, weights in recorded
-            for rows in [len(shots) * group.positions.shape[1]]
+            for rows in [len(shots) * len(slabs.own_points(group, layout).own)]
         ]
 
 
@@ -77,31 +81,27 @@ class Points:
     def __init__(
         self, plan: GridPlan, tables: PointTables, backend: Backend, kernels: Kernels
     ) -> None:
-        shots, sources, receivers, masks = (
-            tables.shots,
-            tables.sources,
-            tables.receivers,
-            tables.masks,
-        )
+        shots, sources, sampled, masks = tables.shots, tables.sources, tables.sampled, tables.masks
+        self._remote, self._backend = tables.remote, backend
         self._program, self._shots, xp = plan.program, len(shots), backend.xp
         layout, dtype = plan.program.layout, plan.program.layout.dtype
         changed = sources.vectors * layout.lanes
         if plan.cut and plan.program.steps_per_pass:  # a cut cell differs as much as a source does
             starts = np.arange(len(shots))[:, None] * layout.size
             changed = np.r_[changed, (starts + plan.cut.vectors * layout.lanes).ravel()]
-        kernels.set_points(len(shots), changed, receivers.vectors * layout.lanes)
+        kernels.set_points(len(shots), changed, sampled * layout.lanes)
 
         most = min(max(_CHUNK_UPDATES // (layout.grid.cells * len(shots)), 8), MOST_STEPS)
-        step_bytes = (sources.values + receivers.values) * dtype.itemsize
+        samples = len(plan.program.sampled) * len(sampled) * layout.lanes
+        step_bytes = (sources.values + max(samples, tables.receivers.values)) * dtype.itemsize
+        step_bytes = max(plan.split.allgather(step_bytes))
         self.chunk_steps = _steps_within(_CHUNK_BYTES, step_bytes, most)
         self._masks = xp.asarray(masks[0][:, 0] | masks[1][:, 0]), xp.asarray(np.hstack(masks))
         first_state = layout.shots * layout.size // layout.lanes
-        in_fields, in_states = np.split(
-            receivers.vectors, [receivers.vectors.searchsorted(first_state)]
-        )
+        in_fields, in_states = np.split(sampled, [sampled.searchsorted(first_state)])
         self._sampled_vectors = xp.asarray(in_fields), xp.asarray(in_states - first_state)
         self._source_terms = xp.zeros((self.chunk_steps, sources.values), dtype)
-        self._samples = xp.zeros((self.chunk_steps, receivers.values), dtype)
+        self._samples = xp.zeros((self.chunk_steps, samples), dtype)
         self.struct_members = {
             "any_points": backend.address(self._masks[0]),
             "masks": backend.address(self._masks[1]),
@@ -109,8 +109,8 @@ class Points:
             "samples": backend.address(self._samples),
             "source_vectors": len(sources.vectors),
             "source_terms_per_step": sources.values,
-            "receiver_vectors": len(receivers.vectors),
-            "samples_per_step": receivers.values,
+            "receiver_vectors": len(sampled),
+            "samples_per_step": samples,
         }
 
         self._injection = None
@@ -123,10 +123,8 @@ class Points:
             self.buffered_steps = buffered_steps(plan.recording.receivers, layout)
             self.chunk_steps = min(self.chunk_steps, self.buffered_steps)
         for group, field, parts in tables.sampling:
-            shape = (
-                self.buffered_steps // group.every_steps + 1,
-                len(shots) * group.positions.shape[1],
-            )
+            points = len(slabs.own_points(group, layout).own)
+            shape = self.buffered_steps // group.every_steps + 1, len(shots) * points
             sampling = PointMatrix(backend, kernels, parts)
             self._recorders.append(_Recorder(group, field, sampling, xp.zeros(shape, dtype)))
 
@@ -142,10 +140,15 @@ class Points:
 
     def record(self, step: int, count: int) -> None:
         """Add the samples of a chunk, the `count` steps that followed `step`, to the traces."""
-        for recorder in self._recorders if count else ():
+        if not (count and self._recorders):
+            return
+        samples = self._samples[:count]
+        if self._remote:
+            samples = self._remote.gathered(samples, self._backend)
+        for recorder in self._recorders:
             every = recorder.group.every_steps
             first_row = -(step + 1) % every  # row k holds step + 1 + k
-            due = self._samples[first_row:count:every]
+            due = samples[first_row::every]
             if recorder.held == 0:
                 recorder.first = step // every + 1
             recorder.sampling.multiply(due, recorder.buffer[recorder.held :][: len(due)])
@@ -166,7 +169,8 @@ class Points:
     def take_traces(self) -> list[TraceSamples]:
         traces = []
         for recorder in (recorder for recorder in self._recorders if recorder.held):
-            samples = recorder.buffer[: recorder.held].reshape(recorder.held, self._shots, -1)
+            shape = recorder.held, self._shots, recorder.buffer.shape[1] // self._shots
+            samples = recorder.buffer[: recorder.held].reshape(shape)
             traces.append(
                 TraceSamples(
                     recorder.group.name, recorder.field, recorder.first, samples.swapaxes(0, 1)

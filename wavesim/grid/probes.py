@@ -15,12 +15,14 @@ from wavesim.arrays import Array, DeviceArray
 from wavesim.backends.base import Backend, Kernels
 from wavesim.codegen import structs
 from wavesim.codegen.program import Accumulator, Program
+from wavesim.grid import slabs
 from wavesim.grid.cut.device import CutArrays
 from wavesim.grid.fields import Fields
 from wavesim.grid.plan import GridPlan
 from wavesim.physics.interpolation import Interpolator
 from wavesim.physics.terms import Exposure, Observable, Term
 from wavesim.solver.stepper import Area, Map
+from wavesim.split import Span, own_part
 
 Arrays = Mapping[str, DeviceArray]
 
@@ -40,7 +42,7 @@ class Probe:
         self._backend = backend
         self._kernels = kernels
         self._layout = program.layout
-        self.area = area
+        self.area, self._shape = area, slabs.own_shape(area.window, program.layout)
         self.half_step, self._is_density = observable.half_step, observable.is_density
         self._terms = [(t.leaves[0].field.name, self._weights(t)) for t in observable.value.terms]
         self._one_sided = None
@@ -49,7 +51,7 @@ class Probe:
 
     @cached_property
     def values(self) -> DeviceArray:
-        return self._backend.xp.zeros((self._layout.shots, *self.area.shape), self._layout.dtype)
+        return self._backend.xp.zeros((self._layout.shots, *self._shape), self._layout.dtype)
 
     def read(self, arrays: Arrays, shots: int, *, mean: bool = False) -> None:
         """Set `values` to a new reading, or to the `mean` of that and the one that they hold."""
@@ -66,7 +68,7 @@ class Probe:
         members = {
             "terms": terms,
             "count": len(self._terms),
-            "nodes": (1, 1, *self.area.shape)[-3:],
+            "nodes": (1, 1, *self._shape)[-3:],
             "kind": structs.PROBE_KINDS.index(kind),
             "planes": out.shape[1],
             "output": address(out),
@@ -86,7 +88,11 @@ class Probe:
             along = interpolator.shared if self._is_density else interpolator.along
             cells, weights = along(axis.name, axis.coordinates[nodes])
             used = weights.any(axis=0)
-            axes.append((cells[:, used] * stride, weights[:, used]))
+            cells, weights = cells[:, used], weights[:, used]
+            if axis is layout.grid.axes[0]:
+                span = layout.span_of(self.area.window, 0)
+                cells, weights = layout.held(own_part(cells, span)), own_part(weights, span)
+            axes.append((cells * stride, weights))
         axes[0] = axes[0][0] + layout.origin, axes[0][1] * term.factor
         return [(xp.asarray(c, order="C"), xp.asarray(w, layout.dtype, order="C")) for c, w in axes]
 
@@ -170,7 +176,7 @@ class Maps:
         }
         for request, sums, probe in self._active:
             if 0 in request.steps and not isinstance(probe, _ExposureProbes):
-                name, window = sums.observable, request.window
+                name, window = sums.observable, self._program.layout.local(request.window)
                 values = probe.values if probe else self._fields.nodes(name)[:, *window]
                 cosines = self._view(sums)[:, ::2]  # the sines are zero
                 firsts[sums.kind](xp.broadcast_to(values[:, None], cosines.shape), out=cosines)
@@ -191,8 +197,9 @@ class Maps:
         found = (a for r, a, _ in self._entries if r.name == request.name and a.observable == field)
         return self._view(next(found))
 
-    def state(self) -> dict[str, DeviceArray]:
-        return {sums.name: self._view(sums) for sums in self._program.accumulators}
+    def state(self) -> dict[str, tuple[DeviceArray, Span]]:
+        span_of = self._program.layout.span_of
+        return {a.name: (self._view(a), span_of(r.window, 2)) for r, a, _ in self._entries}
 
     def _view(self, accumulator: Accumulator) -> DeviceArray:
         row, stored = accumulator.cells[-1], self._program.stored_cells(accumulator)[-1]

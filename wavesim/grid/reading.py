@@ -16,6 +16,7 @@ from wavesim.inputs import Inputs
 from wavesim.physics.terms import Scheme
 from wavesim.scenario.tables import GridScenario
 from wavesim.solver.plan import Choices, PlanOptions, check_device_memory
+from wavesim.split import Split
 
 
 class Reading:
@@ -39,7 +40,7 @@ class Reading:
         self.layout = Layout(self.grid, dtype, backend.vector_bytes // dtype.itemsize)
         self.lossless = self.equation.scheme(self.grid, 0)
         if not (scenario.shots and scenario.shots.aperture):
-            _check_size(scenario, self.lossless, self.layout, backend)
+            _check_size(scenario, self.lossless, self.layout, backend, options.split)
 
     @functools.cached_property
     def regions(self) -> Regions:
@@ -73,7 +74,8 @@ def read_scenario(
     is_automatic = scenario.grid.spacing == "auto"
 
     def read(settled: GridScenario) -> tuple[Model, acquisition.Survey]:
-        trials[:] = [Reading(settled, backend, options, Inputs(), dict(choices), is_automatic)]
+        fresh = Inputs(options.split), dict(choices)
+        trials[:] = [Reading(settled, backend, options, *fresh, is_automatic)]
         return trials[0].model, trials[0].survey
 
     chosen = choices.get("grid") or resolution.choose(scenario, read)
@@ -88,7 +90,9 @@ def read_scenario(
     return reading
 
 
-def _check_size(scenario: GridScenario, scheme: Scheme, layout: Layout, backend: Backend) -> None:
+def _check_size(
+    scenario: GridScenario, scheme: Scheme, layout: Layout, backend: Backend, split: Split
+) -> None:
     """Check a lower bound on the memory, so that a huge grid fails before any array is made."""
     medium = scenario.medium
     given = (getattr(medium, name) for name in medium.named)
@@ -97,4 +101,4 @@ def _check_size(scenario: GridScenario, scheme: Scheme, layout: Layout, backend:
     )
     uniform = scheme.coefficients[1:] if varies else scheme.coefficients  # one must be whole
     least = Program(equation_of(scenario), scheme, layout, frozenset(uniform))
-    check_device_memory("grid.shape", least.bytes, backend)
+    check_device_memory("grid.shape", least.bytes // split.size, backend, split)

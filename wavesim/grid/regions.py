@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from wavesim.arrays import Array
+from wavesim.distributed import distributed
 from wavesim.errors import collect_each
 from wavesim.geometry.regions import around_nodes, read_shape
 from wavesim.geometry.shapes import Shape
@@ -22,6 +23,7 @@ from wavesim.physics.grid import ON_NODE, Grid
 from wavesim.scenario import regions as tables
 from wavesim.scenario.base import numbered
 from wavesim.scenario.medium import Medium
+from wavesim.split import Split
 
 # The last two columns of owners: the side of an array's contact that a place is on, and the last
 # table of any kind, which tells whether the place holds a material.
@@ -67,6 +69,10 @@ class Regions:
         for number, (shape, sets) in enumerate(self.shapes, 1):
             owners[np.ix_(shape.distance(points) <= ON_NODE * self.grid.finest, sets)] = number
         return owners
+
+    def on_nodes(self, by_label: Array, split: Split) -> Array:
+        """Give each node the value of its label."""
+        return distributed(lambda planes: by_label[self.labels[planes]], self.labels.shape, split)
 
     def share(self, phase: Phase) -> Array:
         """Return the share of each node's cell that voids or rigid bodies take."""

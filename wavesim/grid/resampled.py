@@ -8,13 +8,14 @@ from wavesim.arrays import Array, DeviceArray, round_up
 from wavesim.backends.base import Backend, upload
 from wavesim.codegen import structs
 from wavesim.errors import ScenarioError
-from wavesim.grid import channels
+from wavesim.grid import channels, slabs
 from wavesim.grid.history import Form, History, history_steps
 from wavesim.grid.plan import GridPlan
 from wavesim.grid.points import buffered_steps
 from wavesim.grid.recording import FrameSums
 from wavesim.grid.stepper import GridStepper
-from wavesim.solver.stepper import Map, Snapshots, Stepper, TraceSamples
+from wavesim.solver.stepper import Area, Map, Snapshots, Stepper, TraceSamples
+from wavesim.split import Span, own_part
 
 
 def grid_stepper(plan: GridPlan, backend: Backend) -> Stepper:
@@ -39,7 +40,8 @@ class ResampledStepper(Stepper):
         self._map_weights = {request.name: request.weights(backend.xp) for request in plan.maps}
         for series in self._recording.series:
             rows = history_steps(series, plan.steps, self._recording.steps, self._buffered)
-            width = round_up(layout.shots * series.group.positions.shape[1], layout.lanes)
+            points = len(slabs.own_points(series.group, layout).own)
+            width = round_up(layout.shots * points, layout.lanes)
             for field in series.group.fields:
                 key, order = (series.group.name, field), channels.time_order(field)
                 half_step = observables[channels.observables(field, layout.grid.names)[0]].half_step
@@ -83,6 +85,18 @@ class ResampledStepper(Stepper):
                 parts[f"snapshots/{sums.name}/{frame}"] = planes[:, frame % sums.planes]
         return parts
 
+    def state_span(self, name: str) -> Span | None:
+        for (group, field), history in self._histories.items():
+            if name.removeprefix("history/") == f"{group}/{field}":
+                return history.span
+        for sums in self._frames.values():
+            if name.startswith(f"snapshots/{sums.name}/"):
+                return self._plan.program.layout.span_of(sums.window, 1)
+        return self._scheme.state_span(name)
+
+    def output_planes(self, area: Area) -> range | None:
+        return self._scheme.output_planes(area)
+
     def state_signature(self) -> object:
         """A state holds unfinished outputs, so these must be the same too."""
         series = [
@@ -99,7 +113,7 @@ class ResampledStepper(Stepper):
         known = self._scheme.state()
         for name, part in self.state().items():
             if name not in known:
-                upload(self.backend, part, state[name])
+                upload(self.backend, part, own_part(state[name], self.state_span(name)))
         # A lengthened run may have samples within this last step that the shorter one had not.
         self._traces = []
         for key, history in self._histories.items():
@@ -138,7 +152,8 @@ class ResampledStepper(Stepper):
             return self._scheme.map_sums(request, field)
         self._resample()
         sums = self._histories[key].by_shot(self._maps[key])
-        return self._scheme.blanked(sums.reshape(*sums.shape[:2], *request.shape), request.window)
+        shape = slabs.own_shape(request.window, self._plan.program.layout)
+        return self._scheme.blanked(sums.reshape(*sums.shape[:2], *shape), request.window)
 
     def take_traces(self) -> list[TraceSamples]:
         self._resample()

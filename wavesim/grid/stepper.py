@@ -20,6 +20,7 @@ from wavesim.grid.point_weights import PointWeights
 from wavesim.grid.points import Points, PointTables
 from wavesim.grid.probes import Maps, Probe
 from wavesim.solver.stepper import Area, Map, Snapshots, Stepper, TraceSamples
+from wavesim.split import Span, own_part
 
 _ENERGY = "energy_record"  # its name in a checkpoint
 
@@ -58,6 +59,7 @@ class GridStepper(Stepper):
         self._record_start()
         if self._plan.initial or self._velocities:
             self._start_leapfrog(with_sources=True)
+            self._fields.halo.refresh()
         self._maps.refresh_probes(shots)
 
     def advance(self, to: int) -> None:
@@ -65,16 +67,26 @@ class GridStepper(Stepper):
         due = self._probes_due(to)
         if staggered_in_time := [probe for probe in due if probe.half_step]:
             self._run(to - 1)
+            self._fields.halo.refresh()
             for probe in staggered_in_time:
                 probe.read(self._fields.arrays, len(self.shots))
         self._run(to)
+        if due:
+            self._fields.halo.refresh()
         for probe in due:
             probe.read(self._fields.arrays, len(self.shots), mean=probe.half_step)
 
     def state(self, with_maps: bool = True) -> dict[str, DeviceArray]:
-        maps = self._maps.state() if with_maps else {}
-        parts = self._fields.state() | maps | {_ENERGY: self._energy.record}
-        return {name: part[: len(self.shots)] for name, part in parts.items()}
+        if self._fields.cut:
+            self._fields.cut.gather_states()
+        return {name: part[: len(self.shots)] for name, (part, _) in self._state(with_maps).items()}
+
+    def state_span(self, name: str) -> Span | None:
+        return self._state(with_maps=True)[name][1]
+
+    def output_planes(self, area: Area) -> range | None:
+        layout = self._plan.program.layout
+        return layout.span_of(area.window, 0).own if layout.slab else None
 
     def state_signature(self) -> object:
         shapes = {name: part.shape for name, part in self.state().items()}
@@ -86,10 +98,11 @@ class GridStepper(Stepper):
         self._reset(shots, step)
         # An older checkpoint has no record to compare with, so no energy counts as too high.
         state = {_ENERGY: np.full((len(shots), 2), np.inf), **state}
-        for name, part in self.state(with_maps).items():
-            upload(self.backend, part, state[name])
+        for name, (part, span) in self._state(with_maps).items():
+            upload(self.backend, part[: len(shots)], own_part(state[name], span))
         for field in self._scheme.fields.values():
             self._fields.fill_halo(field)
+        self._fields.halo.refresh()
         self._maps.refresh_probes(shots)
 
     def field(self, name: str) -> DeviceArray:
@@ -135,7 +148,7 @@ class GridStepper(Stepper):
 
     def frames(self, request: Snapshots, field: str, steps: Array) -> DeviceArray:
         if self._scheme.is_nodal(field):
-            values = self._fields.nodes(field)[:, *request.window]
+            values = self._fields.nodes(field)[:, *self._plan.program.layout.local(request.window)]
         else:
             values = self._probes[request.name, field][1].values
         return self.blanked(values[: len(self.shots), None], request.window)
@@ -164,7 +177,12 @@ class GridStepper(Stepper):
     def is_finite(self) -> bool:
         arrays = self._fields.arrays
         with np.errstate(over="ignore", invalid="ignore"):  # a sum needs no second array
-            return all(math.isfinite(arrays[name].sum()) for name in self._plan.program.state)
+            own = all(math.isfinite(arrays[name].sum()) for name in self._plan.program.state)
+        return all(self._plan.split.allgather(own))
+
+    def _state(self, with_maps: bool) -> dict[str, tuple[DeviceArray, Span | None]]:
+        maps = self._maps.state() if with_maps else {}
+        return {**self._fields.state(), **maps, _ENERGY: (self._energy.record, None)}
 
     def _probe(self, area: Area, name: str) -> Probe:
         setting = self.backend, self.kernels, self._plan.program, self._fields.cut
@@ -214,9 +232,7 @@ class GridStepper(Stepper):
                 self._points.prepare(self.step, len(self._chunk))
                 self._maps.prepare(self.step, len(self._chunk))
             row = self.step - self._chunk.start
-            self.kernels.run_steps(
-                self._fields.structs, self._maps.probes, len(self.shots), range(row, row + count)
-            )
+            self._run_steps(self._maps.probes, range(row, row + count))
             self._fields.swap_time_levels(count)
             self.step += count
             if self.step == measured:
@@ -225,6 +241,10 @@ class GridStepper(Stepper):
                 p = self._scheme.initial["p"].terms[0]
                 nodes = self._fields.nodes(p.leaves[0].field.name)
                 self._aliasing.look(self.step, self.shots, nodes, p.factor)
+
+    def _run_steps(self, probes: Sequence[Array], rows: range, first_stage: int = 0) -> None:
+        arguments = self._fields.structs, probes, len(self.shots), rows, first_stage
+        self._fields.halo.run_steps(self.kernels, *arguments)
 
     def _end_chunk(self) -> None:
         self._points.record(self._chunk.start, self.step - self._chunk.start)
@@ -291,6 +311,4 @@ class GridStepper(Stepper):
             self._points.prepare(self.step - 1, 1)
         else:
             self._points.silence()
-        self.kernels.run_steps(
-            self._fields.structs, [], len(self.shots), range(1), self._scheme.velocity_stage
-        )
+        self._run_steps([], range(1), self._scheme.velocity_stage)

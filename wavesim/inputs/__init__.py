@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import scipy.sparse
+from scipy.sparse import issparse
 
 from wavesim.arrays import Array, DeviceArray, Matrix, is_mapped, pieces, to_host
+from wavesim.distributed import DistributedArray, elementwise
 from wavesim.errors import ScenarioError
 from wavesim.inputs.axes import Axes, arrange
 from wavesim.inputs.element_meshes import read_element_mesh
@@ -27,6 +28,7 @@ from wavesim.inputs.times import SampleTimes, sample_times
 from wavesim.inputs.units import LENGTH, PRESSURE, SPEED, Units, in_si
 from wavesim.physics.grid import Grid
 from wavesim.scenario.base import ArrayReference
+from wavesim.split import ALONE, Split
 
 __all__ = ["LENGTH", "PRESSURE", "SPEED", "Axes", "InputRecord", "Inputs", "Units", "about"]
 
@@ -35,11 +37,11 @@ __all__ = ["LENGTH", "PRESSURE", "SPEED", "Axes", "InputRecord", "Inputs", "Unit
 class InputRecord:
     """The arrays that a plan was made from, by their keys in the scenario."""
 
-    arrays: Mapping[str, Matrix]
+    arrays: Mapping[str, Matrix | str]  # or their digests
     mapped: Mapping[Path, MappedFile]  # memory-mapped files, by their paths in the scenario
 
     def digests(self) -> dict[str, str]:
-        return {key: _digest(values) for key, values in self.arrays.items()}
+        return {key: v if isinstance(v, str) else _digest(v) for key, v in self.arrays.items()}
 
     def check_untouched(self, references: Iterable[ArrayReference]) -> None:
         """Raise RunError if one of these files, which the run is still reading, has changed."""
@@ -50,7 +52,8 @@ class InputRecord:
 class Inputs:
     """Loads arrays for a planner, and collects the warnings about their files."""
 
-    def __init__(self) -> None:
+    def __init__(self, split: Split = ALONE) -> None:
+        self.split = split  # among whose ranks the models are distributed
         self.warnings: list[str] = []
         self.reach: dict[str, int] = {}  # of each model's samples, in nodes; zero unless resampled
         self.has_jumps = False  # whether a model has any between the nodes of an automatic grid
@@ -60,7 +63,14 @@ class Inputs:
         self._numbering = DofNumbering()
 
     def record(self) -> InputRecord:
-        return InputRecord(dict(self._arrays), dict(self._mapped))
+        """Distributed arrays are hashed at once, since that takes all ranks."""
+        arrays = {
+            key: self.split.agreed(_digest(values))
+            if isinstance(values, DistributedArray)
+            else values
+            for key, values in self._arrays.items()
+        }
+        return InputRecord(arrays, dict(self._mapped))
 
     def array(
         self,
@@ -84,7 +94,7 @@ class Inputs:
             loader = self._loader(key, reference)
             power = -2 if units is SPEED else 1 if units else -1  # the compliance, or 1/Q
             model, self.reach[key], is_filtered = read_model(
-                loader, grid, not key.startswith("initial"), power
+                loader, grid, self.split, not key.startswith("initial"), power
             )
             self.has_jumps |= is_filtered
             return self._record_in_si(key, model, loader, units)
@@ -189,7 +199,7 @@ class Inputs:
             values, unit = in_si(values, unit, units), None
         self._arrays[key] = values.copy(order="K") if is_mapped(values) else values
         with np.errstate(over="ignore", invalid="ignore"):  # the planner rejects inf and NaN
-            return np.asarray(in_si(self._arrays[key], unit, units))
+            return elementwise(lambda own: np.asarray(in_si(own, unit, units)), self._arrays[key])
 
 
 @contextmanager
@@ -207,8 +217,8 @@ def about(key: str, not_a_model: ArrayReference | None = None) -> Iterator[None]
 
 def _digest(values: Matrix) -> str:
     digest = hashlib.sha256(f"{values.shape} {values.dtype.str}".encode())
-    sparse = scipy.sparse.issparse(values)
-    for part in (values.indptr, values.indices, values.data) if sparse else [values]:
+    parts = values.in_order() if isinstance(values, DistributedArray) else [values]
+    for part in (values.indptr, values.indices, values.data) if issparse(values) else parts:
         dtype = np.int64 if part.dtype.kind == "i" else None  # SciPy's index width varies
         for piece in pieces(part):
             digest.update(np.ascontiguousarray(to_host(part[piece]), dtype).view(np.uint8).data)

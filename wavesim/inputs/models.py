@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from wavesim.arrays import Array, pieces
+from wavesim.distributed import distributed
 from wavesim.errors import ScenarioError
 from wavesim.inputs.axes import arrange, dimensions_by_name
 from wavesim.inputs.formats.base import Dimension, LabelledArray
@@ -16,6 +17,7 @@ from wavesim.inputs.loader import Loader, to_real
 from wavesim.inputs.units import LENGTH, si_factor
 from wavesim.physics.grid import ON_NODE, Axis, Grid
 from wavesim.physics.interpolation import windowed_sinc
+from wavesim.split import Split
 
 _JUMP = 0.02  # the least second difference of a model that is not smooth, relative to its value
 _FILTER_RADIUS, _FILTER_BETA = 6, 6.0
@@ -24,7 +26,7 @@ _SUSPECT_RATIO = 100  # a model this much coarser than the grid probably says km
 
 
 def read_model(
-    loader: Loader, grid: Grid, is_material: bool, power: float = 1.0
+    loader: Loader, grid: Grid, split: Split, is_material: bool, power: float = 1.0
 ) -> tuple[LabelledArray, int, bool]:
     """Read a model and return its values at the grid's nodes, still in the model's own unit.
 
@@ -35,7 +37,7 @@ def read_model(
     """
     model, nodes = locate_model(loader, given := grid.given)
     if not (located := {name: at for name, at in nodes.items() if at is not None}):
-        return model, 0, False
+        return model._replace(values=_own_slab(model.values, split)), 0, False
     for name, at in located.items():
         check_covers(given[name], at if at[0] <= at[-1] else at[::-1])
     has_detail = any(
@@ -50,9 +52,21 @@ def read_model(
         np.abs(np.diff(at)).max(initial=0) / grid[name].spacing for name, at in located.items()
     )
     if grid.is_automatic and is_material and has_detail and _has_jumps(model.values):
-        return model._replace(values=_low_pass(model.values, indices, power)), 0, True
-    values = _resample(model.values, indices, is_material)
+        filtered = _low_pass(model.values, indices, power)
+        return model._replace(values=_own_slab(filtered, split)), 0, True
+    values = distributed(
+        lambda planes: _resample(model.values, [indices[0][planes], *indices[1:]], is_material),
+        [len(index) for index in indices],
+        split,
+    )
     return model._replace(values=values), math.ceil(max(widths)), False
+
+
+def _own_slab(values: Array, split: Split) -> Array:
+    """Copy it, so that the rest can be freed. Of a memory-mapped file, nothing else is read."""
+    if not split.has_peers:
+        return values
+    return distributed(lambda planes: np.array(values[planes]), values.shape, split)
 
 
 def locate_model(

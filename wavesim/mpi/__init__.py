@@ -1,4 +1,4 @@
-"""Shares the shots of a run among the ranks of an MPI job. Only such a job imports mpi4py."""
+"""Shares a run among the ranks of an MPI job. Only such a job imports mpi4py."""
 
 import math
 import subprocess

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from wavesim.arrays import Array
+from wavesim.split import ALONE, Split
 from wavesim.store.result_file import ResultFile
 
 
@@ -18,6 +19,21 @@ class Work:
     done: Array  # steps, by shot
     batches: Sequence[range]  # of unfinished shots
     shot_steps_done: int = 0  # the steps that need not be taken again, summed over shots
+    split: int = 1  # the ranks that share each batch
+
+
+class Planning(NamedTuple):
+    """Asks the ranks that share the root's grid, its *peers*, to plan the run with it."""
+
+    split: int
+    backend: str
+    attributes: Mapping[str, Any] | None = None  # of the result, if the run is resumed
+    least_batch: int = 1
+
+
+# After that, the root asks them to build their steppers, and to write their part of a new result.
+BUILD = "build"
+Request = Planning | str | Path
 
 
 class Communicator:
@@ -45,16 +61,23 @@ class Communicator:
     def open(self, path: Path) -> ResultFile:
         return ResultFile(path)
 
+    def split(self, size: int) -> Split:
+        """Join the so many consecutive ranks that share this one's grid. All of them must call."""
+        return ALONE
+
+    def ask_peers(self, size: int, request: Request) -> None:
+        """Send a request to the other ranks of the root's split."""
+
     def broadcast_work(self, work: Work) -> None:
         """Tell the workers to begin."""
 
-    def receive_work(self) -> Work | None:
-        """Wait for the broadcast, and return it unless it has no batch for this worker."""
+    def receive(self) -> Work | Request | None:
+        """Wait for the root. None means that the run has ended."""
         return None
 
-    def schedule(self, batches: Sequence[range]) -> Iterator[range]:
-        """Yield the batches of this rank, which asks for the next one when it is free."""
-        return iter(batches)
+    def schedule(self, work: Work) -> Iterator[range]:
+        """Yield the batches of a split, whose first rank asks for the next one when it is free."""
+        return iter(work.batches)
 
     def send_log(self, kind: str, message: str) -> None:
         """Pass a line to the root's logger."""

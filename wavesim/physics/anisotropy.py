@@ -16,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from wavesim.arrays import Array, in_window
+from wavesim.distributed import elementwise
 from wavesim.physics import stiffness
 from wavesim.physics.equations.base import Material, Property
 from wavesim.physics.stiffness import CONSTANTS, VOIGT
@@ -25,7 +26,7 @@ THOMSEN = tuple(Property(name, "1", "any", _FINITE, 0.0) for name in ("epsilon",
 ANGLES = tuple(Property(name, "degree", "any", _FINITE, 0.0) for name in ("tilt", "azimuth"))
 STIFFNESS = tuple(Property(name, "Pa", "any", _FINITE, 0.0, "stiffness") for name in CONSTANTS)
 ROUNDING = 1e-6  # a coupling between strains below this counts as none
-_SLAB, _MOST_THREADS = 1 << 13, 4  # a thread makes the matrices of so many nodes at once
+_PIECE, _MOST_THREADS = 1 << 13, 4  # a thread makes the matrices of so many nodes at once
 
 Values = Mapping[str, Array]
 
@@ -64,7 +65,7 @@ def derived(values: Values, names: Sequence[str]) -> dict[str, Array]:
         for group, is_used in (THOMSEN, is_solid & ~has_stiffness), (ANGLES, is_solid):
             for name in (p.name for p in group if values[p.name].any() and not is_used.all()):
                 found[name] = np.where(is_used, values[name], 0)
-        return found | in_slabs(lambda part: _derived(part, names), {**values, **found})
+        return found | in_pieces(lambda part: _derived(part, names), {**values, **found})
 
 
 def moduli(material: Material, names: Sequence[str]) -> list[Array]:
@@ -109,27 +110,31 @@ def relative(material: Material, names: Sequence[str]) -> Array:
     )
 
 
-def in_slabs(function: Callable[[Values], Values], arrays: Values) -> dict[str, Array]:
-    """Apply a function to slabs of arrays that broadcast, since a matrix for each node is large."""
+def in_pieces(function: Callable[[Values], Values], arrays: Values) -> dict[str, Array]:
+    """Apply a function to pieces of arrays that broadcast, as a matrix for each node is large."""
+    return elementwise(_in_pieces, function, dict(arrays))
+
+
+def _in_pieces(function: Callable[[Values], Values], arrays: Values) -> dict[str, Array]:
     shape, settings = (
         np.broadcast_shapes(*(values.shape for values in arrays.values())),
         np.geterr(),
     )
-    rows = [max(_SLAB // math.prod(shape[k + 1 :]), 1) for k in range(len(shape))]
+    rows = [max(_PIECE // math.prod(shape[k + 1 :]), 1) for k in range(len(shape))]
     spans = (
         [slice(k, k + n) for k in range(0, max(count, 1), n)]
         for count, n in zip(shape, rows, strict=True)
     )
     (first, *others), found = itertools.product(*spans), dict[str, Array]()
 
-    def fill(slab: tuple[slice, ...]) -> None:
-        parts = {name: in_window(values, slab[: values.ndim]) for name, values in arrays.items()}
+    def fill(piece: tuple[slice, ...]) -> None:
+        parts = {name: in_window(values, piece[: values.ndim]) for name, values in arrays.items()}
         with np.errstate(**settings):  # which a thread does not inherit
             results = function(parts)
         for name, values in results.items():
-            if slab is first:
+            if piece is first:
                 found[name] = np.empty(shape, bool if values.dtype == bool else arrays["vp"].dtype)
-            found[name][slab] = values
+            found[name][piece] = values
 
     fill(first)
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:

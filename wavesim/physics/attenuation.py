@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wavesim.arrays import Array
+from wavesim.distributed import as_array
 from wavesim.physics.terms import Coefficient, Expression, Field, Update, total
 
 TOLERANCE = 0.02  # of Q, anywhere in the band
@@ -69,7 +70,7 @@ class Relaxation:
 
     def unrelaxed(self, modulus: Array, loss: Array, power: Array) -> Array:
         """Return Mᵤ, given ρ c² at the reference frequency."""
-        return np.asarray(modulus * (1 + self._interpolate(loss, power, None)))
+        return as_array(modulus * (1 + self._interpolate(loss, power, None)))
 
     def moduli(self, modulus: Array, loss: Array, power: Array) -> list[Array]:
         """Return Mᵤ and then each ΔMₗ, given ρ c² at the reference frequency."""
@@ -87,7 +88,7 @@ class Relaxation:
             ratio = np.where(
                 power == own, np.interp(loss, table.losses, column / table.losses), ratio
             )
-        return np.asarray(loss * ratio, loss.dtype)
+        return as_array(loss * ratio).astype(loss.dtype, copy=False)
 
 
 def viscoelastic_updates(

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from wavesim.arrays import Array, Matrix, along
+from wavesim.distributed import as_array, multiply_along
 from wavesim.physics import boundaries, terms
 from wavesim.physics.grid import Axis, Grid
 from wavesim.physics.terms import (
@@ -63,22 +64,20 @@ class Evaluator:
             coefficient = self.coefficients[term.coefficient] if term.coefficient else 1
             return term.factor * coefficient * operand(term.operand)
 
-        return [np.asarray(sum(map(evaluated, summands))) for summands in sums]
+        return [as_array(sum(map(evaluated, summands))) for summands in sums]
 
     def operand(self, operand: Operand, values: Values) -> Array:
         if isinstance(operand, Product):
             left, right = (self.operand(part, values) for part in (operand.left, operand.right))
-            return np.asarray(left * right)
+            return as_array(left * right)
         if isinstance(operand, Intermediate):
             return self.sums([operand.value.terms], values)[0]
         if isinstance(operand, SourceTerm):
             return np.zeros(())
         result = values[operand.field.name]
         for name in terms.stencil_axes(operand):
-            number = self.grid.names.index(name)
-            lines = np.moveaxis(result, number, 0)
-            lines_out = self._matrix(self.grid[name], operand) @ lines.reshape(len(lines), -1)
-            result = np.moveaxis(np.reshape(lines_out, (-1, *lines.shape[1:])), 0, number)
+            matrix = self._matrix(self.grid[name], operand)
+            result = multiply_along(matrix, result, self.grid.names.index(name))
         return result
 
     def matrix(self, axis: Axis, operand: Derivative | Interpolation) -> Matrix:
@@ -95,4 +94,4 @@ class Evaluator:
                 if isinstance(coefficient, InverseMean):
                     values = (values + np.roll(values, -1, number)) / 2
                 values = values[along(number, slice(axis.count(True)))]
-        return np.asarray(1 / values if isinstance(coefficient, InverseMean) else values)
+        return as_array(1 / values if isinstance(coefficient, InverseMean) else values)

@@ -13,6 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from wavesim.arrays import Array
+from wavesim.distributed import as_array
 from wavesim.physics.equations.base import B_OVER_A, Material
 from wavesim.physics.terms import Coefficient, Intermediate, Sum, Update
 
@@ -31,7 +32,7 @@ def steepened(update: Update, sign: int) -> Update:
 def parameter(material: Material) -> Array:
     """Return n, which is zero in a solid."""
     n = (2 + material[B_OVER_A.name]) / (material.density * np.square(material["vp"]))
-    return np.asarray(n * (material["vs"] == 0) if "vs" in material.properties else n)
+    return as_array(n * (material["vs"] == 0) if "vs" in material.properties else n)
 
 
 def coefficients(material: Material) -> dict[str, Array]:

@@ -19,6 +19,7 @@ import numpy as np
 import scipy.sparse
 
 from wavesim.arrays import Array, Matrix
+from wavesim.distributed import as_array, broadcast_like
 from wavesim.physics import boundaries, supergrid, terms
 from wavesim.physics.evaluator import Evaluator, Values
 from wavesim.physics.grid import Axis, Grid
@@ -121,8 +122,10 @@ class _Absolute(Evaluator):
             phis, losses = (np.ix_(*rows) for rows in zip(*layers, strict=True))
             own = self.grid.names.index(field.position)
             scale = phis[own] * (self.grid.finest / self.grid.axes[own].spacing)
-            loss[field.name] = np.asarray(sum(losses) / 2)
-            start[field.name] = np.broadcast_to(scale * np.sqrt(buoyancy), loss[field.name].shape)
+            shape, medium = [part.size for part in losses], self.coefficients.values()
+            lost = sum(losses[1:], broadcast_like(losses[0], shape, medium))
+            loss[field.name] = as_array(lost / 2)
+            start[field.name] = broadcast_like(scale * np.sqrt(buoyancy), shape, medium)
         x, work = start, loss[field.name].size * len(self.scheme.derivatives)
         for _ in range(int(np.clip(_EFFORT / work, _FEWEST_ITERATIONS, _MOST_ITERATIONS))):
             y = self._increments(x)

@@ -14,6 +14,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from wavesim.arrays import Array
+from wavesim.distributed import as_array
 
 ROUNDING = 1e-6  # of ε - δ, and of the components of the axis
 
@@ -21,23 +22,23 @@ Values = Mapping[str, Array]
 
 
 def is_anisotropic(values: Values) -> Array:
-    return np.asarray((values["epsilon"] != 0) | (values["delta"] != 0))
+    return as_array((values["epsilon"] != 0) | (values["delta"] != 0))
 
 
 def anellipticity(values: Values) -> Array:
     """Return 2η = 2 (ε - δ) / (1 + 2δ)."""
     excess = values["epsilon"] - values["delta"]
-    return np.asarray(2 * excess * (excess > ROUNDING) / (1 + 2 * values["delta"]))
+    return as_array(2 * excess * (excess > ROUNDING) / (1 + 2 * values["delta"]))
 
 
 def nmo_ratio(values: Values) -> Array:
     """Return the normal-moveout speed over that along the axis."""
-    return np.asarray(np.sqrt(1 + 2 * values["delta"]))
+    return as_array(np.sqrt(1 + 2 * values["delta"]))
 
 
 def stiffening(values: Values) -> Array:
     """Return a bound on the factor by which anisotropy raises the largest eigenvalue."""
-    return np.asarray((1 + anellipticity(values)) * np.maximum(1 + 2 * values["delta"], 1))
+    return as_array((1 + anellipticity(values)) * np.maximum(1 + 2 * values["delta"], 1))
 
 
 def projected_share(values: Values) -> float:

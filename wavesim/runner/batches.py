@@ -68,7 +68,7 @@ def work_left(
         neighbours = [shot for _, shot in run]
         batches.append(range(neighbours[0], neighbours[-1] + 1))
     batches.sort(key=lambda shots: shots.start)
-    return Work(attributes, plan.backend, done, batches, shot_steps)
+    return Work(attributes, plan.backend, done, batches, shot_steps, plan.split.size)
 
 
 class BatchRun(Simulation):
@@ -96,11 +96,11 @@ class BatchRun(Simulation):
             self._writer,
             Progress(plan, comm, self._logger, self._work.shot_steps_done) as self._progress,
         ):
-            schedule = comm.schedule(self._work.batches)
-            shots: range | None = next(schedule)  # a rank without a batch never gets here
+            schedule = comm.schedule(self._work) if plan.split.is_first else iter(())
+            shots = plan.split.agreed(next(schedule, None))  # one without a batch never gets here
             while shots:
                 reason = self._step_batch(shots)
-                if not (shots := None if reason else next(schedule, None)):
+                if not (shots := None if reason else plan.split.agreed(next(schedule, None))):
                     self._writer.drain()
                 end_time = time.perf_counter()
                 self._end_batch()
@@ -123,6 +123,7 @@ class BatchRun(Simulation):
             "gigacells_per_second": rate,
             "seconds_for_powers": self._job.built.seconds_for_powers,
             "ranks": comm.size,
+            "split": plan.split.size,
         }
 
     def _step_batch(self, shots: range) -> str | None:
@@ -149,6 +150,7 @@ class BatchRun(Simulation):
         step = saved.step if saved else -1
         if done.max() > step:
             self._set_steps_done(shots, step)  # what comes after is about to be written again
+            self._plan.split.allgather(None)
         if saved:
             self._logger.info(f"resuming {name_shots(shots)} from step {step}")
             self._restore(shots, step, saved.state)
@@ -165,6 +167,7 @@ class BatchRun(Simulation):
             wait = self._plan.scenario.checkpoint.every_wall or least
             due = self._checkpoints is not None and now - self._checkpoint_time >= wait
         stale = now - self._commit_time >= _COMMIT_SECONDS and not self._writer.syncing
+        due, stale = self._plan.split.agreed((due, stale))
         if (due or stale) and step < self._plan.steps:
             self._commit(checkpoint=due)
         self._show_progress()
@@ -188,11 +191,13 @@ class BatchRun(Simulation):
         finish = None
         if checkpoint and self._checkpoints and step != self._checkpoint_step:
             self._writer.wait()  # for the last checkpoint, which tidies the folder as it ends
-            finish = self._checkpoints.save(self._writer, shots, step, self._stepper.state())
+            state = self._stepper.state(), self._stepper.state_span
+            finish = self._checkpoints.save(self._writer, shots, step, *state)
             self._checkpoint_step, self._checkpoint_time = step, time.monotonic()
 
         def once_written() -> None:
             self._store.sync()
+            self._plan.split.background.allgather(None)  # so have the other slabs
             self._set_steps_done(shots, step)
             if finish:  # last, so that no checkpoint is ever ahead of its result
                 finish()
@@ -202,13 +207,14 @@ class BatchRun(Simulation):
         self._commit_time = time.monotonic()
 
     def _set_steps_done(self, shots: range, step: int) -> None:
-        steps = np.full(len(shots), step, np.int64)
-        self._store.write(STEPS_DONE, shots.start * steps.itemsize, steps)
-        self._store.sync()
+        if self._plan.split.is_first:
+            steps = np.full(len(shots), step, np.int64)
+            self._store.write(STEPS_DONE, shots.start * steps.itemsize, steps)
+            self._store.sync()
 
     def _show_progress(self) -> None:
         shots, finished = self._stepper.shots, self._throttle.finished
-        self._comm.steps += (finished - self._counted) * len(shots)
+        self._comm.steps += (finished - self._counted) * len(shots) * self._plan.split.is_first
         self._counted = finished
         self._progress.show(shots, self.steps_done)
 
@@ -216,8 +222,7 @@ class BatchRun(Simulation):
         options = self._job.options
         if time.monotonic() - options.started >= options.max_time:
             self._comm.request_stop("the time limit is reached")
-        if options.stop_after is not None and self.steps_done >= max(
-            options.stop_after, self._last
-        ):
-            return self._comm.stop_reason or "as asked"
-        return self._comm.stop_reason
+        reason, asked = self._plan.split.agreed(self._comm.stop_reason), options.stop_after
+        if asked is not None and self.steps_done >= max(asked, self._last):
+            return reason or "as asked"
+        return reason

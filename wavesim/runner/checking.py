@@ -7,10 +7,12 @@ from wavesim.backends import host
 from wavesim.markup import html_table, text_table
 from wavesim.planning import make_plan
 from wavesim.quantities import size
+from wavesim.runner import splitting
 from wavesim.runner.runs import disk_needed
 from wavesim.scenario.document import Document
 from wavesim.scenario.tables import GridScenario, MatrixScenario
 from wavesim.solver.plan import Plan, PlanOptions
+from wavesim.split import Split
 from wavesim.store.contents import describe_shape
 
 # On the host, for the compiler and the kernels of a grid run; and for cuBLAS and cuSPARSE.
@@ -26,7 +28,7 @@ class PlanSummary:
         steps: The number of steps of each shot.
         shots: The number of shots.
         backend: "cuda" or "cpu".
-        memory: The bytes that it needs on the device.
+        memory: The bytes that it needs on the device, for each rank if the grid is split.
         disk: The bytes that it needs in a run folder, with its checkpoints.
         summary: The rows that `wavesim check` prints, by label. Their wording may change.
         warnings: The warnings about the scenario.
@@ -50,17 +52,20 @@ class PlanSummary:
 
 def check(scenario: Document, backend: str) -> tuple[Plan, PlanSummary]:
     _, peak_before = host.used_memory()
-    plan = make_plan(scenario, backend, PlanOptions(find_limit=True))
-    device, disk = backends.load(plan.backend), disk_needed(plan)
+    split = Split()  # this one process plans as the first rank would, but with the whole model
+    split.size = splitting.asked_for(scenario) or 1
+    plan = make_plan(scenario, backend, PlanOptions(find_limit=True, split=split))
+    device, disk = backends.load(plan.backend), disk_needed(plan, split.size)
     memory = plan.memory.device + plan.memory.transfer
     rows = dict(plan.summary)
     for path, variable in plan.contents.items():
         if variable.values is None:
             rows[path] = describe_shape(variable.dims, variable.shape, variable.nbytes)
     rows["back end"] = f"{device.name} on {device.device} ({plan.backend_reason})"
-    rows["memory"] = f"{size(memory)}, of {size(device.free_memory())} free"
+    each = " on each rank" * (split.size > 1)
+    rows["memory"] = f"{size(memory)}{each}, of {size(device.free_memory())} free"
     now, peak = host.used_memory()
-    if now:
+    if now and split.size == 1:
         for_cuda = _CUDA_BYTES[type(plan.scenario)] + plan.memory.transfer
         in_run = now + plan.memory.setup + (memory if device.name == "cpu" else for_cuda)
         in_planning = peak if peak > peak_before else 0  # an earlier peak is the caller's own

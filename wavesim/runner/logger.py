@@ -43,20 +43,20 @@ class Logger:
 
 
 class WorkerLogger(Logger):
-    """Sends its lines to the root rank's logger."""
+    """Sends its lines to the root rank's logger. The first rank of a split speaks for the rest."""
 
-    def __init__(self, comm: Communicator) -> None:
+    def __init__(self, comm: Communicator, is_first: bool) -> None:
         super().__init__(quiet=True)
-        self._comm = comm
+        self._comm, self._send = comm, comm.send_log if is_first else lambda *_: None
 
     def info(self, message: str) -> None:
-        self._comm.send_log("info", message)
+        self._send("info", message)
 
     def warn(self, message: str) -> None:
-        self._comm.send_log("warn", message)
+        self._send("warn", message)
 
     def error(self, message: str) -> None:
-        self._comm.send_log("error", message)
+        self._send("error", message)
 
     def note(self, message: str) -> None:
         self._comm.send_log("note", message)

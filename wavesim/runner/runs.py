@@ -5,9 +5,10 @@ import math
 import signal
 import socket
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +17,17 @@ import numpy as np
 from wavesim import backends, launcher, mpi
 from wavesim.backends import host
 from wavesim.errors import RunError, ScenarioError
-from wavesim.mpi.communicator import Communicator, Work
+from wavesim.grid.plan import GridPlan
+from wavesim.mpi.communicator import BUILD, Communicator, Planning, Work
 from wavesim.planning import build, make_plan, result_attributes
 from wavesim.quantities import plural, size
-from wavesim.runner import manifest
+from wavesim.runner import manifest, splitting
 from wavesim.runner.batches import BatchRun, Job, Options, work_left
 from wavesim.runner.logger import Logger, WorkerLogger
 from wavesim.scenario import document
 from wavesim.scenario.document import Document
 from wavesim.signals import STOP_SIGNALS, DeferredSignals
-from wavesim.solver.plan import Plan, PlanOptions
+from wavesim.solver.plan import DoesNotFit, Plan, PlanOptions
 from wavesim.solver.preparation import OutOfTime, Preparation
 from wavesim.store import durable, result_file
 from wavesim.store.checkpoints import Checkpoints
@@ -40,7 +42,7 @@ _UNPREPARED = "unprepared"  # among the choices of a run that was stopped before
 
 def disk_needed(plan: Plan, ranks: int = 1) -> int:
     """Count the result and, for each busy rank, two checkpoints and a third being written."""
-    busy = min(ranks, math.ceil(plan.shots / plan.batch_size))
+    busy = min(ranks, plan.split.size * math.ceil(plan.shots / plan.batch_size))
     prepared = plan.effort.kept_bytes if plan.effort and plan.effort.is_noticeable else 0
     return plan.contents.nbytes + 3 * busy * plan.memory.state + prepared
 
@@ -55,6 +57,7 @@ def joined(folder: Path | None, use_mpi: bool) -> Iterator[Communicator]:
 
 
 def in_memory(scenario: Document, options: Options) -> Result:
+    splitting.check_ranks(splitting.asked_for(scenario), options.comm)
     plan = make_plan(scenario, options.backend)
     if plan.contents.nbytes > (free := host.free_memory()):
         raise ScenarioError(
@@ -85,7 +88,11 @@ def start(scenario: Document, folder: RunFolder, overwrite: bool, options: Optio
     with _as_bad_folder(folder):
         folder.check_idle()
         folder.check_vacant(overwrite)
-        plan = make_plan(scenario, options.backend, PlanOptions(ranks=options.comm.size))
+        splitting.check_ranks(asked := splitting.asked_for(scenario), options.comm)
+        planner, request = partial(make_plan, scenario, options.backend), asked or 1
+        plan = splitting.plan_together(
+            planner, Planning(request, options.backend), not asked, options.comm
+        )
         folder.check_room(disk_needed(plan, options.comm.size), reclaimed=True)
         logger, preparation = Logger(options.quiet, folder), _preparation(options)
         job = _build(plan, options, logger, preparation)
@@ -111,8 +118,11 @@ def resume(
         if complete and scenario is None and not length:
             return logger.info("the run is complete; lengthen it with --duration or --steps")
         under_way = Checkpoints(folder.checkpoints, before["run_id"]).under_way()
-        planning = PlanOptions(None, options.comm.size, max(map(len, under_way), default=1))
-        plan, now = _plan_again(scenario, length, before, folder, options.backend, planning)
+        asked, earlier = splitting.asked_for(scenario), (folder.read_plan() or {}).get("split", 1)
+        least_batch = max(map(len, under_way), default=1)
+        request = Planning(asked or earlier, options.backend, before, least_batch)
+        planner = partial(_plan_again, scenario, length, before, folder, options.backend)
+        plan, now = splitting.plan_together(planner, request, not asked, options.comm)
         outputs = ((path, v.shape) for path, v in plan.contents.items() if v.values is None)
         if resized := plan.steps != before["steps"]:
             _check_length(plan, done.max() + 1 if length else before["steps"], folder)
@@ -144,28 +154,60 @@ def resume(
                     f"changing the run to {plural(plan.steps, 'step')} and "
                     f"{size(plan.contents.nbytes)} of results{again}"
                 )
-                result_file.resize(folder.result, plan.contents, now | {"run_id": before["run_id"]})
+                attributes = now | {"run_id": before["run_id"]}
+                result_file.resize(folder.result, plan.contents, attributes, _model_writer(job))
             # A resume is given the first plan's choices, so only that plan says why they were made.
-            folder.write_plan((folder.read_plan() or {}).get("summary", {}), plan.warnings)
+            summary = (folder.read_plan() or {}).get("summary", {})
+            folder.write_plan(summary, plan.warnings, max(plan.split.size, asked or earlier))
             return _run_as_root(job, folder, under_way)
 
 
 def run_as_worker(
     folder: RunFolder, scenario: Document | None, length: dict[str, float], options: Options
 ) -> None:
-    """Join the run that the root rank has started or resumed, and plan it as a resume would."""
+    """Join the run that the root rank starts or resumes.
+
+    The root's peers set it up with the root. The others wait, and then plan it as a resume would.
+    """
     comm = options.comm
+
+    def planned(request: Planning) -> Plan:
+        planning = splitting.options_for(request.split, request.least_batch, comm)
+        with warnings.catch_warnings(action="ignore"):  # the root issues them
+            if request.attributes:
+                stored = request.attributes, folder, request.backend
+                return _plan_again(scenario, length, *stored, planning)[0]
+            assert scenario is not None
+            return make_plan(scenario, request.backend, planning)
+
+    def built(plan: Plan, preparation: Preparation | None = None) -> Job:
+        return Job(plan, build(plan, preparation), options, WorkerLogger(comm, plan.split.is_first))
+
     with suppress(ScenarioError):  # opening a GPU takes seconds, which pass while the root plans
         backends.choose(options.backend)
-    if not (work := comm.receive_work()):
+    job = None
+    while not isinstance(work := comm.receive(), Work):
+        if work is None:
+            return
+        if isinstance(work, Planning):
+            with suppress(DoesNotFit):  # the root finds the same, and may try a larger split
+                plan = planned(work)
+        elif isinstance(work, Path):
+            splitting.write_model(plan, work, comm)
+        else:
+            job = built(plan)
+    if not job and (
+        comm.rank // work.split >= len(work.batches)
+        or comm.split(work.split).agreed(comm.stop_reason)
+    ):
         return
-    planning = PlanOptions(None, comm.size, max(map(len, work.batches)))
     with _as_bad_folder(folder), folder.shared():
-        with warnings.catch_warnings(action="ignore"):  # the root has issued them
-            plan, _ = _plan_again(scenario, length, work.attributes, folder, work.backend, planning)
-        preparation = Preparation(quiet=True)
-        preparation.load(folder.prepared, work.attributes["run_id"])
-        job = Job(plan, build(plan, preparation), options, WorkerLogger(comm))
+        if not job:
+            batch = max(map(len, work.batches))
+            plan = planned(Planning(work.split, work.backend, work.attributes, batch))
+            preparation = Preparation(quiet=True)
+            preparation.load(folder.prepared, work.attributes["run_id"])
+            job = built(plan, preparation)
         job.logger.note(f"using {job.built.stepper.backend.device} on {socket.gethostname()}")
         with _as_run_errors(plan, job.logger), comm.open(folder.result) as file:
             if file.attributes != work.attributes or plan.steps != work.attributes["steps"]:
@@ -182,6 +224,7 @@ def _preparation(options: Options) -> Preparation:
 
 def _build(plan: Plan, options: Options, logger: Logger, preparation: Preparation) -> Job | None:
     """Return None if the time limit comes first."""
+    options.comm.ask_peers(plan.split.size, BUILD)
     try:
         return Job(plan, build(plan, preparation), options, logger)
     except OutOfTime as error:
@@ -195,8 +238,9 @@ def _create(
     """Create the result and run the job. Without one, leave a run that a resume can begin."""
     choices = job.built.choices if job else plan.choices | {_UNPREPARED: True}
     attributes = manifest.describe(plan, choices, folder.path)
-    result_file.create(folder.result, plan.contents, attributes)
-    folder.write_plan(plan.summary, plan.warnings)
+    complete = _model_writer(job) if job else None
+    result_file.create(folder.result, plan.contents, attributes, complete=complete)
+    folder.write_plan(plan.summary, plan.warnings, plan.split.size)
     for label, text in plan.summary.items():
         logger.note(f"{label}: {text}")
     for warning in plan.warnings:
@@ -204,6 +248,10 @@ def _create(
     if job:
         preparation.save(folder.prepared, attributes["run_id"])
         _run_as_root(job, folder, {})
+
+
+def _model_writer(job: Job) -> Callable[[Path], None]:
+    return lambda draft: splitting.write_model(job.plan, draft, job.options.comm)
 
 
 def _plan_again(
@@ -252,10 +300,11 @@ def _run_as_root(job: Job, folder: RunFolder, under_way: Mapping[range, int]) ->
         work = work_left(plan, file.attributes, file.read(STEPS_DONE).copy(), under_way)
         checkpoints = Checkpoints(folder.checkpoints, file.attributes["run_id"])
         checkpoints.drop_strays(work.batches, job.logger.warn, work.done < plan.steps)
-        if (busy := len(work.batches)) < comm.size:
+        if (busy := len(work.batches) * work.split) < comm.size:
+            advice = "; raise run.split to share each grid" * isinstance(plan, GridPlan)
             job.logger.warn(
-                f"only {busy} of {comm.size} ranks can work, on {plural(busy, 'batch')} of shots; "
-                "a shot is never split between ranks"
+                f"only {busy} of {comm.size} ranks can work, on "
+                f"{plural(len(work.batches), 'batch')} of shots{advice}"
             )
         comm.broadcast_work(work)
         try:
@@ -267,6 +316,7 @@ def _run_as_root(job: Job, folder: RunFolder, under_way: Mapping[range, int]) ->
 def _introduce(job: Job) -> None:
     backend, size = job.built.stepper.backend, job.options.comm.size
     others = f", as the first of {size} ranks" * (size > 1)
+    others += f", {job.plan.split.size} of which share each grid" * (job.plan.split.size > 1)
     job.logger.info(f"using {backend.name} on {backend.device} ({job.plan.backend_reason}){others}")
     for remark in *job.plan.remarks, *job.built.remarks:
         job.logger.info(remark)
@@ -275,7 +325,8 @@ def _introduce(job: Job) -> None:
 
 
 def _step(job: Job, work: Work, file: Store, folder: RunFolder) -> None:
-    comm, checkpoints = job.options.comm, Checkpoints(folder.checkpoints, work.attributes["run_id"])
+    comm, run_id = job.options.comm, work.attributes["run_id"]
+    checkpoints = Checkpoints(folder.checkpoints, run_id, job.plan.split)
     with DeferredSignals(STOP_SIGNALS) as deferred:
         deferred.report_to(comm.request_stop)
         timing = BatchRun(job, work, file, checkpoints).run_batches()

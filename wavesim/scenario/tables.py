@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from wavesim.scenario.base import List, Table
+from wavesim.scenario.base import Count, List, Table
 from wavesim.scenario.matrices import InitialState, Input, MatrixReceiver, OpenTime, Operator
 from wavesim.scenario.medium import Boundary, GridTable, Initial, Medium
 from wavesim.scenario.outputs import Checkpoint, Map, Snapshots, Time
@@ -14,6 +14,7 @@ from wavesim.scenario.survey import Receiver, Shots, Source
 class GridSettings(Table):
     precision: Literal["float32", "float64"] = "float32"
     check_energy: bool = True
+    split: Count | Literal["auto"] | None = None  # None is "auto", and keeps it out of a result
 
 
 class GridTime(Time):

@@ -13,6 +13,7 @@ from wavesim.scenario.base import ArrayReference
 from wavesim.scenario.tables import Scenario
 from wavesim.solver.preparation import Effort
 from wavesim.solver.stepper import Map, Snapshots, Stepper
+from wavesim.split import ALONE, Split
 from wavesim.store.contents import Contents
 from wavesim.version import NUMERICS_VERSION
 
@@ -26,7 +27,8 @@ Choices = dict[str, Any]
 @dataclass(frozen=True)
 class PlanOptions:
     stored_choices: Mapping[str, Any] | None = None  # those of a run that is being resumed
-    ranks: int = 1
+    ranks: int = 1  # that step different shots; all ranks of a split count as one
+    split: Split = ALONE
     least_batch: int = 1  # the largest batch that has a checkpoint already
     interactive: bool = False  # for a Simulation: one shot, all of whose fields can be read and set
     live: bool = False  # whether its user sees the fields between steps, so that none is corrected
@@ -83,6 +85,7 @@ class Plan:
     backend_reason: str
     effort: Effort | None = field(default=None, kw_only=True)  # of any preparation in `build`
     remarks: Sequence[str] = field(default=(), kw_only=True)  # which a run prints as it starts
+    split: Split = field(default=ALONE, kw_only=True)  # its memory and arrays are this rank's
 
     @property
     def first_shots(self) -> Sequence[int]:
@@ -101,15 +104,31 @@ class Built:
     remarks: Sequence[str] = ()
 
 
-def check_device_memory(key: str, needed: int, backend: Backend) -> int:
-    """Raise an error unless that many bytes fit on the device, and return how many are left."""
-    free = backend.free_memory()
-    if needed + _LEAST_TRANSFER > free:
-        raise ScenarioError(
-            f"{key}: the run needs {size(needed)} of memory, and {size(free)} is free on the "
-            f"{backend.name} back end; make it smaller, or use a larger device"
-        )
-    return free - needed
+class DoesNotFit(ScenarioError):
+    """A grid is too large for its device, by the factor `excess`. More ranks might hold it."""
+
+    excess = 1.0
+
+
+def check_device_memory(key: str, needed: int, backend: Backend, split: Split | None = None) -> int:
+    """Raise an error unless that many bytes fit on the device, and return how many are left.
+
+    Only a grid gives its `split`, all of whose ranks then fail or pass together.
+    """
+    spare = (free := backend.free_memory()) - needed
+    free, needed = min((split or ALONE).allgather((free, needed)), key=lambda k: k[0] - k[1])
+    if needed + _LEAST_TRANSFER <= free:
+        return spare
+    where = " on a rank" * bool(split and split.size > 1)
+    message = (
+        f"{key}: the run needs {size(needed)} of memory{where}, and {size(free)} is free on the "
+        f"{backend.name} back end; make it smaller, or use a larger device"
+    )
+    if not split:
+        raise ScenarioError(message)
+    error = DoesNotFit(f"{message}, or more MPI ranks with run.split")
+    error.excess = needed / max(free, 1)
+    raise error
 
 
 def transfer_size(frame: int, spare: int) -> int:

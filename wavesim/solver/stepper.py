@@ -10,6 +10,7 @@ import numpy as np
 
 from wavesim.arrays import Array, DeviceArray
 from wavesim.backends.base import Backend
+from wavesim.split import Span
 
 
 @dataclass(frozen=True)
@@ -114,11 +115,19 @@ class Stepper(Protocol):
     def state(self) -> dict[str, DeviceArray]:
         """Return views of all that a checkpoint needs, each with the shot as its first axis."""
 
+    def state_span(self, name: str) -> Span | None:
+        """Return this rank's part of an array of the state, or None if every rank has all of it."""
+        return None
+
+    def output_planes(self, area: Area) -> range | None:
+        """Return which planes of an output this rank has, or None unless the grid is split."""
+        return None
+
     def state_signature(self) -> object:
         """Return a value that is equal for steppers which can restore each other's states."""
 
     def restore(self, shots: range, step: int, state: Mapping[str, DeviceArray]) -> None:
-        """Restore a checkpoint that `state` returned, on this device or on another."""
+        """Restore a whole checkpoint, which any device and any split may have saved."""
 
     def field(self, name: str) -> DeviceArray:
         """Return a copy of the first shot's field, on the nodes and at the present step."""

@@ -2,12 +2,14 @@
 
 A file holds a line of JSON that lists the arrays, then their bytes in C order, then a CRC-32 of
 both as four little-endian bytes. The checksum is verified before any state is restored.
+
+The ranks of a split grid each write and verify a part of one such file, so any split can resume it.
 """
 
+import itertools
 import json
 import math
 import re
-import zlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,8 +19,10 @@ import numpy as np
 
 from wavesim.arrays import PIECE_BYTES, Array, DeviceArray
 from wavesim.errors import ScenarioError
+from wavesim.split import ALONE, Span, Split
 from wavesim.store import durable
-from wavesim.store.writer import Writer
+from wavesim.store.checksum import Checksum
+from wavesim.store.writer import Writer, strided
 from wavesim.version import FORMAT_VERSION
 
 NAME = re.compile(rf"shot(\d+)_step(\d+)\.ckpt({re.escape(durable.PARTIAL)})?")
@@ -33,46 +37,77 @@ class Saved:
 
 
 class Checkpoints:
-    def __init__(self, folder: Path, run_id: str) -> None:
-        self._folder, self._run_id = folder, run_id
+    """`save` and `newest` are collective. Only the split's first rank changes the folder."""
+
+    def __init__(self, folder: Path, run_id: str, split: Split = ALONE) -> None:
+        self._folder, self._run_id, self._split = folder, run_id, split
 
     def save(
-        self, writer: Writer, shots: range, step: int, state: Mapping[str, DeviceArray]
+        self,
+        writer: Writer,
+        shots: range,
+        step: int,
+        state: Mapping[str, DeviceArray],
+        span_of: Callable[[str], Span | None],
     ) -> Callable[[], None]:
         """Queue the state for writing, and return a function that commits it once it is written."""
-        path = self._path(shots, step)
+        path, split, spans = self._path(shots, step), self._split, {k: span_of(k) for k in state}
+        shapes = {
+            k: s.whole_shape(state[k].shape) if s else state[k].shape for k, s in spans.items()
+        }
         header = {
             "format_version": FORMAT_VERSION,
             "run_id": self._run_id,
             "shots": [shots.start, shots.stop],
             "step": step,
-            "arrays": {name: [part.dtype.str, part.shape] for name, part in state.items()},
+            "arrays": {name: [part.dtype.str, shapes[name]] for name, part in state.items()},
         }
-        self._folder.mkdir(exist_ok=True)
         line = json.dumps(header)
         line += " " * (-(len(line) + 1) % 64) + "\n"  # so that the arrays are aligned
-        file = _Draft(durable.partial(path), line.encode())
-        for part in state.values():
-            writer.send(part, file.append)
+        sizes = (math.prod(shapes[name]) * part.itemsize for name, part in state.items())
+        *starts, end = itertools.accumulate(sizes, initial=len(line))
+        draft, checksum = durable.partial(path), Checksum(end)
+        if split.is_first:
+            self._folder.mkdir(exist_ok=True)
+            draft.write_bytes(line.encode())
+            checksum.add(0, line.encode())
+        split.allgather(None)  # now the file exists
+
+        def write(position: int, data: Array) -> None:
+            checksum.add(position, data.data)
+            split.write_at(draft, data, position)
+
+        for (name, part), start in zip(state.items(), starts, strict=True):
+            if (span := spans[name]) or split.is_first:
+                axis, own, length = span or Span(0, range(len(part)), len(part))
+                plane = math.prod(part.shape[axis + 1 :]) * part.itemsize
+                runs = start + own.start * plane, len(own) * plane, length * plane
+                writer.send(part, strided(write, *runs))
 
         def commit() -> None:
-            file.finish()
-            durable.commit(path)
-            earlier = [older for older_step, older in self._list(shots) if older_step < step]
-            self.remove(shots, keep=(path, *earlier[:1]))
+            if not split.is_first:
+                durable.sync_path(draft)
+            crc = checksum.combined(split.background)
+            if split.is_first:
+                split.write_at(draft, np.frombuffer(crc, np.uint8), end)
+                durable.commit(path)
+                earlier = [older for older_step, older in self._list(shots) if older_step < step]
+                self.remove(shots, keep=(path, *earlier[:1]))
 
         return commit
 
     def newest(self, shots: range, done: int, warn: Callable[[str], None]) -> Saved | None:
         """Return the newest valid checkpoint up to step `done`, and delete any newer ones."""
-        for step, path in self._list(shots):
+        for step, path in self._split.agreed(self._list(shots)):
             try:
                 if step > done:
                     raise _Unusable("is ahead of the result file, which must be an older copy")
                 return self._load(path, shots)
             except _Unusable as error:
                 warn(f"the checkpoint {path} {error}; going back to what came before it")
-                path.unlink(missing_ok=True)
+                self._split.allgather(None)  # all have read it
+                if self._split.is_first:
+                    path.unlink(missing_ok=True)
         return None
 
     def under_way(self) -> dict[range, int]:
@@ -104,7 +139,7 @@ class Checkpoints:
                 path.unlink()
 
     def remove(self, shots: range, keep: tuple[Path, ...] = ()) -> None:
-        for path in self._folder.glob(f"shot{shots.start:05}_*"):
+        for path in self._folder.glob(f"shot{shots.start:05}_*") if self._split.is_first else ():
             if NAME.fullmatch(path.name) and path not in keep:
                 path.unlink()
 
@@ -119,10 +154,13 @@ class Checkpoints:
 
     def _load(self, path: Path, shots: range) -> Saved:
         with path.open("rb") as file:
-            crc, left = 0, path.stat().st_size - _CRC_BYTES
-            while left > 0 and (data := file.read(min(left, PIECE_BYTES))):
-                crc, left = zlib.crc32(data, crc), left - len(data)
-            if not file.tell() or file.read() != crc.to_bytes(_CRC_BYTES, "little"):
+            length = max(path.stat().st_size - _CRC_BYTES, 0)
+            checksum, own = Checksum(length), self._split.slabs(length)[self._split.rank]
+            for position in own[::PIECE_BYTES]:
+                file.seek(position)
+                checksum.add(position, file.read(min(own.stop - position, PIECE_BYTES)))
+            file.seek(length)
+            if not length or file.read() != checksum.combined(self._split):
                 raise _Unusable("is damaged: its checksum is wrong")
             file.seek(0)
             header, start = json.loads(file.readline()), file.tell()
@@ -141,20 +179,3 @@ class Checkpoints:
 
 class _Unusable(Exception):
     pass
-
-
-class _Draft:
-    """A checkpoint being written. Each write reopens the file, so a draft never needs closing."""
-
-    def __init__(self, path: Path, header: bytes) -> None:
-        self._path, self._crc = path, zlib.crc32(header)
-        path.write_bytes(header)
-
-    def append(self, position: int, data: Array) -> None:
-        self._crc = zlib.crc32(data.data, self._crc)
-        with self._path.open("ab") as file:
-            file.write(data.data)
-
-    def finish(self) -> None:
-        with self._path.open("ab") as file:
-            file.write(self._crc.to_bytes(_CRC_BYTES, "little"))

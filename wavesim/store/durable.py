@@ -21,10 +21,10 @@ def partial(path: Path) -> Path:
 
 def commit(path: Path) -> None:
     """Sync the partial file to disk, and only then rename it to `path`."""
-    _sync_path(partial(path))
+    sync_path(partial(path))
     partial(path).replace(path)
     with _if_supported():
-        _sync_path(path.parent)
+        sync_path(path.parent)
 
 
 def sync(descriptor: int) -> None:
@@ -63,7 +63,7 @@ def discard(path: Path) -> None:
         partial(path).unlink()
 
 
-def _sync_path(path: Path) -> None:
+def sync_path(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         sync(descriptor)

@@ -86,11 +86,11 @@ class RunFolder:
         return _read_json(self.timing)
 
     def read_plan(self) -> dict[str, Any] | None:
-        """Return the plan's `summary` by label, and its `warnings`. Old folders have none."""
+        """Return the plan's `summary`, `warnings` and `split`. Old folders have none."""
         return _read_json(self.plan)
 
-    def write_plan(self, summary: Mapping[str, str], warnings: Iterable[str]) -> None:
-        plan = {"summary": summary, "warnings": list(warnings)}
+    def write_plan(self, summary: Mapping[str, str], warnings: Iterable[str], split: int) -> None:
+        plan = {"summary": summary, "warnings": list(warnings), "split": split}
         durable.write_text(self.plan, json.dumps(plan, indent=2) + "\n")
 
     def remove_report(self, shots: Container[int] = ()) -> None:

@@ -8,7 +8,7 @@ the datasets' offsets, without h5py.
 import os
 import posixpath
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,12 +17,16 @@ import h5py
 import numpy as np
 
 from wavesim.arrays import Array, pieces
+from wavesim.distributed import DistributedArray
 from wavesim.errors import ScenarioError
 from wavesim.store import durable
 from wavesim.store.contents import STEPS_DONE, Contents, Variable, sibling
 from wavesim.version import FORMAT_VERSION
 
 _PAGE = 4096
+
+# Takes a new file before it is renamed into place, and has all ranks call `fill_slabs` on it.
+Completion = Callable[[Path], None]
 
 
 class Reader:
@@ -111,18 +115,21 @@ def create(
     contents: Mapping[str, Variable],
     attributes: Mapping[str, Any],
     outputs: Mapping[str, Array] | None = None,
+    complete: Completion | None = None,
 ) -> None:
     """`outputs` has the values of the variables that a run fills, if they are known already."""
-    with _replacing(path, contents, attributes) as file:
+    with _replacing(path, contents, attributes, complete) as file:
         for name, variable in contents.items():
             if outputs and variable.values is None and variable.nbytes:
                 _fill(file, name, outputs[name])
 
 
-def resize(path: Path, contents: Contents, attributes: Mapping[str, Any]) -> None:
+def resize(
+    path: Path, contents: Contents, attributes: Mapping[str, Any], complete: Completion
+) -> None:
     """Replace a result by a copy with another number of time steps, keeping its samples."""
     old = Reader(path)
-    with _replacing(path.resolve(), contents, attributes, inherit=True) as new:
+    with _replacing(path.resolve(), contents, attributes, complete, inherit=True) as new:
         new.write(STEPS_DONE, 0, old.read(STEPS_DONE))
         for name, variable in contents.items():
             if variable.values is None and old.variables[name].nbytes and variable.nbytes:
@@ -134,11 +141,20 @@ def resize(path: Path, contents: Contents, attributes: Mapping[str, Any]) -> Non
                         start += data.nbytes
 
 
+def fill_slabs(file: ResultFile, contents: Contents) -> None:
+    """Write this rank's part of the variables that are distributed."""
+    for name, variable in contents.items():
+        if isinstance(values := variable.values, DistributedArray):
+            _fill(file, name, values.own, values.planes.start * variable.nbytes // len(values))
+    file.sync()
+
+
 @contextmanager
 def _replacing(
     path: Path,
     contents: Mapping[str, Variable],
     attributes: Mapping[str, Any],
+    complete: Completion | None,
     *,
     inherit: bool = False,
 ) -> Iterator[ResultFile]:
@@ -150,16 +166,17 @@ def _replacing(
         durable.reserve(draft)
         with ResultFile(draft) as file:
             for name, variable in contents.items():
-                if variable.values is not None:
+                if not isinstance(variable.values, DistributedArray | None):
                     _fill(file, name, variable.values)
             yield file
+        if complete:
+            complete(draft)
         durable.commit(path)
     finally:
         durable.discard(path)
 
 
-def _fill(file: ResultFile, name: str, values: Array) -> None:
-    start = 0
+def _fill(file: ResultFile, name: str, values: Array, start: int = 0) -> None:
     for piece in pieces(values):
         data = np.ascontiguousarray(values[piece])
         file.write(name, start, data)

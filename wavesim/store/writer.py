@@ -86,15 +86,7 @@ class Writer:
         origin = shots.start * pitch + first * (pitch // variable.shape[1])
         with np.errstate(over="ignore"):
             array = array.astype(variable.dtype, copy=False)
-        length = array.nbytes // len(shots)
-
-        def scatter(position: int, data: Array) -> None:
-            while len(data):
-                shot, within = divmod(position, length)
-                store.write(path, origin + shot * pitch + within, part := data[: length - within])
-                position, data = position + len(part), data[len(part) :]
-
-        self.send(array, scatter)
+        self.send(array, strided(partial(store.write, path), origin, array[0].nbytes, pitch))
 
     def send(self, array: DeviceArray, sink: Sink) -> None:
         """Queue the present contents of `array` for `sink`, as bytes in C order."""
@@ -152,6 +144,18 @@ class Writer:
                 job(*arguments)
             except BaseException as error:
                 self._error = error
+
+
+def strided(sink: Sink, origin: int, length: int, pitch: int) -> Sink:
+    """Return a sink that passes its bytes on in runs of a `length`, which lie `pitch` apart."""
+
+    def scatter(position: int, data: Array) -> None:
+        while len(data):
+            run, within = divmod(position, length)
+            sink(origin + run * pitch + within, part := data[: length - within])
+            position, data = position + len(part), data[len(part) :]
+
+    return scatter
 
 
 def _deliver(receive: Callable[[], Array], sink: Sink, position: int) -> None:

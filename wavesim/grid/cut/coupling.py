@@ -33,6 +33,7 @@ class Coupling:
     second_stage: int  # the first state that the velocity stage updates
     injection: Matrix  # from a source term at each state to the change of all
     energy: Array  # the weight of each state's square
+    planes: Array  # of each state's cell, or -1 for the padding between the kinds of state
 
 
 @dataclass(frozen=True)
@@ -148,6 +149,9 @@ class _Assembly:
         for (name, factor), old in zip(self._compressed(bulk), kept, strict=True):
             self._updates[name] = old + _scaled(factor, compression)
         update = sum(self._to_states(name) @ rows for name, rows in self._updates.items())
+        planes = np.full(self._size, -1)
+        for first, cell in self._states.values():
+            planes[first : first + len(cell)] = marked.cell[0, cell]
         return Coupling(
             fields=self._fields,
             source_terms=source_terms,
@@ -157,6 +161,7 @@ class _Assembly:
             second_stage=self._ends[1],
             injection=sum(injection),
             energy=energy,
+            planes=planes,
         )
 
     def _compressed(self, bulk: Mapping[str, Array]) -> list[tuple[str, Array]]:

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.sparse
 
-from wavesim.arrays import Array, DeviceArray, Matrix
+from wavesim.arrays import Array, DeviceArray, Matrix, to_host
 from wavesim.backends.base import Backend, upload
 from wavesim.codegen.layout import vector_mask
 from wavesim.codegen.program import STATES, Program
+from wavesim.distributed import planes_of
 from wavesim.grid.cut.cells import FLUID, SOLID, VOID
 from wavesim.grid.cut.sampling import Sampler
 from wavesim.grid.cut.tables import CutTables
 from wavesim.physics.terms import Expression, Term
+from wavesim.split import Split
 
 # Views of the coupling's states, which the stepper treats like the grid's arrays of those kinds.
 VELOCITIES, MEMORIES = "coupled_velocities", "coupled_memories"
@@ -31,9 +33,14 @@ class Gather:
 
 class CutArrays:
     def __init__(
-        self, tables: CutTables, program: Program, backend: Backend, arrays: dict[str, DeviceArray]
+        self,
+        tables: CutTables,
+        program: Program,
+        backend: Backend,
+        arrays: dict[str, DeviceArray],
+        split: Split,
     ) -> None:
-        self.tables, self._marked = tables, tables.marked
+        self.tables, self._marked, self._split = tables, tables.marked, split
         self.sampler = Sampler(tables, program.scheme)
         self._program, self._backend, self._arrays, xp = program, backend, arrays, backend.xp
         self._layout, self._states = program.layout, tables.program.states
@@ -42,21 +49,36 @@ class CutArrays:
         words = program.mask_words // self._layout.shots + 1
         self._masks = xp.asarray(vector_mask(tables.vectors, words))
         self.struct_members: dict[str, object] = {"cut_masks": backend.address(self._masks)}
-        phase = self._marked.cut.medium.shown_phase
-        self._is_matter = xp.asarray(phase < VOID) if phase.max() >= VOID else None
+        phase, planes = self._marked.cut.medium.shown_phase, self._layout.planes
+        self._is_matter = None  # on the slab's planes, and the nodes of the other axes
+        if phase.max() >= VOID:
+            axis = self._layout.grid.axes[0]
+            nodes = np.clip(np.array(planes) - axis.absorbing[0], 0, axis.nodes - 1)
+            self._is_matter = xp.asarray(planes_of(phase, nodes) < VOID)
+        self._is_own = (tables.state_planes >= planes.start) & (tables.state_planes < planes.stop)
         if coupling := tables.coupling:
             states = arrays[STATES]
             arrays[MEMORIES] = states[:, coupling.memories.start : coupling.memories.stop]
             arrays[VELOCITIES] = states[:, coupling.memories.stop :]
-            self._energy = xp.asarray(coupling.energy)
+            self._energy = xp.asarray(coupling.energy * self._is_own)
             self._upload_coupling()
 
     def blanked(self, values: DeviceArray, window: Sequence[slice]) -> DeviceArray:
         """Return values on a window of the nodes, without the ghost values in voids and bodies."""
         if self._is_matter is None:
             return values
-        is_matter = self._backend.xp.broadcast_to(self._is_matter, self._layout.grid.shape)
-        return self._backend.xp.where(is_matter[*window], values, values.dtype.type(0))
+        layout, xp = self._layout, self._backend.xp
+        is_matter = xp.broadcast_to(self._is_matter, (len(layout.planes), *layout.grid.shape[1:]))
+        is_matter = is_matter[layout.planes_with_nodes][*(window and layout.local(window))]
+        return xp.where(is_matter, values, values.dtype.type(0))
+
+    def gather_states(self) -> None:
+        """Give every rank the states of all. Between steps it has only those near its slab."""
+        if self._split.size > 1 and self._states:
+            states, xp = self._arrays[STATES], self._backend.xp
+            own = np.flatnonzero(self._is_own)
+            for which, values in self._split.allgather((own, to_host(states)[:, own])):
+                states[:, xp.asarray(which)] = xp.asarray(values)
 
     def energies(self, shots: int) -> DeviceArray | float:
         """Return the energy in the states of each shot, in the units of the equation's."""
@@ -68,9 +90,12 @@ class CutArrays:
         """Turn plain values in the grid's arrays into the unknowns of both domains."""
         marked, scheme, xp = self._marked, self._program.scheme, self._backend.xp
         offsets, pressure = self._layout.offsets(marked.cell), scheme.initial["p"].terms[0]
+        own = self.tables.own
         for position, (first, shared) in (
             self.tables.coupling.shared.items() if self.tables.coupling else ()
         ):
+            start, stop = shared.searchsorted([own.start, own.stop])
+            first, shared = first + start, shared[start:stop]
             term = Term(scheme.fields[f"v{position}"]) if position else pressure
             field = term.leaves[0].field
             factor = term.factor * self.sampler.stored_share(FLUID, field)[marked.row[shared]]
@@ -81,39 +106,47 @@ class CutArrays:
             owner, array = marked.cut.owner(field.position), self._arrays[name]
             share = sum(self.sampler.stored_share(d, field) * (owner == d) for d in (FLUID, SOLID))
             share = share * (in_thin[field.position] == 0)
-            kept = array[:, xp.asarray(offsets)] * xp.asarray(
-                marked.of_rows(share, marked.phase < VOID)
+            kept = array[:, xp.asarray(offsets[own])] * xp.asarray(
+                marked.of_rows(share, marked.phase < VOID)[own]
             )
             if self._is_matter is not None:
                 axes = zip(self._layout.grid.axes, self._is_matter.shape, strict=True)
                 widths = [axis.absorbing if count > 1 else (0, 0) for axis, count in axes]
-                self._layout.cells_of(array)[...] *= xp.pad(self._is_matter, widths, "edge")
-            array[:, xp.asarray(offsets)] = kept
+                padded = xp.pad(self._is_matter, [(0, 0), *widths[1:]], "edge")
+                self._layout.cells_of(array)[...] *= padded
+            array[:, xp.asarray(offsets[own])] = kept
 
     def at_nodes(
         self, value: Expression, window: Sequence[slice]
     ) -> tuple[DeviceArray, Gather] | None:
-        """Return the row of each node in a window, or -1, and those rows' one-sided weights."""
-        grid = self._layout.grid
+        """Return the row of each node in a window, or -1, and those rows' one-sided weights.
+
+        All ranks fit all nodes, and keep their own, since the rounding depends on the batches.
+        """
+        grid, own = self._layout.grid, self._layout.span_of(window, 0).own
         ranges = [np.arange(axis.nodes)[span] for axis, span in zip(grid.axes, window, strict=True)]
-        is_near = self.sampler.is_near(np.ix_(*ranges))
-        if grid.surfaces != "sharp" or not is_near.any():
+        if grid.surfaces != "sharp" or not (is_near := self.sampler.is_near(np.ix_(*ranges))).any():
             return None
         nodes = np.array([k[index] for k, index in zip(ranges, np.nonzero(is_near), strict=True)])
-        rows = np.full(is_near.shape, -1, np.int32)
+        first, is_near = np.count_nonzero(is_near[: own.start]), is_near[own.start : own.stop]
+        rows, count = np.full(is_near.shape, -1, np.int32), np.count_nonzero(is_near)
         parts = [(np.empty(0, int), np.empty(0, np.int64), np.empty(0))]
-        rows[is_near] = np.arange(nodes.shape[1])
+        rows[is_near] = np.arange(count)
         for field, point, place, weight in self.sampler.at_nodes(value, nodes):
-            name, offsets = (field.name, self._layout.offsets(place)) if field else (STATES, place)
-            parts.append((point, self._addresses(name, offsets), weight))
+            kept = (point >= first) & (point < first + count)
+            place = self._held(place[:, kept]) if field else place[kept]
+            addresses = self._addresses(field.name if field else STATES, place)
+            parts.append((point[kept] - first, addresses, weight[kept]))
         row, addresses, weight = map(np.concatenate, zip(*parts, strict=True))
-        matrix = scipy.sparse.csr_array(
-            (weight, (row, np.arange(len(row)))), (nodes.shape[1], len(row))
-        )
+        matrix = scipy.sparse.csr_array((weight, (row, np.arange(len(row)))), (count, len(row)))
         gather = Gather(
             self._backend, matrix, addresses[matrix.indices], self._layout.dtype, self._states
         )
         return self._backend.xp.asarray(rows), gather
+
+    def _held(self, cell: Array) -> Array:
+        """Return the offsets of cells in the slab or its halo."""
+        return self._layout.offsets(np.array([self._layout.held(cell[0]), *cell[1:]]))
 
     def _addresses(self, name: str, offsets: Array) -> Array:
         """A state's address is marked by its lowest bit, since its shots lie closer together."""
@@ -123,15 +156,16 @@ class CutArrays:
     def _upload_coupling(self) -> None:
         coupling, layout, coupled = self.tables.coupling, self._layout, self.tables.program.coupled
         assert coupling
-        offsets, per_shot = layout.offsets(self._marked.cell), self._program.shapes["coupled"][1]
-        vector, lane = np.divmod(offsets, layout.lanes)
+        marked, own, per_shot = self._marked, self.tables.own, self._program.shapes["coupled"][1]
+        vector, lane = np.divmod(layout.offsets(marked.cell[:, own]), layout.lanes)
         slots = self.tables.vectors.searchsorted(vector) * len(coupled) * layout.lanes + lane
         states = [0, coupling.second_stage, self._states]
         blocks, targets, first_rows = [], list[Array](), [0]
-        for stage, own in enumerate(map(slice, states, states[1:])):
-            parts = [(coupling.update[own], np.arange(per_shot - self._states, per_shot)[own])]
+        for stage, span in enumerate(map(slice, states, states[1:])):
+            which = span.start + np.flatnonzero(self._is_own[span])
+            parts = [(coupling.update.tocsr()[which], per_shot - self._states + which)]
             parts += [
-                (coupling.source_terms[name], slots + number * layout.lanes)
+                (coupling.source_terms[name].tocsr()[own], slots + number * layout.lanes)
                 for number, name in enumerate(coupled)
                 if self._program.scheme.fields[name].half_step == stage
             ]
@@ -141,6 +175,10 @@ class CutArrays:
                 targets.append(target[used])
             first_rows.append(sum(map(len, targets)))
         matrix = scipy.sparse.vstack(blocks, "csr").sorted_indices()
+        offsets, read = np.zeros(marked.count, np.int64), np.zeros(matrix.shape[1], bool)
+        read[matrix.indices] = True
+        cells = np.flatnonzero(read[: len(coupling.fields) * marked.count]) % marked.count
+        offsets[cells] = self._held(marked.cell[:, cells])
         columns = [self._addresses(name, offsets) for name in coupling.fields]
         addresses = np.concatenate([*columns, self._addresses(STATES, np.arange(self._states))])
         self._coupling = Gather(

@@ -68,12 +68,12 @@ def _edges(grid: Grid, values: Array, differ: Callable[[Array, Array], Array]) -
     """Mark both nodes of each pair of neighbours that `differ`."""
     found = np.zeros(values.shape, bool)
     for number, axis in enumerate(grid.axes):
-        lines, marks = values.swapaxes(0, number), found.swapaxes(0, number)
         seam = [(np.s_[-1:], np.s_[:1])] if axis.periodic else []
-        for first, second in [(np.s_[:-1], np.s_[1:]), *seam]:
-            is_edge = differ(lines[first], lines[second])
-            marks[first] |= is_edge
-            marks[second] |= is_edge
+        for ends in [(np.s_[:-1], np.s_[1:]), *seam]:
+            first, second = (along(number, end) for end in ends)
+            is_edge = np.asarray(differ(values[first], values[second]))
+            found[first] |= is_edge
+            found[second] |= is_edge
     return found
 
 

@@ -27,11 +27,16 @@ from wavesim.physics.terms import Coefficient, Derivative, Scheme
 class CutTables:
     marked: MarkedCells
     program: CutProgram
-    vectors: Array  # those that hold a marked cell, by their number in a field
+    own: slice  # the marked cells in this rank's slab
+    vectors: Array  # those that hold one of these, by their number in a field
     values: Array  # (vector, slot, lane): a coefficient or NaN, or the number of a stencil or zero
     stencils: Array  # (stencil, tap)
     coupling: Coupling | None
     is_walled: Array  # the rows through which a wall draws its outflow
+
+    @property
+    def state_planes(self) -> Array:
+        return self.coupling.planes if self.coupling else np.empty(0, int)
 
     @property
     def bytes(self) -> int:
@@ -39,7 +44,8 @@ class CutTables:
         parts = (
             [self.coupling.update, *self.coupling.source_terms.values()] if self.coupling else []
         )
-        return sum(part.nnz for part in parts) * (12 + self.values.itemsize)
+        share: float = (self.own.stop - self.own.start) / max(self.marked.count, 1)
+        return int(sum(part.nnz for part in parts) * share) * (12 + self.values.itemsize)
 
 
 def averaged_speeds(cells: CutCells, vp: Array, fastest: float) -> Array:
@@ -89,17 +95,18 @@ def make_tables(
         if grid.surfaces == "sharp"
         else ({}, np.zeros((1, grid.stencil.order)))
     )
-    vector, lane = np.divmod(layout.offsets(marked.cell), layout.lanes)
+    here = slice(*marked.cell[0].searchsorted([layout.planes.start, layout.planes.stop]).tolist())
+    vector, lane = np.divmod(layout.offsets(marked.cell[:, here]), layout.lanes)
     vectors, entry = np.unique(vector, return_inverse=True)
     values = np.zeros((len(vectors), len(columns) + len(numbers), layout.lanes), layout.dtype)
     values[:, : len(columns)] = np.nan
     for slot, column in enumerate(itertools.chain(columns.values(), numbers.values())):
-        values[entry, slot, lane] = column
+        values[entry, slot, lane] = column[here]
     coupled = tuple(sorted(coupling.source_terms)) if coupling else ()
     states = coupling.update.shape[0] if coupling else 0
     program = CutProgram((*columns, *numbers), coupled, len(vectors), len(stencils), states)
     stencils = stencils.astype(layout.dtype)
-    return CutTables(marked, program, vectors, values, stencils, coupling, is_walled)
+    return CutTables(marked, program, here, vectors, values, stencils, coupling, is_walled)
 
 
 def _bulk_moduli(

@@ -71,16 +71,16 @@ class Anisotropic(Elastic):
         arrays |= {f"loss_{c}": loss for c, loss in material.inverse_q.items()}
         arrays |= {f"power_{c}": power for c, power in material.powers.items()}
 
-        def of_slab(slab: Mapping[str, Array]) -> dict[str, Array]:
-            losses = {c: slab[f"loss_{c}"] for c in material.inverse_q}
-            powers = {c: slab[f"power_{c}"] for c in material.powers}
-            own = Material(slab, losses, material.relaxation, powers)
+        def of_piece(piece: Mapping[str, Array]) -> dict[str, Array]:
+            losses = {c: piece[f"loss_{c}"] for c in material.inverse_q}
+            powers = {c: piece[f"power_{c}"] for c in material.powers}
+            own = Material(piece, losses, material.relaxation, powers)
             parts = [
                 stiffness.factors(c, axes) for c in _relaxed(anisotropy.moduli(own, grid.names))
             ]
             normal = [part.normal for part in parts]
-            for k in (k for k in range(axes) if f"free_{k}" in slab):
-                is_free = slab[f"free_{k}"][..., None, None]
+            for k in (k for k in range(axes) if f"free_{k}" in piece):
+                is_free = piece[f"free_{k}"][..., None, None]
                 normal = [np.where(is_free, stiffness.condensed(c, k), c) for c in normal]
             shear = _relaxed([part.shear for part in parts])
             medium = CellMedium(
@@ -97,7 +97,7 @@ class Anisotropic(Elastic):
                 found[tilted.coupling(pair, other).name] = parts[0].coupling[..., s, j]
             return found
 
-        found = anisotropy.in_slabs(of_slab, {**material.properties, **arrays})
+        found = anisotropy.in_pieces(of_piece, {**material.properties, **arrays})
         for (_, pair), (_, other) in tilted.couplings(grid):
             coupling = tilted.coupling(pair, other)
             found[coupling.name] = staggered.between_nodes(

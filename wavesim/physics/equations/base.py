@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from wavesim.arrays import Array
+from wavesim.distributed import as_array
 from wavesim.errors import ScenarioError
 from wavesim.physics.attenuation import Relaxation
 from wavesim.physics.grid import Grid
@@ -87,7 +88,7 @@ class Material:
         return self.powers.get(speed, np.ones((), self[speed].dtype))
 
     def inverse_q_at(self, speed: str, frequency: float) -> Array:
-        return np.asarray(self.inverse_q[speed] * frequency ** (self.power(speed) - 1))
+        return as_array(self.inverse_q[speed] * frequency ** (self.power(speed) - 1))
 
     @property
     def relaxation_frequencies(self) -> Array:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wavesim.arrays import Array, along
+from wavesim.distributed import as_array
 from wavesim.physics import attenuation, heating, nonlinearity
 from wavesim.physics.equations import staggered
 from wavesim.physics.equations.base import (
@@ -245,7 +246,7 @@ def _free_surface(grid: Grid, lame: list[Array], mu: list[Array]) -> list[Array]
 
     def plane_stress(lame: Array, mu: Array) -> Array:
         modulus = lame + 2 * mu  # zero in a fluid that lies on another free boundary too
-        return np.asarray(2 * mu * (lame / np.where(modulus == 0, 1, modulus)))
+        return as_array(2 * mu * (lame / np.where(modulus == 0, 1, modulus)))
 
     for number, axis in enumerate(grid.axes):
         for _, boundary, node in axis.sides():

@@ -12,6 +12,7 @@ import answer_cases
 import cost_cases
 import grid_cases
 import matrix_cases
+import split_cases
 import system_cases
 
 import wavesim
@@ -26,7 +27,14 @@ def main():
     options = parser.parse_args()
     families = {
         name: family
-        for family in (answer_cases, grid_cases, cost_cases, matrix_cases, system_cases)
+        for family in (
+            answer_cases,
+            grid_cases,
+            cost_cases,
+            matrix_cases,
+            system_cases,
+            split_cases,
+        )
         for name in family.CASES[options.backend]
     }
     if unknown := set(options.cases) - set(families):
@@ -35,7 +43,7 @@ def main():
     warnings.simplefilter("ignore")
     print(f"{'case':16}{'solver':16}{'time':>14}{'its time / ours':>17}")
     for name in options.cases or families:
-        if families[name] in (cost_cases, system_cases):
+        if families[name] in (cost_cases, system_cases, split_cases):
             for case, figure, remark in families[name].CASES[options.backend][name](
                 options.backend
             ):

@@ -184,6 +184,13 @@ def distributed(make: Callable[[slice], Array], shape: Sequence[int], split: Spl
     return cast(Array, DistributedArray(make(slice(own.start, own.stop)), shape[0], split))
 
 
+def own_slab(whole: Array, split: Split) -> Array:
+    """Copy it, so that the rest can be freed. Of a memory-mapped file, nothing else is read."""
+    if not split.has_peers:
+        return whole
+    return distributed(lambda planes: np.array(whole[planes]), whole.shape, split)
+
+
 def as_array(values: Any) -> Array:
     return cast(Array, values) if isinstance(values, DistributedArray) else np.asarray(values)
 

@@ -77,9 +77,7 @@ def find(model: Model, sampling: Sampling, survey: Survey) -> Aperture | None:
     return None if tuple(shape) == grid.shape else Aperture(model, sampling, starts, tuple(shape))
 
 
-def cut_out(
-    aperture: Aperture, shot: int, choices: Choices, split: Split
-) -> tuple[Model, Sampling]:
+def cut_out(aperture: Aperture, shot: int, choices: Choices) -> tuple[Model, Sampling]:
     """Return the model and the outputs on a shot's subgrid. Where it is cut, it absorbs."""
     whole, sampling, nodes = aperture.model, aperture.sampling, aperture.nodes(shot)
     scenario = _scenario(sampling.scenario, whole, nodes)
@@ -93,7 +91,7 @@ def cut_out(
     ]
     choices, regions = dict(choices), whole.medium.regions.on(grid)
     medium, speeds, grid, cut = fill_grid(
-        whole.equation, grid, regions, given, scenario.boundary, choices, split, []
+        whole.equation, grid, regions, given, scenario.boundary, choices, []
     )
     grid = absorbing.fit_to_waves(grid, whole.longest_wavelength, choices)
     model = replace(

@@ -38,7 +38,7 @@ def _surface(key: str, points: Array, regions: Regions) -> Array:
         remedy = f'set boundary.{down.name}_min = "free", or start the grid above a void\'s surface'
         fail(every[~is_covered], f"material reaches the top of the grid there; {remedy}")
     # Start from the first material node in the nearest column, and bracket the surface from there.
-    first = is_void[regions.owners[:, FILLING]][regions.labels].argmin(axis=0)[None]
+    first = np.asarray(regions.on_nodes(is_void[regions.owners[:, FILLING]])).argmin(axis=0)[None]
     which, step = every[is_covered], down.spacing / 2
     depth[which] += take(first, grid.nearest_nodes(points[which])) * down.spacing
     moving = which

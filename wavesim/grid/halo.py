@@ -51,9 +51,9 @@ class Halo:
 
     def refresh(self, names: Iterable[str] | None = None) -> None:
         """Fill the halos to their full depth: by default those of all fields and states."""
-        for name in names or (*self._program.scheme.fields, *self._states):
-            if self._sides:
-                self._exchange({name: self._layout.halo})()()
+        if self._sides:
+            names = names or (*self._program.scheme.fields, *self._states)
+            self._exchange(dict.fromkeys(names, self._layout.halo))()()
 
     def run_steps(
         self,

@@ -122,23 +122,21 @@ class Medium:
 
 
 def paint(
-    equation: Equation,
-    regions: Regions,
-    given: list[dict[int, Given]],
-    split: Split,
-    warnings: list[str],
+    equation: Equation, regions: Regions, given: list[dict[int, Given]], warnings: list[str]
 ) -> Medium:
     """Put the values on the nodes, and check them."""
     grid, dtype, labels = regions.grid, given[0][0].values.dtype, regions.labels
     fillings = regions.fillings[regions.owners[:, FILLING]]
-    fillings = fillings[labels] if fillings.any() else np.zeros([1] * labels.ndim, np.uint8)
+    fillings = (
+        regions.on_nodes(fillings) if fillings.any() else np.zeros([1] * labels.ndim, np.uint8)
+    )
     if fillings.min() >= Phase.VOID:
         raise ScenarioError(
             "medium.regions: voids and rigid bodies cover every node; check their positions, and "
             "whether `outside` is meant"
         )
     given = without_gaps(given, fillings >= Phase.VOID)
-    fill = _Filler(fillings >= Phase.VOID, split)
+    fill = _Filler(fillings >= Phase.VOID, regions.split)
     if regions.averages and (sides := _contacts(given, fill)):
         regions = regions.with_contacts(sides)
         labels = regions.labels
@@ -149,10 +147,10 @@ def paint(
         }
         for t in given
     ]
-    values = [fill(_on_nodes(regions, *column, dtype, split)) for column in enumerate(given)]
+    values = [fill(_on_nodes(regions, *column, dtype)) for column in enumerate(given)]
     is_painted = (k >= len(equation.properties) and any(tables) for k, tables in enumerate(given))
     owners = [  # only a Q needs its owner, who tells in which form it is given
-        fill(regions.on_nodes(regions.owners[:, column].astype(np.int32), split))
+        fill(regions.on_nodes(regions.owners[:, column].astype(np.int32)))
         if painted
         else np.zeros((), int)
         for column, painted in enumerate(is_painted)
@@ -175,9 +173,7 @@ def paint(
     return Medium(equation, regions, given, material, phase, dense)
 
 
-def _on_nodes(
-    regions: Regions, column: int, tables: dict[int, Given], dtype: np.dtype, split: Split
-) -> Array:
+def _on_nodes(regions: Regions, column: int, tables: dict[int, Given], dtype: np.dtype) -> Array:
     """Give each node the value of its owner, or zero if no table sets this property there."""
     if not any(tables):
         return tables[0].values if tables else uniform(0, regions.grid, dtype)
@@ -204,7 +200,7 @@ def _on_nodes(
             np.copyto(whole[window], values[window], where=is_owned)
         return np.asarray(whole)
 
-    return distributed(in_planes, shape, split)
+    return distributed(in_planes, shape, regions.split)
 
 
 class _Filler:
@@ -214,7 +210,7 @@ class _Filler:
     """
 
     def __init__(self, is_empty: Array, split: Split) -> None:
-        self._is_empty, self._split = is_empty, split
+        self._is_empty, self._split = np.asarray(is_empty), split
 
     def __call__(self, values: Array) -> Array:
         if values.size == 1 or not self._is_empty.any():

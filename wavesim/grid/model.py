@@ -109,11 +109,10 @@ def fill_grid(
     given: list[dict[int, Given]],
     boundary: Boundary,
     choices: Choices,
-    split: Split,
     warnings: list[str],
 ) -> tuple[Medium, SpeedBounds, Grid, CutCells | None]:
     """Put the medium on a grid, and fit the grid's boundaries to it."""
-    painted = medium.paint(equation, regions, given, split, warnings)
+    painted = medium.paint(equation, regions, given, warnings)
     speeds = equation.speeds(painted.nodal)
     if painted.phase.max() >= Phase.VOID and speeds.slowest_s.any():
         speeds = speeds._replace(slowest_s=speeds.slowest_s * (painted.phase == Phase.SOLID))
@@ -138,8 +137,7 @@ def read_model(
     def read_medium() -> tuple[Medium, SpeedBounds, Grid, CutCells | None]:
         given = {"medium": scenario.medium, **numbered("medium.regions", scenario.medium.regions)}
         shapes, values = collect(regions, lambda: read_values(equation, given, grid, dtype, inputs))
-        setting = scenario.boundary, choices, inputs.split, warnings
-        return fill_grid(equation, grid, shapes, values, *setting)
+        return fill_grid(equation, grid, shapes, values, scenario.boundary, choices, warnings)
 
     (painted, speeds, grid, cut), initial, tables = collect(
         read_medium,

@@ -63,7 +63,7 @@ def plan_device(
     """The absorbing layers are tuned for `speed`, and a batch has at most so many `shots`."""
     record, dtype = sampling.recording, np.dtype(sampling.scenario.run.precision)
     layout = Layout(model.grid, dtype, backend.vector_bytes // dtype.itemsize)
-    layout = slabs.own_slab(layout, split := options.split)
+    layout = slabs.own_layout(layout, split := options.split)
     model = elliptic_zone.applied(model) if model.artefact_remedy == "taper" else model
     coefficients, cut = _discretise(sampling.scenario, model, layout, sampling.dt, speed, warnings)
     cancellers = shear_artefact.cancellers(model)

@@ -64,7 +64,7 @@ def plan_grid(
     warnings += [*sampling.warnings, *checks.warnings(chosen, survey)]
     stepped, outputs, most = model, sampling, survey.shots
     if cuts := aperture.find(model, sampling, survey):  # the first subgrid stands for all
-        stepped, outputs = aperture.cut_out(cuts, 0, choices, options.split)
+        stepped, outputs = aperture.cut_out(cuts, 0, choices)
         most = int(np.diff([*cuts.first_shots, survey.shots]).max())
     program, coefficients, cut, cancellers, memory = plan_device(
         stepped, outputs, speed, most, backend, options, warnings
@@ -126,7 +126,7 @@ def plan_grid(
 def plan_subgrid(plan: GridPlan, shot: int, backend: Backend) -> GridPlan:
     """Return the plan for the shots that share a subgrid with this one."""
     assert plan.aperture
-    model, sampling = aperture.cut_out(plan.aperture, shot, plan.choices, plan.split)
+    model, sampling = aperture.cut_out(plan.aperture, shot, plan.choices)
     speed = plan.pml_speed
     if model.grid.has_supergrid:  # which the whole model may lack, and which may have to damp less
         speed = min(speed, timestep.choose(model, plan.dt, plan.dt, (), False).speed)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from wavesim.arrays import Array
-from wavesim.distributed import distributed
+from wavesim.distributed import elementwise, own_slab
 from wavesim.errors import collect_each
 from wavesim.geometry.regions import around_nodes, read_shape
 from wavesim.geometry.shapes import Shape
@@ -50,6 +50,7 @@ class Regions:
     labels: Array  # on the nodes
     parts: Parts
     averages: bool  # false if each cell is filled with its node's label
+    split: Split  # among whose ranks the labels, and all values on the nodes, are distributed
 
     @property
     def fillings(self) -> Array:
@@ -70,22 +71,26 @@ class Regions:
             owners[np.ix_(shape.distance(points) <= ON_NODE * self.grid.finest, sets)] = number
         return owners
 
-    def on_nodes(self, by_label: Array, split: Split) -> Array:
+    def on_nodes(self, by_label: Array) -> Array:
         """Give each node the value of its label."""
-        return distributed(lambda planes: by_label[self.labels[planes]], self.labels.shape, split)
+        return elementwise(by_label.__getitem__, self.labels)
 
     def share(self, phase: Phase) -> Array:
         """Return the share of each node's cell that voids or rigid bodies take."""
         is_phase = self.fillings[self.owners[:, FILLING]] == phase
-        share, node = is_phase.astype(np.float32)[self.labels], tuple(self.parts.node)
-        share[node] = 0
-        np.add.at(share, node, is_phase[self.parts.label] * self.parts.share.mean(axis=0))
-        return np.asarray(share)
+        share, parts = self.on_nodes(is_phase.astype(np.float32)), self.parts
+        cells, which = np.unique(np.ravel_multi_index(parts.node, share.shape), return_inverse=True)
+        sums = np.zeros(len(cells), np.float32)
+        np.add.at(sums, which, is_phase[parts.label] * parts.share.mean(axis=0))
+        share[np.unravel_index(cells, share.shape)] = sums
+        return share
 
     def on(self, grid: Grid) -> "Regions":
         """Paint the same regions on another grid."""
         shapes, columns = self.shapes[: len(self.keys) - 1], self.owners.shape[1]
-        return _painted(grid, self.keys, self.tables, shapes, columns, self.averages, [])
+        return _painted(
+            grid, self.keys, self.tables, shapes, columns, self.averages, self.split, []
+        )
 
     def with_contacts(self, sides: Sequence[Array]) -> "Regions":
         """Add the smooth surfaces that run around these sets of nodes."""
@@ -95,7 +100,8 @@ class Regions:
             self.grid.given if needs_refining(side, self.grid) else self.grid for side in sides
         )
         shapes = self.shapes + [(shape, sets) for shape in map(around_nodes, sides, grids)]
-        return _painted(self.grid, self.keys, self.tables, shapes, len(sets), self.averages, [])
+        setting = len(sets), self.averages, self.split, list[str]()
+        return _painted(self.grid, self.keys, self.tables, shapes, *setting)
 
 
 def read_regions(
@@ -114,7 +120,7 @@ def read_regions(
 
     keys, every = ["medium", *given], [medium, *given.values()]
     shapes = collect_each(read, given.items())
-    return _painted(grid, keys, every, shapes, len(columns) + 2, averages, warnings)
+    return _painted(grid, keys, every, shapes, len(columns) + 2, averages, inputs.split, warnings)
 
 
 def _painted(
@@ -124,6 +130,7 @@ def _painted(
     shapes: list[tuple[Shape, Array]],
     columns: int,
     averages: bool,
+    split: Split,
     warnings: list[str],
 ) -> Regions:
     painter = Painter(grid, [shape for shape, _ in shapes], columns, averages)
@@ -135,8 +142,9 @@ def _painted(
             warnings.append(
                 f"{keys[number]} covers no node of the grid; check its position and size"
             )
-    owners = np.array(list(painter.known))
-    return Regions(grid, keys, every, shapes, owners, windows, *painter.finish(), averages)
+    owners, (labels, parts) = np.array(list(painter.known)), painter.finish()
+    labels = own_slab(labels, split)
+    return Regions(grid, keys, every, shapes, owners, windows, labels, parts, averages, split)
 
 
 def _widened(table: tables.Region, grid: Grid) -> tables.Region:

@@ -14,7 +14,7 @@ from wavesim.physics import boundaries
 from wavesim.split import Span, Split
 
 
-def own_slab(whole: Layout, split: Split) -> Layout:
+def own_layout(whole: Layout, split: Split) -> Layout:
     """Return this rank's layout. A slab fills its neighbours' halos, and holds an SBP closure."""
     if split.size == 1:
         return whole

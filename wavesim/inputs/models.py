@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from wavesim.arrays import Array, pieces
-from wavesim.distributed import distributed
+from wavesim.distributed import distributed, own_slab
 from wavesim.errors import ScenarioError
 from wavesim.inputs.axes import arrange, dimensions_by_name
 from wavesim.inputs.formats.base import Dimension, LabelledArray
@@ -37,7 +37,7 @@ def read_model(
     """
     model, nodes = locate_model(loader, given := grid.given)
     if not (located := {name: at for name, at in nodes.items() if at is not None}):
-        return model._replace(values=_own_slab(model.values, split)), 0, False
+        return model._replace(values=own_slab(model.values, split)), 0, False
     for name, at in located.items():
         check_covers(given[name], at if at[0] <= at[-1] else at[::-1])
     has_detail = any(
@@ -53,20 +53,13 @@ def read_model(
     )
     if grid.is_automatic and is_material and has_detail and _has_jumps(model.values):
         filtered = _low_pass(model.values, indices, power)
-        return model._replace(values=_own_slab(filtered, split)), 0, True
+        return model._replace(values=own_slab(filtered, split)), 0, True
     values = distributed(
         lambda planes: _resample(model.values, [indices[0][planes], *indices[1:]], is_material),
         [len(index) for index in indices],
         split,
     )
     return model._replace(values=values), math.ceil(max(widths)), False
-
-
-def _own_slab(values: Array, split: Split) -> Array:
-    """Copy it, so that the rest can be freed. Of a memory-mapped file, nothing else is read."""
-    if not split.has_peers:
-        return values
-    return distributed(lambda planes: np.array(values[planes]), values.shape, split)
 
 
 def locate_model(

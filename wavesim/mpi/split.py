@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from mpi4py import MPI
 from mpi4py.util import pkl5
@@ -19,6 +19,8 @@ from wavesim.split import Message, Split
 T = TypeVar("T")
 
 _BUSY_SECONDS, _POLL_SECONDS = 0.05, 0.001  # a wait spins at first, and then leaves its core
+_LATE_POLLS = 1000  # after a failure, so that all ranks reach an error which they have in common
+_OBJECTS = 9  # the tag of their messages
 
 
 class Abandoned(RunError):
@@ -33,7 +35,7 @@ class MpiSplit(Split):
         self._background = self if is_background else MpiSplit(ranks.Dup(), True)
         self._busy_seconds = 0 if is_background else _BUSY_SECONDS
         self._failure: str | None = None
-        self._abandoned: list[MPI.Request] = []  # which keep their buffers alive
+        self._abandoned: list[object] = []  # requests, which keep their buffers alive
 
     @cached_property
     def is_cuda_aware(self) -> bool:  # type: ignore[override]
@@ -50,32 +52,47 @@ class MpiSplit(Split):
         self._failure = self._background._failure = self._failure or cause
 
     def allgather(self, value: T) -> list[T]:
-        self._wait([self._ranks.Ibarrier()])  # the collectives on objects cannot be polled
-        return self._ranks.allgather(value)
+        return self.alltoall([value] * self.size)
 
     def alltoall(self, values: Sequence[T]) -> list[T]:
-        self._wait([self._ranks.Ibarrier()])
-        others = [None if rank == self.rank else value for rank, value in enumerate(values)]
-        found = pkl5.Intracomm(self._ranks).alltoall(others)  # which has no limit of 2 GB
-        found[self.rank] = values[self.rank]
+        """Pass messages, since the collectives on objects cannot be polled."""
+        ranks, found = pkl5.Intracomm(self._ranks), list(values)  # which has no limit of 2 GB
+        others = [(self.rank + k) % self.size for k in range(1, self.size)]
+        requests = [ranks.isend(values[rank], rank, _OBJECTS) for rank in others]
+        for rank in reversed(others):
+            message = self._wait(partial(ranks.improbe, rank, _OBJECTS), requests)
+            request = message.irecv()
+            found[rank] = self._wait(partial(_received, request), [request, *requests])[0]
+        self._wait(lambda: pkl5.Request.testall(requests)[0], requests)
         return found
 
     def exchange(self, sent: Sequence[Message], received: Sequence[Message]) -> Callable[[], None]:
         requests = [self._ranks.Irecv(values, peer, tag) for peer, tag, values in received]
         requests += [self._ranks.Isend(values, peer, tag) for peer, tag, values in sent]
-        return partial(self._wait, requests)
+
+        def wait() -> None:
+            self._wait(partial(MPI.Request.Testall, requests), requests)
+
+        return wait
 
     def write_at(self, path: Path, data: Array, position: int) -> None:
         with ParallelFile(path) as file:
             file.write_at(data, position)
 
-    def _wait(self, requests: list[MPI.Request]) -> None:
-        busy_until = time.monotonic() + self._busy_seconds
-        while not MPI.Request.Testall(requests):
-            if self._failure:
+    def _wait(self, poll: Callable[[], T | None], requests: Sequence[object]) -> T:
+        """Poll until it gives something true. What a failed rank has sent may still arrive."""
+        start, late = time.monotonic(), 0
+        while not (found := poll()):
+            if time.monotonic() - start < self._busy_seconds:
+                os.sched_yield()
+                continue
+            time.sleep(_POLL_SECONDS)
+            if self._failure and (late := late + 1) > _LATE_POLLS:
                 self._abandoned += requests
                 raise Abandoned(self._failure)
-            if time.monotonic() < busy_until:
-                os.sched_yield()
-            else:
-                time.sleep(_POLL_SECONDS)
+        return found
+
+
+def _received(request: pkl5.Request) -> list[Any]:
+    is_complete, value = request.test()
+    return [value] * is_complete

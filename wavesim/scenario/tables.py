@@ -2,19 +2,24 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Discriminator, Field, Tag
 
 from wavesim.scenario.base import Count, List, Table
 from wavesim.scenario.matrices import InitialState, Input, MatrixReceiver, OpenTime, Operator
-from wavesim.scenario.medium import Boundary, GridTable, Initial, Medium
+from wavesim.scenario.medium import Automatic, Boundary, GridTable, Initial, Medium
 from wavesim.scenario.outputs import Checkpoint, Map, Snapshots, Time
 from wavesim.scenario.survey import Receiver, Shots, Source
+
+Ranks = Annotated[
+    Annotated[Count, Tag("<given>")] | Automatic,
+    Discriminator(lambda value: "<auto>" if isinstance(value, str) else "<given>"),
+]
 
 
 class GridSettings(Table):
     precision: Literal["float32", "float64"] = "float32"
     check_energy: bool = True
-    split: Count | Literal["auto"] | None = None  # None is "auto", and keeps it out of a result
+    split: Ranks | None = None  # None is "auto", and keeps it out of a result
 
 
 class GridTime(Time):

@@ -11,6 +11,7 @@ from typing import Literal
 import numpy as np
 
 from wavesim.arrays import Array, along, take
+from wavesim.distributed import as_array
 from wavesim.grid.cut.cells import SOLID, VOID, CutCells, is_jump
 from wavesim.grid.cut.lattice import Lattice
 from wavesim.grid.medium import DENSITY_JUMP, Medium
@@ -61,7 +62,7 @@ def find_cut_cells(medium: Medium, grid: Grid) -> CutCells | None:
 
 
 def _are_other_labels(first: Array, second: Array) -> Array:
-    return np.asarray((first != second) & (first >= 0) & (second >= 0))
+    return as_array((first != second) & (first >= 0) & (second >= 0))
 
 
 def _edges(grid: Grid, values: Array, differ: Callable[[Array, Array], Array]) -> Array:

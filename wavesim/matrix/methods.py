@@ -58,6 +58,7 @@ class Setting:
     free: int  # the device's memory
     costs: Costs
     is_automatic: bool  # whether the scenario leaves the method open
+    second_order: SecondOrder | None = None  # with any penalties; `choose` builds it
 
 
 def choose(form: str, setting: Setting, choices: Choices, warnings: list[str]) -> Method:
@@ -73,7 +74,8 @@ def choose(form: str, setting: Setting, choices: Choices, warnings: list[str]) -
     if operators := sorted(key for key in stepped if linalg.is_matrix_free(system.matrices[key])):
         return _matrix_free(setting, asked, operators[0])
     if "mass" in system.matrices:
-        warnings += checks.missing_triangles(ode := stiff.second_order(system))
+        setting = replace(setting, second_order=(ode := stiff.second_order(system)))
+        warnings += checks.missing_triangles(ode)
         warnings += stiff.prescribed_by_multipliers(ode)
     if asked == "implicit":
         return _implicit(setting, choices.get("substeps"))[0]
@@ -89,7 +91,7 @@ def choose(form: str, setting: Setting, choices: Choices, warnings: list[str]) -
 def _by_accuracy_and_cost(setting: Setting, choices: Choices, warnings: list[str]) -> Method:
     system, dt, steps, asked = setting.system, setting.dt, setting.steps, choices["method"]
     notes, version_1 = dict[str, str](), choices["numerics"] < 2
-    ode = _equation(system, dt, asked, version_1, notes, warnings)
+    ode = _equation(setting, asked, version_1, notes, warnings)
     if (wide := widened(system.dtype)) != system.dtype:
         phase = phase_errors.of_rounding(ode, system.dtype, dt, steps, _MOST_ROUNDING)
         best = wide if phase > _MOST_ROUNDING else system.dtype
@@ -114,20 +116,12 @@ def _by_accuracy_and_cost(setting: Setting, choices: Choices, warnings: list[str
 
 
 def _equation(
-    system: System,
-    dt: float,
-    asked: str,
-    version_1: bool,
-    notes: dict[str, str],
-    warnings: list[str],
+    setting: Setting, asked: str, version_1: bool, notes: dict[str, str], warnings: list[str]
 ) -> FirstOrder | SecondOrder:
     """Check the matrices, and return their equation with any penalty constraints eliminated."""
-    given = system.matrices
-    ode: FirstOrder | SecondOrder
-    if "A" in given:
-        ode = stiff.without_e(system, _LARGEST if asked == "exact" else _SMALL * (asked == "auto"))
-    else:
-        ode = stiff.second_order(system)
+    system, dt = setting.system, setting.dt
+    most_dense = _LARGEST if asked == "exact" else _SMALL * (asked == "auto")
+    ode = setting.second_order or stiff.without_e(system, most_dense)
     held = constraints.penalised_rows(ode, dt)
     if held.any() and version_1:
         warnings.append(
@@ -142,7 +136,7 @@ def _equation(
     if (largest := max(map(linalg.largest, rates))) * dt > 1e60:
         raise ScenarioError(f"operator: values of {largest:.3g} are out of range; rescale them")
     if isinstance(ode, SecondOrder):
-        warnings += checks.singular_mass(ode, given["mass"].dtype, dt)
+        warnings += checks.singular_mass(ode, system.matrices["mass"].dtype, dt)
     return ode
 
 
@@ -221,7 +215,8 @@ def _exact(exponential: Exponential, system: System) -> Method:
 def _implicit(setting: Setting, substeps: int | None = None) -> tuple[Method, float]:
     """Also return the seconds that the whole run is likely to take."""
     system, steps = setting.system, setting.steps
-    plan = stiff.plan_implicit(system, setting.dt, steps, substeps, setting.is_automatic)
+    ode = setting.second_order or stiff.descriptor(system)  # it takes penalties as they are
+    plan = stiff.plan_implicit(system, ode, setting.dt, steps, substeps, setting.is_automatic)
     method = Method(
         "implicit",
         "the implicit Radau IIA method, of third order, solved on the host",

@@ -31,11 +31,14 @@ class ImplicitPlan:
 
 
 def plan_implicit(
-    system: System, dt: float, steps: int, settled: int | None, is_automatic: bool
+    system: System,
+    ode: Descriptor | SecondOrder,
+    dt: float,
+    steps: int,
+    settled: int | None,
+    is_automatic: bool,
 ) -> ImplicitPlan:
     """`settled` is the number of substeps of a run that has begun."""
-    # The method takes any penalties as they are.
-    ode = _descriptor(system) if "A" in system.matrices else second_order(system)
     rule = Radau(ode, dt, settled or 1, system.dtype.kind == "c")
     square = [ode.E, ode.A] if isinstance(ode, Descriptor) else [ode.M, ode.D, ode.K]
     fill, count = Fill.of(sum(map(abs, square))), len(rule.poles)
@@ -59,7 +62,7 @@ def without_e(system: System, most_dense: int) -> FirstOrder:
     if "E" not in given:
         return FirstOrder(given["A"], given.get("B"))
     remedy = 'set operator.method = "implicit"'
-    E, A, B = _descriptor(system)
+    E, A, B = descriptor(system)
     if (diagonal := linalg.diagonal_of(E)) is not None:
         if not diagonal.all():
             raise NeedsImplicit(
@@ -87,7 +90,7 @@ def second_order(system: System) -> SecondOrder:
     return SecondOrder.of(given["mass"], given.get("damping"), given["stiffness"], given.get("B"))
 
 
-def _descriptor(system: System) -> Descriptor:
+def descriptor(system: System) -> Descriptor:
     given = system.matrices
     wide = {
         key: linalg.to_sparse(given[key]).astype(widened(given[key].dtype))

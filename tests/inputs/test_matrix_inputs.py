@@ -115,6 +115,15 @@ def test_a_signal_may_be_a_row_and_a_single_mode_a_vector():
     assert states(run(scenario))[0].tolist() == [[3, 6], [4, 8], [5, 10]]
 
 
+@pytest.mark.parametrize("stored", [np.array, sparse], ids=["dense", "sparse"])
+def test_a_fault_in_a_transposed_matrix_is_named_by_its_own_index(stored):
+    A = np.ones((2, 3))
+    A[0, 2] = np.nan
+    operator = {"form": "synthesis", "A": stored(A), "transpose": True}
+    scenario = {"operator": operator, "input": {"u": noise((5, 2))}}
+    assert "operator.A is nan at index (0, 2)" in refusal(scenario)
+
+
 def test_a_synthesis_that_may_overflow_is_warned_of():
     huge = np.float32([1, 1e30, 1])
     with pytest.warns(UserWarning, match="may be too large for float32"):

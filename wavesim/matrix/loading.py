@@ -17,10 +17,12 @@ _THIN = 64  # columns, likewise
 def load_matrix(
     key: str, reference: ArrayReference, inputs: Inputs, vector_is: str, transpose: bool = False
 ) -> Matrix:
-    """`vector_is` names the axis of an array that has only one."""
+    """`vector_is` names the axis of an array that has only one.
+
+    `transpose` applies only to a LinearOperator, whose products with vectors are taken here.
+    """
     if not linalg.is_matrix_free(reference.data):
-        matrix = inputs.matrix(key, reference, vector_is)
-        return linalg.transposed(matrix) if transpose else matrix
+        return inputs.matrix(key, reference, vector_is)
     with about(key):
         if extra := reference.given("key", "axes", "dtype", "shape", "unit", "spacing", "origin"):
             raise ScenarioError(f"a LinearOperator takes no {extra[0]}; remove it")

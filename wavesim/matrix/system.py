@@ -52,15 +52,14 @@ def load_system(scenario: MatrixScenario, inputs: Inputs, may_rest: bool) -> Sys
     found = dict(
         zip(keys, collect_each(_load_matrix, ((table, k, inputs) for k in keys)), strict=True)
     )
+    # These are checked as they were given, so that messages have the user's own indices.
     arrays = {f"operator.{key}": matrix for key, matrix in found.items()}
-    if table.transpose and not linalg.is_matrix_free(found["A"]):  # messages give its own indices
-        arrays["operator.A"] = linalg.transposed(found["A"])
+    if table.transpose and table.A and not linalg.is_matrix_free(table.A.data):
+        found["A"] = linalg.transposed(found["A"])
     is_second_order = table.form == "second_order"
     main, fields = ("mass", ["state", "velocity"]) if is_second_order else ("A", ["state"])
     size = shape_of(found[main])[0]
-    raise_all(
-        _shape_errors(table, {main: found[main]}, main)
-    )  # all the rest is measured against it
+    raise_all(_shape_errors(table, {main: found[main]}, main))  # the rest is measured against it
     _, u, initial = collect(
         lambda: raise_all(_shape_errors(table, found, main)),
         lambda: load_input(scenario, found, size, inputs),

@@ -27,6 +27,7 @@ BOUNDARIES = ["absorbing", "absorbing", "free", "rigid"]
 def blocks_on_small_grids(monkeypatch):
     monkeypatch.setattr("wavesim.grid.batching._FEWEST_CELLS", 0)
     monkeypatch.setattr("wavesim.grid.batching._LEAST_INTERIOR", 0.3)
+    monkeypatch.setattr("wavesim.grid.trial.blocking_wins", lambda *_: True)
 
 
 def random_scenario(seed, most_z=400, most_x=500):

@@ -33,6 +33,9 @@ class Backend(Protocol):
 
     def free_memory(self) -> int: ...
 
+    def release_memory(self) -> None:
+        """Give back to the device what a pool still holds of arrays that have been dropped."""
+
     def address(self, array: DeviceArray) -> int: ...
 
     def compile(self, program: Program) -> "Kernels": ...

@@ -92,6 +92,11 @@ def processor() -> tuple[str, str]:
     return name[1] if name else platform.machine(), features[1] if features else platform.node()
 
 
+def cache_folder() -> Path:
+    """Return the folder for compiled libraries and timings. It may not exist, or be read-only."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "wavesim")
+
+
 def c_compiler() -> str | None:
     """Return the first C compiler on PATH that works. A bare macOS has a cc that does not."""
     for name in filter(shutil.which, C_COMPILERS):

@@ -6,9 +6,10 @@ from dataclasses import replace
 from wavesim.backends.base import Backend
 from wavesim.codegen import temporal_blocking
 from wavesim.codegen.program import Program
+from wavesim.grid import trial
 from wavesim.solver.plan import PlanOptions
 
-# Temporal blocking pays from the first of these numbers of cells, and levels off at the second.
+# Temporal blocking can pay from the first of these numbers of cells, and levels off at the second.
 _FEWEST_CELLS, _ENOUGH_CELLS = 3 << 20, 64 << 20
 _FILLING_CELLS = 7 << 20  # with fewer, the gaps between launches leave a GPU idle
 _LEAST_INTERIOR = 0.75  # the share of a grid that must be far from its boundaries
@@ -30,6 +31,8 @@ def arrange(
         )
         return replace(base, layout=replace(base.layout, shots=options.batch_size(shots, most)))
 
+    filling = _FILLING_CELLS // cells if backend.cached_bytes else 1
+    single = batched(program, max(backend.cached_bytes // program.bytes, filling))
     # Cut cells are recomputed step by step, and a sharp surface's probes hold fixed addresses.
     cut_cells = program.cut.vectors * program.layout.lanes if program.cut else 0
     suits = program.layout.grid.surfaces != "sharp" and cut_cells < _MOST_CUT * cells
@@ -43,10 +46,10 @@ def arrange(
         layout, reach = blocked.layout, temporal_blocking.Pipeline(program, steps).reach
         interior = math.prod(max(len(layout.interior(axis)) - 2 * reach, 0) for axis in (0, 1))
         fits = blocked.bytes + layout.shots * extra <= room
-        if fits and layout.shots * cells >= _FEWEST_CELLS and interior > _LEAST_INTERIOR * cells:
+        is_large = layout.shots * cells >= _FEWEST_CELLS and interior > _LEAST_INTERIOR * cells
+        if fits and is_large and trial.blocking_wins(blocked, single, backend):
             return blocked
-    filling = _FILLING_CELLS // cells if backend.cached_bytes else 1
-    return batched(program, max(backend.cached_bytes // program.bytes, filling))
+    return single
 
 
 def summary(program: Program) -> dict[str, str]:

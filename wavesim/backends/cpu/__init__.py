@@ -39,6 +39,9 @@ class Cpu:
     def free_memory(self) -> int:
         return host.free_memory()
 
+    def release_memory(self) -> None:
+        pass
+
     def address(self, array: Array) -> int:
         return array.ctypes.data
 

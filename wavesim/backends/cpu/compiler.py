@@ -44,7 +44,7 @@ def library(source: str) -> ctypes.CDLL:
     """Load the compiled source. One that is in the cache needs no compiler, and no room on disk."""
     key = repr((os.environ.get("CC", ""), FLAGS, host.processor(), source))
     name = hashlib.sha256(key.encode()).hexdigest()[:32] + ".so"
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "wavesim")
+    cache = host.cache_folder()
     with suppress(OSError):  # not there yet, or damaged
         return ctypes.CDLL(str(cache / name))
     compiler = find()

@@ -42,6 +42,9 @@ class Cuda:
     def free_memory(self) -> int:
         return int(cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())
 
+    def release_memory(self) -> None:
+        cupy.get_default_memory_pool().free_all_blocks()
+
     def address(self, array: DeviceArray) -> int:
         return int(array.data.ptr)
 

@@ -19,9 +19,11 @@ from typing import ClassVar
 from unittest import mock
 
 import numpy as np
+import pytest
 
 from wavesim import backends
-from wavesim.backends.cpu import compiler
+from wavesim.backends.cpu import Cpu, compiler
+from wavesim.codegen import cuda
 from wavesim.codegen.temporal_blocking import WARP, WARPS
 
 # The device is so small that small grids get several bands of rows and several lists of tiles.
@@ -56,7 +58,7 @@ def as_cpp(source):
 
     lines = [
         Path(__file__).with_suffix(".h").read_text(),
-        re.sub(r'\basm(?: volatile)?\("([\w.:]+)[^"]*"([^;]*)\);', call, source),
+        re.sub(r'\basm(?: volatile)?\((?:PREDICATED\()?"([\w.:]+)[^"]*"([^;]*)\);', call, source),
     ]
     for name, numbered in re.findall(r"__global__[^{]*?(\w+)(##number)?\(const ", source):
         for_stages = f"#define EXPORT_{name}(k) EXPORT({name}##k)\nEACH_STAGE(EXPORT_{name})"
@@ -176,3 +178,12 @@ def grid_kernels():
             setattr(package, name, module := importlib.util.module_from_spec(spec))
             spec.loader.exec_module(module)
     return package.grid.GridKernels
+
+
+def replace_cpu(monkeypatch):
+    """Make the CPU back end run the GPU's kernels, or skip the test."""
+    if not is_available():
+        pytest.skip("the emulator needs Linux and a C++ compiler")
+    kernels = grid_kernels()
+    monkeypatch.setattr(Cpu, "compile", lambda _, program: kernels(program))
+    monkeypatch.setattr(Cpu, "vector_bytes", cuda.VECTOR_BYTES)

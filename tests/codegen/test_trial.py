@@ -58,11 +58,11 @@ def clock(monkeypatch):
     return seconds
 
 
-@pytest.mark.parametrize(("seconds", "wins"), [(0.9, True), (1.1, False)])
+@pytest.mark.parametrize(("seconds", "wins"), [(0.9, True), (0.99, False), (1.1, False)])
 def test_the_faster_way_is_planned_and_a_later_process_repeats_it(seconds, wins, clock):
     clock.blocked = seconds
     assert blocks(survey()) == wins
-    clock.blocked = 2 - seconds
+    clock.blocked = 2.0 if wins else 0.5
     trial._known.clear()
     program = make_plan(survey(), "cpu").program
     assert bool(program.steps_per_pass) == bool(program.double_buffered) == wins
@@ -122,10 +122,7 @@ def test_a_real_trial_gives_a_verdict_that_check_and_run_share(
 ):
     backend = "cuda" if device == "cuda" else "cpu"
     if device == "emulated":
-        if not emulator.is_available():
-            pytest.skip("the emulator needs Linux and a C++ compiler")
-        kernels = emulator.grid_kernels()
-        monkeypatch.setattr(Cpu, "compile", lambda _, program: kernels(program))
+        emulator.replace_cpu(monkeypatch)
     scenario = survey(150, equation=equation, maps=[{"kind": "peak"}])
     body = {"kind": "ellipsoid", "center": {"x": 803.0, "z": 611.0}, "radii": 52.0}
     scenario["medium"]["regions"] = [body | {"vp": 2222.0}]

@@ -19,13 +19,14 @@ from wavesim.codegen.program import Program
 _STEPS = 16  # of one timing: an even number of passes
 # The best of so many timings counts. They go on for long enough that an idle GPU raises its clock.
 _FEWEST_TIMINGS, _LEAST_SECONDS = 4, 0.1
+_MARGIN = 1.05  # for what the trial leaves out: sources and receivers slow temporal blocking down
 _VERDICTS = "single steps\n", "temporal blocking\n"  # as a cached file gives them
 
 _known: dict[str, bool] = {}  # which serves where the cache cannot be written
 
 
 def blocking_wins(blocked: Program, single: Program, backend: Backend) -> bool:
-    """Return whether a shot takes less time in the first of these batches than in the second."""
+    """Return whether a shot is clearly faster in the first of these batches than in the second."""
     name = _key(blocked, backend)
     path = host.cache_folder() / f"{name}.txt"
     if name not in _known:
@@ -34,7 +35,7 @@ def blocking_wins(blocked: Program, single: Program, backend: Backend) -> bool:
     if name not in _known:
         expected: tuple[type[Exception], ...] = Unavailable, *backend.failures
         try:
-            _known[name] = _seconds(blocked, backend) < _seconds(single, backend)
+            _known[name] = _MARGIN * _seconds(blocked, backend) < _seconds(single, backend)
         except expected:  # if single steps fail too, the run reports that as it starts
             return False
         finally:

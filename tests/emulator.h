@@ -158,7 +158,8 @@ namespace ptx {
 using namespace emulator;
 
 // A copy may land at any time until it is awaited. So its target holds NaN until then.
-static void cp_async_cg_shared_global(const int target, const void *source) {
+static void cp_async_cg_shared_global(const int wanted, const int target, const void *source) {
+  if (!wanted) return;
   Lane &lane = warp[current];
   if ((long)source % COPY_BYTES) fault = "an asynchronous copy is misaligned";
   if (lane.issued - lane.landed == MOST_COPIES) fault = "too many copies are in flight";
@@ -174,6 +175,10 @@ static void cp_async_wait_group(const int in_flight) {
     if (copy.group >= lane.groups - in_flight) break;
     memcpy(copy.target, copy.source, COPY_BYTES);
   }
+}
+
+static void st_global_v4_f32(const int wanted, void *address, const float x, const float y, const float z, const float w) {
+  if (wanted) *(float4 *)address = {x, y, z, w};
 }
 
 static void rcp_approx_ftz_f32(float &result, const float value) { result = 1 / value; }

@@ -54,6 +54,7 @@ def strips_source(program: Program) -> str:
         "WARPS": WARPS,
         "HAS_MAPS": int(bool(program.accumulators)),
         "PREFETCH_ROWS": pipeline.prefetch_rows,
+        "UNROLLED_ROWS": pipeline.unrolled_rows,
         "REACH": pipeline.reach,
         "MARGIN": pipeline.margin,
         "WIDTH": pipeline.width,

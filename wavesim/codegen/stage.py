@@ -44,6 +44,8 @@ def function(program: Program, number: int) -> str:
     names, statements = layout.grid.names, Statements(program, partial(_load, program, stage))
     boundary = BoundaryStatements(statements, stage)
     maps = [m for update in stage for m in MapStatements.of_field(program, update.field.name)]
+    has_spare_registers = len(stage) == len(maps) == 1 and len(names) < 3
+    holds_map = has_spare_registers and maps[0].accumulator.kind.startswith("peak")
     sources = [
         f"Vec {name_of(leaf)} = source_term(a, points, at, step, {row});"
         for leaf in terms.leaves(stage)
@@ -57,11 +59,7 @@ def function(program: Program, number: int) -> str:
             f"const offset at = model_at{' + shot * FIELD_SIZE' * (layout.shots > 1)};",
             *_prefetches(program, stage),
             *boundary.prefetches(),
-            *(
-                f"if ({m.contains}) prefetch({m.address});"
-                for m in maps
-                if m.accumulator.kind != "frames"
-            ),
+            *(line for m in maps for line in m.ahead(holds_map)),
         ],
         # These come before any branch, so that all their loads are in flight at once.
         "Coefficients, values and interior stencils": statements.inputs(stage),
@@ -73,7 +71,7 @@ def function(program: Program, number: int) -> str:
         "The update": [line for update in stage for line in statements.result(update)],
         "Damping in the layers, and fields that are zero on a boundary": boundary.results(),
         "Store, with ghost cells": [line for update in stage for line in boundary.store(update)],
-        "Receivers and maps": [*samples, *(m.in_stage() for m in maps)],
+        "Receivers and maps": [*samples, *(m.in_stage(holds_map) for m in maps)],
     }
     lines = []
     for title, section in sections.items():

@@ -160,25 +160,35 @@ class MapStatements:
     def accumulated(self, before: str, value: str, step: str, plane: int | str) -> str:
         return f"accumulate_{self.accumulator.kind}({before}, {value}, {self._weight(step, plane)})"
 
-    def store(self, address: str) -> str:
-        """Store `sum`. A peak mostly stays as it was `before`, and then needs no write."""
-        return (
-            "if (differ(sum, before)) " * self.accumulator.kind.startswith("peak")
-            + f"store({address}, sum);"
-        )
+    @property
+    def has_changed(self) -> str:
+        """Whether to store `sum`. A peak mostly stays as it was `before`, and needs no write."""
+        return "differ(sum, before)" if self.accumulator.kind.startswith("peak") else "1"
 
-    def in_stage(self) -> str:
+    def ahead(self, is_held: bool) -> Iterator[str]:
+        """Start to read the map. Sums that are held cost registers, but save a second wait."""
+        name = self.accumulator.name
+        if is_held:
+            yield f"if ({self.contains}) prefetch_ahead({self.address});"
+            yield f"const int {name}_is_due = ({self.contains}) & ({self.includes_step('step')});"
+            yield f"const Vec {name} = {self.contains} ? load({self.address}) : splat(0);"
+        elif self.accumulator.kind != "frames":
+            yield f"if ({self.contains}) prefetch({self.address});"
+
+    def in_stage(self, is_held: bool) -> str:
+        name = self.accumulator.name
         address = f"{self.address} + plane * {self.stride}LL"
         value = self.accumulated("before", f"{self.accumulator.observable}_next", "step", "plane")
         is_frames = self.accumulator.kind == "frames"
         lines = (
             *[f"if ({self._weight('step', 'plane')} == 0) continue;"] * is_frames,
-            f"const Vec before = load({address});",
+            f"const Vec before = {name if is_held else f'load({address})'};",
             f"const Vec sum = {value};",
-            self.store(address),
+            f"if ({self.has_changed}) store({address}, sum);",
         )
         loop = block(f"for (int plane = 0; plane < {self.accumulator.planes}; plane++)", lines)
-        return block(f"if ({self.contains} && ({self.includes_step('step')}))", [loop])
+        is_due = f"{self.contains} && ({self.includes_step('step')})"
+        return block(f"if ({f'{name}_is_due' if is_held else is_due})", [loop])
 
     def _weight(self, step: str, plane: int | str) -> str:
         column = self.accumulator.column

@@ -55,16 +55,17 @@ class Strips:
             if sums := self._maps.get(version):
                 planes = range(sums.accumulator.planes)
                 copies = (
-                    f"fetch({self._slot(version, 0, k)}, {sums.address} + {k * sums.stride}LL);"
+                    f"fetch_if(wanted, {self._slot(version, 0, k)}, "
+                    f"{sums.address} + {k * sums.stride}LL);"
                     for k in planes
                 )
-                wanted = block(f"if (owns(s, {row}) && {sums.contains})", copies)
-                yield block("", [self._cell(row), wanted])
+                wanted = f"const bool wanted = owns(s, {row}) & ({sums.contains});"
+                yield block("", [self._cell(row), wanted, *copies])
             else:
                 start = "in_field" if version.array in self._program.scheme.fields else "model_at"
                 address = f"a.{version.array} + s.{start} + rows(s, {row})"
                 wanted = f"needs(s, {row}, {self._pipeline.halo_rows(version)})"
-                yield f"if ({wanted}) fetch({self._slot(version, 0)}, {address});"
+                yield f"fetch_if({wanted}, {self._slot(version, 0)}, {address});"
 
     def _level(self, level: Level) -> Iterator[str]:
         pipeline, shifts = self._pipeline, defaultdict(list)
@@ -92,13 +93,13 @@ class Strips:
             if made in pipeline.queues:
                 yield f"push(q.{made}, {value});"
             for name in (name for name, last in pipeline.outputs.items() if last == made):
-                yield f"if (owns(s, {row})) store(b.{name} + s.in_field + rows(s, {row}), {value});"
+                yield f"store_if(owns(s, {row}), b.{name} + s.in_field + rows(s, {row}), {value});"
             for version, sums in self._maps.items():
                 if pipeline.history(sums.accumulator.observable)[-1] == made:
                     yield block("", [self._cell(row), *self._accumulate(version, level, row)])
 
     def _accumulate(self, version: Version, level: Level, row: str) -> Iterator[str]:
-        """Add all steps of a row to a map. Only the store branches, which keeps it fast."""
+        """Add all steps of a row to a map, without a branch."""
         pipeline, sums = self._pipeline, self._maps[version]
         for plane in range(sums.accumulator.planes):
             lines = [f"const Vec before = {self._slot(version, 0, plane)};", "Vec sum = before;"]
@@ -107,8 +108,9 @@ class Strips:
                 now = f"s.step + {step}"
                 added = sums.accumulated("sum", value, now, plane)
                 lines.append(f"sum = chosen({sums.includes_step(now)}, {added}, sum);")
-            store = sums.store(f"{sums.address} + {plane * sums.stride}LL")
-            yield block("", [*lines, f"if (is_final(s, {row}) && {sums.contains}) {store}"])
+            wanted = f"is_final(s, {row}) & ({sums.contains}) & {sums.has_changed}"
+            address = f"{sums.address} + {plane * sums.stride}LL"
+            yield block("", [*lines, f"store_if({wanted}, {address}, sum);"])
 
     def _cell(self, row: str) -> str:
         return f"const int shot = s.shot, {self._down} = s.top + {row}, {self._across} = s.column;"

@@ -107,6 +107,12 @@ class Pipeline:
         return min((_MOST_IN_RINGS - held) // planes, _PREFETCH_ROWS[-1])
 
     @property
+    def unrolled_rows(self) -> int:
+        """Unrolling a queue's whole length spares moves, but a long body stalls and spills."""
+        is_lean = len(self.program.scheme.stages) == 1 and not self.program.accumulators
+        return 2 * self.radius + 1 if is_lean or self.radius <= 2 else 3
+
+    @property
     def fits(self) -> bool:
         has_room = (
             sum(self.queues.values()) <= _MOST_QUEUED and self.prefetch_rows in _PREFETCH_ROWS

@@ -32,9 +32,10 @@ extern "C" __global__ void __launch_bounds__(WARP, WARPS)
   };
   for (int n = 0; n < PREFETCH_ROWS; n++) prefetch_row(n);
   Queues q = {};
+#pragma unroll 1
   for (int n = 0; n < s.height + 2 * REACH;) {
 #pragma unroll
-    for (int turn = 0; turn < 2 * RADIUS + 1; turn++, n++) {
+    for (int turn = 0; turn < UNROLLED_ROWS; turn++, n++) {
       prefetch_row(n + PREFETCH_ROWS);
       await_fetches();
       advance(q, a, b, s, n);

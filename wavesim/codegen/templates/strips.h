@@ -25,10 +25,21 @@ INLINE bool needs(const Strip s, const int n, const int beyond) {
 
 INLINE Vec chosen(const bool first, const Vec a, const Vec b) { FROM_LANES(first ? a[lane] : b[lane]); }
 
+// An instruction under the predicate %0. The compiler would make a branch of an `if`, and with so
+// few warps, nothing hides the stalls of code that it cannot schedule across rows.
+#define PREDICATED(instruction) "{.reg .pred p; setp.ne.b32 p, %0, 0; @p " instruction "}"
+
+INLINE void store_if(const int wanted, real *address, const Vec value) {
+  const float4 words = *(const float4 *)&value;
+  asm volatile(PREDICATED("st.global.v4.f32 [%1], {%2, %3, %4, %5};")
+               ::"r"(wanted), "l"(address), "f"(words.x), "f"(words.y), "f"(words.z), "f"(words.w));
+}
+
 // Asynchronous copies to shared memory. A wait leaves the newest PREFETCH_ROWS groups in flight.
-INLINE void fetch(Vec &slot, const real *address) {
+INLINE void fetch_if(const int wanted, Vec &slot, const real *address) {
   const unsigned target = __cvta_generic_to_shared(&slot);
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(target), "l"(address) : "memory");
+  asm volatile(PREDICATED("cp.async.cg.shared.global [%1], [%2], 16;")
+               ::"r"(wanted), "r"(target), "l"(address) : "memory");
 }
 INLINE void commit_fetches() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 INLINE void await_fetches() { asm volatile("cp.async.wait_group %0;" ::"n"(PREFETCH_ROWS) : "memory"); }

@@ -148,6 +148,23 @@ def test_the_emulated_gpu_equals_the_cpu_in_real_materials(
     assert_same_outputs(run(scenario), on_cpu, 1e-11)
 
 
+@rough
+@pytest.mark.parametrize("device", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.quick(0)
+def test_a_sweep_in_panels_gives_the_same_bits(device, monkeypatch):
+    scenario = random_scenario("acoustic", {"x": 23, "y": 27, "z": 17}, 4, MIXED, "float32")
+    scenario |= {"maps": [{"kind": "peak"}], "snapshots": [{"every_steps": 3}]}
+    scenario["time"]["steps"], backend = 7, "cuda" if device == "cuda" else "cpu"
+    if device == "emulated":
+        emulator.replace_cpu(monkeypatch)
+    whole = run(scenario, backend=backend)
+    monkeypatch.setattr(cuda, "_CACHE_BYTES", 0)
+    monkeypatch.setattr(cuda, "_FEWEST_ROWS", 10)
+    program = make_plan(scenario, backend).program
+    assert cuda.launch_shape(program, program.layout.planes)[1] > 2
+    assert_same_outputs(run(scenario, backend=backend), whole, 0)
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize(("first", "second"), [("cuda", "cpu"), ("cpu", "cuda")])
 def test_a_checkpoint_resumes_on_the_other_back_end(first, second, tmp_path):

@@ -2,6 +2,7 @@
 
 import math
 
+from wavesim.arrays import round_up
 from wavesim.codegen import stage, strips
 from wavesim.codegen.program import MOST_STEPS, Program
 from wavesim.codegen.temporal_blocking import TILE, WARP, WARPS, Pipeline
@@ -15,13 +16,20 @@ _BLOCKS = {1: (1, 1, 128), 2: (1, 8, 16), 3: (2, 4, 16)}
 # The thread blocks that should fit on a multiprocessor, by the most inputs of a stage. This limits
 # each thread's registers. Higher occupancy hides memory latency, until the registers spill.
 _OCCUPANCY = {9: 7, 12: 5, 20: 4, 24: 3, math.inf: 2}
+# An H100 keeps a copy of shared data in each half of its 50 MB of L2 cache. A panel with fewer rows
+# would read too many of its neighbours' rows again.
+_CACHE_BYTES, _FEWEST_ROWS = 20 << 20, 64
 
 
-def launch_shape(program: Program, planes: range) -> tuple[int, tuple[int, ...]]:
-    """Return the number of thread blocks for one shot, and the shape of each in CUDA's order."""
-    cells, block = (len(planes), *program.layout.cells[1:]), _block(program)
+def launch_shape(program: Program, planes: range) -> tuple[int, int, tuple[int, ...]]:
+    """Return the thread blocks of one panel, the panels, and a block's shape in CUDA's order."""
+    cells, block, panels = [len(planes), *program.layout.cells[1:]], _block(program), 1
+    if len(cells) == 3:
+        rows = _panel_rows(program)
+        cells[1], panels = rows, math.ceil(cells[1] / rows)
     covered = (*block[:2], block[2] * program.layout.lanes)[-len(cells) :]
-    return math.prod(-(-n // size) for n, size in zip(cells, covered, strict=True)), block[::-1]
+    blocks = math.prod(-(-n // size) for n, size in zip(cells, covered, strict=True))
+    return blocks, panels, block[::-1]
 
 
 def source(program: Program) -> str:
@@ -30,6 +38,7 @@ def source(program: Program) -> str:
     constants: dict[str, object] = {
         **{f"BLOCK{axis}": count for axis, count in enumerate(_block(program))},
         **{f"RESIDENT{k}": _occupancy(program, s) for k, s in enumerate(program.scheme.stages)},
+        "PANEL_ROWS": _panel_rows(program) if axes == 3 else "CELLS1",
         "LOAD": "load_once" if axes == 3 else "load",
         "STORE": "store_last" if axes == 3 else "store",
     }
@@ -82,6 +91,21 @@ def _block(program: Program) -> tuple[int, int, int]:
     """A wide stencil in 2D takes a taller block, which shares more of its rows."""
     axes, is_wide = len(program.layout.cells), program.layout.grid.stencil.order > 8
     return (1, 16, 8) if axes == 2 and is_wide else _BLOCKS[axes]
+
+
+def _panel_rows(program: Program) -> int:
+    """Return the rows of a 3D grid that a sweep along z takes, so that its planes stay cached."""
+    layout, block = program.layout, _block(program)
+
+    def planes(updates: terms.Stage) -> int:
+        leaves = terms.leaves(updates)
+        deep = {leaf.field for leaf in leaves if layout.grid.names[0] in terms.stencil_axes(leaf)}
+        arrays = {x.field.name for x in leaves} | {c.name for c in terms.coefficients(updates)}
+        return len(deep) * layout.grid.stencil.order + len(arrays - program.uniform) * block[0]
+
+    row_bytes = max(map(planes, program.scheme.stages)) * layout.strides[1] * layout.dtype.itemsize
+    panels = math.ceil(layout.cells[1] / max(_CACHE_BYTES // row_bytes, _FEWEST_ROWS))
+    return round_up(math.ceil(layout.cells[1] / panels), block[1])
 
 
 def _tile_constants(program: Program) -> dict[str, object]:

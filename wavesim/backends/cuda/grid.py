@@ -68,9 +68,9 @@ class GridKernels:
     ) -> None:
         if couples and self._is_coupled and stage in (0, len(self._stages) - 1):
             self._run_coupling(arrays, shots, step, min(stage, 1))
-        blocks, block = self._launch_shape(planes)
+        blocks, panels, block = self._launch_shape(planes)
         counters = map(np.int32, (step, planes.start, planes.stop))
-        self._stages[stage]((blocks, shots), block, (arrays, *counters))
+        self._stages[stage]((blocks, shots, panels), block, (arrays, *counters))
 
     def set_points(self, shots: int, sources: Array, receivers: Array) -> None:
         if self._blocking:

@@ -1,8 +1,9 @@
 // The GPU template: one launch for each stage, and one thread for each vector.
 // A block is BLOCK0 by BLOCK1 rows of BLOCK2 vectors. Blocks are numbered along one dimension,
-// since CUDA allows only 65,535 along the other two. The second dimension is the shot.
+// since CUDA allows only 65,535 along the other two. The second dimension is the shot. The third
+// is the panel: a wide 3D grid is swept along z in panels of PANEL_ROWS rows, one after another.
 
-constexpr unsigned BLOCKS2 = (CELLS2 - 1) / (BLOCK2 * LANES) + 1, BLOCKS1 = (CELLS1 - 1) / BLOCK1 + 1;
+constexpr unsigned BLOCKS2 = (CELLS2 - 1) / (BLOCK2 * LANES) + 1, BLOCKS1 = (PANEL_ROWS - 1) / BLOCK1 + 1;
 
 INLINE bool is_interior(const int i0, const int i1, const int i2) {
   return i0 >= INTERIOR_START0 && i0 < INTERIOR_STOP0 && i1 >= INTERIOR_START1 &&
@@ -25,7 +26,8 @@ INLINE int placed(const int axis, const int index, const int cells, const int fi
   extern "C" __global__ void __launch_bounds__(BLOCK0 * BLOCK1 * BLOCK2, RESIDENT##number)                       \
       run_stage##number(const Arrays a, const int step, const int first, const int stop) {                       \
     const int i2 = (blockIdx.x % BLOCKS2 * BLOCK2 + threadIdx.x) * LANES;                                        \
-    const int i1 = placed(1, blockIdx.x / BLOCKS2 % BLOCKS1 * BLOCK1 + threadIdx.y, CELLS1, first, stop);        \
+    const int top = PANEL_ROWS < CELLS1 ? blockIdx.z * PANEL_ROWS : 0;                                           \
+    const int i1 = placed(1, top + blockIdx.x / BLOCKS2 % BLOCKS1 * BLOCK1 + threadIdx.y, CELLS1, first, stop);  \
     const int i0 = placed(0, blockIdx.x / (BLOCKS2 * BLOCKS1) * BLOCK0 + threadIdx.z, CELLS0, first, stop);      \
     VISIT(number, blockIdx.y, i0, i1, i2, step)                                                                  \
   }

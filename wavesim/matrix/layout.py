@@ -14,7 +14,7 @@ from wavesim.inputs import Inputs
 from wavesim.matrix import linalg
 from wavesim.matrix.mesh import Mesh, load_mesh
 from wavesim.physics.grid import Axis
-from wavesim.physics.interpolation import KAISER_BETA, RADIUS, lagrange, windowed_sinc
+from wavesim.physics.interpolation import RADIUS, value_weights
 from wavesim.quantities import plural
 from wavesim.scenario.matrices import COEFFICIENTS, Operator
 
@@ -150,7 +150,5 @@ def _along(axis: Axis, coordinates: Array) -> tuple[Array, Array]:
     """Return nodes and weights as (point, tap): a windowed sinc, or a polynomial near the ends."""
     centre = axis.locate(coordinates)[:, None]
     node = np.floor(centre).astype(np.int64) + np.arange(1 - RADIUS, RADIUS + 1)
-    distance, is_there = node - centre, (node >= 0) & (node < axis.nodes)
-    weight, near = windowed_sinc(distance, RADIUS, KAISER_BETA), ~is_there.all(axis=1)
-    weight[near] = lagrange(distance[near], is_there[near])[0]
+    weight = value_weights(node - centre, (node < 0) | (node >= axis.nodes))
     return node.clip(0, axis.nodes - 1), weight

@@ -51,6 +51,17 @@ def _lagrange_by_tap(distance: Array, used: Array) -> tuple[Array, Array]:
     return value, slope
 
 
+def value_weights(distance: Array, missing: Array, beta: float = KAISER_BETA) -> Array:
+    """Return a windowed sinc as (point, tap), or a polynomial for a point that misses any tap."""
+    weight, near = windowed_sinc(distance, RADIUS, beta), missing.any(axis=1)
+    weight[near] = lagrange(distance[near], _used(distance[near], missing[near]))[0]
+    return weight
+
+
+def _used(distance: Array, missing: Array) -> Array:
+    return np.asarray(~missing & (np.abs(distance) < RADIUS))
+
+
 @dataclass(frozen=True)
 class Interpolator:
     """Samples a field or its derivative at arbitrary points.
@@ -131,13 +142,11 @@ class Interpolator:
         cell = np.floor(centre).astype(np.int64) + np.arange(1 - RADIUS, RADIUS + 1)
         distance, (low, high) = cell - centre, axis.boundaries
         missing = (low.solid & (cell < 0)) | (high.solid & (cell >= count))
-        used = ~missing & (np.abs(distance) < RADIUS)
         if isinstance(self.operand, Derivative) and self.operand.axis == name:
-            weight = lagrange(distance, used)[1]
+            weight = lagrange(distance, _used(distance, missing))[1]
         else:
             beta = _REFINED_BETA if self.grid.is_refined else KAISER_BETA
-            weight, near = windowed_sinc(distance, RADIUS, beta), missing.any(axis=1)
-            weight[near] = lagrange(distance[near], used[near])[0]
+            weight = value_weights(distance, missing, beta)
         return mirrored(self.grid, name, field, cell, weight, self.inject)
 
 

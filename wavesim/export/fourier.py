@@ -4,8 +4,8 @@ import numpy as np
 import scipy.fft
 
 from wavesim.arrays import Array
+from wavesim.filters import PASS_BAND
 
-PASS_BAND = 0.8  # of the Nyquist frequency
 _MARGIN = 200  # samples at the lower rate, beyond which the anti-alias filter no longer rings
 
 

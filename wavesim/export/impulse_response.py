@@ -9,6 +9,7 @@ import scipy.fft
 from wavesim.arrays import Array
 from wavesim.errors import ScenarioError
 from wavesim.export import fourier
+from wavesim.filters import PASS_BAND
 from wavesim.quantities import quantity
 
 _EDGE = 0.01  # of the peak of the wavelet's amplitude spectrum, where its band ends
@@ -67,7 +68,7 @@ class Deconvolution:
             raise ScenarioError("the sources emit nothing before the traces end; lengthen the run")
         limits = {
             "the grid": emission.carried,
-            "the traces' sample rate": fourier.PASS_BAND / (2 * interval),
+            "the traces' sample rate": PASS_BAND / (2 * interval),
             "--sample-rate": rate / 2,
         }
         limit = min(limits, key=limits.__getitem__)

@@ -12,6 +12,7 @@ from wavesim.errors import ScenarioError
 from wavesim.export import fourier
 from wavesim.export.impulse_response import Deconvolution, Emission
 from wavesim.export.traces import Traces
+from wavesim.filters import PASS_BAND
 from wavesim.quantities import plural, quantity
 
 _WAVE_FORMAT_IEEE_FLOAT = 3
@@ -39,7 +40,7 @@ def write_traces(traces: Traces, file: BinaryIO, sample_rate: int | None = None)
         traces, count, rate, lambda trace: fourier.resample(trace, traces.interval, rate, count)
     )
     power = _write(traces, file, lambda: [sound], count, rate, traces.field)
-    kept = quantity(fourier.PASS_BAND * min(rate, 1 / traces.interval) / 2, "Hz", 3)
+    kept = quantity(PASS_BAND * min(rate, 1 / traces.interval) / 2, "Hz", 3)
     return (
         f"resampled to {rate:,} Hz, keeping all up to {kept}; scaled by 2^{power} to lie within ±1"
     )

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from wavesim.arrays import Array, largest_jump, take
+from wavesim.filters import PASS_BAND
 from wavesim.grid import accuracy, acquisition, shear_artefact
 from wavesim.grid.accuracy import SHARE
 from wavesim.grid.cut import checks as cut_checks
@@ -14,7 +15,6 @@ from wavesim.grid.model import Model
 from wavesim.grid.regions import Phase
 from wavesim.physics import band, boundaries
 from wavesim.physics.grid import Boundary
-from wavesim.physics.resampling import PASS_BAND
 from wavesim.physics.sources import SourceGroup
 from wavesim.physics.wavelets import Sampled
 from wavesim.quantities import percent, quantity, round_down

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from wavesim.arrays import Array
+from wavesim.filters import PASS_BAND
 from wavesim.physics.interpolation import lagrange, windowed_sinc
 from wavesim.physics.time_dispersion import Transform
 
-# The anti-alias filter passes up to this share of the Nyquist frequency, and is 80 dB down at it.
-PASS_BAND = 0.8
-_FILTER_RADIUS, _FILTER_BETA = 24, 8.0
+_FILTER_RADIUS, _FILTER_BETA = 24, 8.0  # of the anti-alias filter: 80 dB down at Nyquist
 LONGEST_FILTERED = 512  # the sample interval
 _LAGRANGE_POINTS = 8
 

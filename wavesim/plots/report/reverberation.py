@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from wavesim.arrays import along
+from wavesim.filters import PASS_BAND
 from wavesim.plots.series import Series, evenly_spaced
 from wavesim.quantities import prefixed, quantity
 from wavesim.store import decay
@@ -17,7 +18,6 @@ from wavesim.store.result import Result
 
 _MOST_RECEIVERS = 8  # of a group
 _FEWEST_SAMPLES = 32
-_PASS_BAND = 0.8  # of the traces' Nyquist frequency
 
 _Row = dict[float, list[Decay | None]]  # T20 and T30, by the centre of the octave
 
@@ -96,7 +96,7 @@ def _rows(series: Series, band: Bandwidth, source_end: float) -> Iterator[tuple[
     if (count := len(series.times)) < _FEWEST_SAMPLES:
         return
     interval = float(series.times[1] - series.times[0])
-    highest = min(band.highest, _PASS_BAND / (2 * interval))
+    highest = min(band.highest, PASS_BAND / (2 * interval))
     at = {axis: series.coords[axis][series.shot] for axis in "xyz" if axis in series.coords}
     receivers = int(np.isfinite(next(iter(at.values()))).sum())
     for k in evenly_spaced(receivers, _MOST_RECEIVERS):

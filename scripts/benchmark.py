@@ -25,16 +25,10 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--alone", action="store_true", help="time only wavesim")
     options = parser.parse_args()
+    timed = answer_cases, grid_cases, matrix_cases
     families = {
         name: family
-        for family in (
-            answer_cases,
-            grid_cases,
-            cost_cases,
-            matrix_cases,
-            system_cases,
-            split_cases,
-        )
+        for family in (*timed, cost_cases, system_cases, split_cases)
         for name in family.CASES[options.backend]
     }
     if unknown := set(options.cases) - set(families):
@@ -43,7 +37,7 @@ def main():
     warnings.simplefilter("ignore")
     print(f"{'case':16}{'solver':16}{'time':>14}{'its time / ours':>17}")
     for name in options.cases or families:
-        if families[name] in (cost_cases, system_cases, split_cases):
+        if families[name] not in timed:
             for case, figure, remark in families[name].CASES[options.backend][name](
                 options.backend
             ):

@@ -53,7 +53,7 @@ def test_the_kernel_in_the_manual_is_the_generated_one(monkeypatch):
 
 
 def test_the_call_trace_in_the_manual_is_the_real_one(monkeypatch):
-    def run_steps(kernels, arrays, probes, shots, steps):
+    def run_steps(kernels, arrays, probes, shots, steps, first_stage):
         if len(steps) > 2:  # the first two are taken as the run starts
             raise LookupError
 

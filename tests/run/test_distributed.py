@@ -1,4 +1,4 @@
-"""Arrays and checksums that are spread over ranks, against NumPy's and zlib's. Threads are ranks."""
+"""Arrays and checksums that are spread over ranks, here threads, against NumPy's and zlib's."""
 
 import threading
 import zlib

@@ -44,9 +44,7 @@ def test_results_and_checkpoints_have_the_same_bytes(count, cases, backend, tmp_
     assert job.returncode == 0, said
     for case in cases.split():
         saved = stopped_and_resumed(scenario_of(case), tmp_path / "alone" / case, backend)
-        assert saved and all((tmp_path / case / k).read_bytes() == v for k, v in saved.items()), (
-            case
-        )
+        assert saved and saved == {name: (tmp_path / case / name).read_bytes() for name in saved}
         assert same_bytes(tmp_path / "alone" / case, tmp_path / case), case
         result = wavesim.open(tmp_path / case)
         assert result.timing["split"] == count
@@ -108,7 +106,7 @@ def test_only_a_grid_that_does_not_fit_is_split_automatically(split, tmp_path):
     shots = {"count": 4, "shift": {"x": 3.0}}
     grid = {"shape": {"x": 100, "z": 160}, "spacing": 10.0}
     scenario = small(grid=grid, shots=shots, receivers=[], snapshots=[{"times": [0.2]}])
-    scenario["time"]["dispersion_correction"] = False
+    scenario["time"]["dispersion_correction"], scenario["medium"] = False, {"vp": 2000.0}
     job = Job(scenario, tmp_path, "cpu")
     needs = {k: bytes_on_a_rank(scenario, k) for k in (1, 2, 4)}
     room = (8 << 20) + 1.25 * needs[split]
@@ -153,7 +151,7 @@ atexit.register(lambda: print(f"<{used_memory()[1] - before}>\\n", end="", flush
         )
         assert status == 0, said
         peaks.append(max(map(int, re.findall(r"<(\d+)>", said))))
-    # Each rank has the regions' labels and the cut cells of the whole grid.
+    # Each rank has the cut cells of the whole grid.
     assert peaks[1] < (0.7 if hills else 0.6) * peaks[0], peaks
     assert peaks[2] < (0.5 if hills else 0.35) * peaks[0], peaks
     assert same_bytes(tmp_path / "1", tmp_path / "4")
@@ -229,8 +227,10 @@ def test_a_bad_value_in_any_slab_is_told_once_with_its_place(job, tmp_path):
 @pytest.mark.slow
 def test_a_growing_field_is_told_once(tmp_path):
     scenario = small()
-    scenario["sources"][0]["wavelet"]["amplitude"] = 3e38
-    scenario["sources"] *= 40
+    values = np.zeros((31, 41))
+    values[28, 20:22] = 3e38, -3e38
+    np.save(tmp_path / "huge.npy", values)
+    scenario["initial"] = {"p": {"file": "huge.npy", "axes": ["z", "x"]}}
     arguments = "run", save(scenario, tmp_path / "loud.toml"), "-o", tmp_path / "out"
     status, said = command(*arguments, "--set", "run.split=2", "--backend", "cpu", **ranks(2))
     assert (status, said.count("error:"), "blew up" in said) == (1, 1, True), said
@@ -253,6 +253,7 @@ def test_check_gives_the_memory_of_a_rank_and_the_limits_of_a_split():
     cube = {"shape": dict.fromkeys("xyz", 400), "spacing": 10.0}
     source = {"at": dict.fromkeys("xyz", 99.0), "wavelet": {"kind": "ricker", "frequency": 5.0}}
     scenario = small(grid=cube, sources=[source], receivers=[], snapshots=[{"times": [0.0]}])
+    scenario["medium"] = {"vp": 2000.0}
     whole, split = (wavesim.check(scenario, backend="cpu", set={"run.split": k}) for k in (1, 4))
     assert 0.25 < split.memory / whole.memory < 0.33
     assert "on each rank" in split.summary["memory"] and "4 ranks" in split.summary["split"]

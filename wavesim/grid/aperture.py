@@ -22,7 +22,6 @@ from wavesim.grid.sampling import Sampling
 from wavesim.scenario.tables import GridScenario
 from wavesim.solver.plan import Choices
 from wavesim.solver.stepper import Area
-from wavesim.split import Split
 
 A = TypeVar("A", bound=Area)
 _STRIDES = 8  # within the aperture

@@ -31,7 +31,6 @@ from wavesim.scenario.medium import Boundary
 from wavesim.scenario.properties import Wall
 from wavesim.scenario.tables import GridScenario
 from wavesim.solver.plan import Choices
-from wavesim.split import Split
 
 _LONG_WAVE = 500  # in cells
 
@@ -246,6 +245,7 @@ def _initial_spectra(grid: Grid, vp: Array, values: Array) -> Iterator[Spectrum]
     speed = float(np.broadcast_to(vp, grid.shape)[node])
     for number, axis in enumerate(grid.axes):
         line = np.asarray(values[(*node[:number], slice(None), *node[number + 1 :])])
+        line = np.ldexp(line, -np.frexp(values[node])[1])  # so that no sum overflows
         if np.ptp(line):
             cycle = line if axis.periodic else np.concatenate([line, line[-2:0:-1]])
             if spectrum := Spectrum.of(cycle - cycle.mean(), axis.spacing / speed, periodic=True):

@@ -15,7 +15,6 @@ from support import (
     run,
     small,
     traces,
-    warnings_of,
 )
 
 import wavesim
@@ -109,19 +108,6 @@ def test_a_shallow_source_emits_no_artefact(keys, depth, force, remedy, backend,
     artefact = frame[(np.hypot(x, z) < 400) & (z > 0)].max() / frame.max()
     record_property("artefact", artefact)
     assert artefact < 0.04
-
-
-def test_a_seabed_is_warned_of_unless_the_rock_under_it_is_elliptic():
-    def warned(**keys):
-        scenario = acoustic(FLUID | keys, [0, -100], (-600, -200), (600, 600), 10.0)
-        scenario["time"] = {"duration": 0.4}
-        return any("make a shear artefact" in text for text in warnings_of(scenario))
-
-    cap = {"kind": "layer", "bottom": 150.0, "delta": FLUID["epsilon"]}
-    assert warned(regions=[WATER])
-    assert not warned(regions=[cap, WATER])
-    assert not warned(regions=[WATER], shear_artefact="cancel")
-    assert not warned()
 
 
 def test_an_elliptic_zone_makes_oblique_waves_only_a_little_early(record_property):

@@ -101,6 +101,7 @@ def cut_out(aperture: Aperture, shot: int, choices: Choices) -> tuple[Model, Sam
         cut=cut,
         speeds=speeds,
         initial={name: part(values) for name, values in whole.initial.items()},
+        cap_shares=None if whole.cap_shares is None else part(whole.cap_shares),
     )
     record = sampling.recording
     series = [s for s in record.series if not s.reduced_to]

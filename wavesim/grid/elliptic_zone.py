@@ -2,6 +2,7 @@
 
 This is the usual remedy (Duveneck and others, 2008). It holds beside any interface or surface,
 where the second source of shear_artefact.py does not. But it makes oblique P waves a little early.
+The caps of elliptic_cap.py enter the medium here too.
 """
 
 import copy
@@ -16,9 +17,11 @@ from wavesim.grid.cut.search import find_cut_cells
 from wavesim.grid.model import Model
 from wavesim.physics import transverse_isotropy
 from wavesim.physics.equations.base import Material
+from wavesim.physics.grid import Grid
 
 # In wavelengths at the centre of the band: δ is ε up to the first, and as given from the second.
 INNER, OUTER = 0.25, 2.0
+_CLEAR = 0.25  # in the rock's wavelengths: a source so far outside a cap needs no zone
 _SAMPLED = 16  # the shots and the points that stand for all
 # A medium is smooth around a source if, within a wavelength, these vary by less: its speed and its
 # density as shares of the least, its anellipticity as a share of the most, and its axis.
@@ -32,9 +35,12 @@ def is_needed(model: Model) -> bool:
         some = positions[spread(len(positions), _SAMPLED)][:, spread(positions.shape[1], _SAMPLED)]
         for node in np.unique(grid.nearest_nodes(some[~np.isnan(some[..., 0])]).T, axis=0):
             reach = float(take(values["vp"], node[:, None])[0]) / frequency
-            cells = [int(reach / axis.spacing) + 1 for axis in grid.axes]
-            window = [slice(max(k - n, 0), k + n + 1) for k, n in zip(node, cells, strict=True)]
+            cells, window = _around(grid, node, reach)
             near = {name: in_window(array, window) for name, array in values.items()}
+            if model.cap_shares is not None and _is_clear(
+                model, node, near["vp"].max() / frequency
+            ):
+                continue
             if not (most := (kappa := transverse_isotropy.anellipticity(near)).max()):
                 continue
             n = transverse_isotropy.axis(near).values()
@@ -55,7 +61,29 @@ def is_needed(model: Model) -> bool:
 
 
 def applied(model: Model) -> Model:
-    """Raise δ toward ε around the sources of all shots, which keeps both extreme speeds."""
+    """Return the model that is stepped, with its elliptic caps and zones."""
+    share = model.cap_shares
+    if model.artefact_remedy == "taper":
+        zones = _shares(model)
+        share = zones if share is None else zones + share * (1 - zones)
+    return model if share is None else _tapered(model, share)
+
+
+def _is_clear(model: Model, node: Array, wavelength: float) -> bool:
+    """Tell whether a source is so far from anelliptic rock that the cap stops its near field."""
+    values, window = model.material.properties, _around(model.grid, node, _CLEAR * wavelength)[1]
+    near = {name: in_window(values[name], window) for name in ("epsilon", "delta")}
+    return not transverse_isotropy.anellipticity(near).any()
+
+
+def _around(grid: Grid, node: Array, reach: float) -> tuple[list[int], list[slice]]:
+    """Return the cells within a reach along each axis, and their window around a node."""
+    cells = [int(reach / axis.spacing) + 1 for axis in grid.axes]
+    return cells, [slice(max(k - n, 0), k + n + 1) for k, n in zip(node, cells, strict=True)]
+
+
+def _shares(model: Model) -> Array:
+    """Return the share of ε - δ to take from each node, around the sources of all shots."""
     grid, values = model.grid, model.material.properties
     share = np.zeros(grid.shape, values["vp"].dtype)
     for positions, frequency in _sources(model):
@@ -76,17 +104,22 @@ def applied(model: Model) -> Model:
         distance = scipy.ndimage.distance_transform_edt(is_far, [a.spacing for a in grid.axes])
         way = (distance * frequency / in_window(values["vp"], window) - INNER) / (OUTER - INNER)
         np.maximum(share[*window], np.cos(np.pi / 2 * way.clip(0, 1)) ** 4, out=share[*window])
+    return share
 
-    def tapered(material: Material, share: Array) -> Material:
-        delta = material["delta"] + share * (material["epsilon"] - material["delta"])
-        return replace(material, properties={**material.properties, "delta": delta})
 
-    if (cut := copy.copy(model.cut)) and tuple(cut.lattice.nodes) != grid.shape:
-        whole = tapered(model.medium.nodal, 0 * share)  # flat layers now vary along every axis
+def _tapered(model: Model, share: Array) -> Model:
+    if (cut := copy.copy(model.cut)) and np.greater(share.shape, cut.lattice.nodes).any():
+        whole = _raised(model.medium.nodal, 0 * share)  # flat layers now vary along every axis
         cut = find_cut_cells(replace(model.medium, nodal=whole), cut.grid)
     if cut:
-        cut.material = tapered(cut.material, take(share, cut.lattice.node)[cut.row])
-    return replace(model, material=tapered(model.material, share), cut=cut)
+        cut.material = _raised(cut.material, take(share, cut.lattice.node)[cut.row])
+    return replace(model, material=_raised(model.material, share), cut=cut)
+
+
+def _raised(material: Material, share: Array) -> Material:
+    """Raise δ by a share of its way to ε, which keeps the speeds along the axis and across it."""
+    delta = material["delta"] + share * (material["epsilon"] - material["delta"])
+    return replace(material, properties={**material.properties, "delta": delta})
 
 
 def _sources(model: Model) -> Iterator[tuple[Array, float]]:

@@ -52,6 +52,7 @@ class Model:
     has_jumps: bool  # whether a model's file has any, which were filtered for an automatic grid
     steepening: Mapping[str, Steepening]  # by the keys of `spectra`, which include the harmonics
     artefact_remedy: str | None = None  # as medium.shear_artefact, if the medium has one
+    cap_shares: Array | None = None  # of ε - δ, which elliptic caps take from each node
 
     @property
     def cell_time(self) -> float:

@@ -64,7 +64,7 @@ def plan_device(
     record, dtype = sampling.recording, np.dtype(sampling.scenario.run.precision)
     layout = Layout(model.grid, dtype, backend.vector_bytes // dtype.itemsize)
     layout = slabs.own_layout(layout, split := options.split)
-    model = elliptic_zone.applied(model) if model.artefact_remedy == "taper" else model
+    model = elliptic_zone.applied(model)
     coefficients, cut = _discretise(sampling.scenario, model, layout, sampling.dt, speed, warnings)
     cancellers = shear_artefact.cancellers(model)
     program = _program(model, layout, coefficients, cut, bool(cancellers), record)

@@ -61,7 +61,7 @@ def plan_grid(
     choices.setdefault("pml_speed", chosen.step.speed)
     speed = choices["pml_speed"]
     acquisition.check_in_material(settled, survey, model.medium)
-    warnings += [*sampling.warnings, *checks.warnings(chosen, survey)]
+    warnings += [*sampling.warnings, *checks.warnings(replace(chosen, model=model), survey)]
     stepped, outputs, most = model, sampling, survey.shots
     if cuts := aperture.find(model, sampling, survey):  # the first subgrid stands for all
         stepped, outputs = aperture.cut_out(cuts, 0, choices)

@@ -8,6 +8,7 @@ the second source then holds the pressures of that flow at zero.
 The exact second source would reach to infinity. Leaving out its longest waves, which the wavelet
 hardly excites in so slow a mode, confines it to a few wavelengths. Where the medium changes
 suddenly within those, it would emit P waves, and elliptic_zone.py serves instead.
+Sharp contrasts make an artefact of their own, for which there is elliptic_cap.py.
 """
 
 import functools
@@ -20,10 +21,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.fft
 
-from wavesim import arrays
 from wavesim.arrays import Array, take
-from wavesim.grid import elliptic_zone
+from wavesim.grid import elliptic_cap, elliptic_zone
 from wavesim.grid.model import Model
+from wavesim.grid.regions import Phase
 from wavesim.physics import transverse_isotropy
 from wavesim.physics.equations.pseudo_acoustic import EXCESS
 from wavesim.physics.grid import Axis, Boundary, Grid
@@ -32,7 +33,6 @@ from wavesim.physics.sources import SourceGroup
 from wavesim.physics.terms import Field, Scheme
 from wavesim.solver.plan import Choices
 
-_STRONG, _CONTRAST = 0.1, 1.3  # the anellipticity 2η and the ratio of speeds that make a seabed
 _WAVELENGTHS = 3.0  # that the second source reaches, at the centre of the band
 _MOST_REACH = {2: 160, 3: 32}  # in cells, by the grid's dimensions
 _MOST_CELLS = 1 << 22  # for all points of a source together; many points reach less far
@@ -134,11 +134,19 @@ class Canceller:
 
 
 def with_remedy(model: Model, asked: str | None, choices: Choices) -> Model:
-    """Choose between second sources and elliptic zones, if the medium has an artefact."""
+    """Cap the sharp contrasts, and choose between second sources and elliptic zones."""
     if not model.equation.is_pseudo_acoustic or len(model.grid.axes) == 1:
         return model
-    if transverse_isotropy.anellipticity(model.material.properties).max() <= _NEGLIGIBLE:
+    values = model.material.properties
+    if transverse_isotropy.anellipticity(values).max() <= _NEGLIGIBLE:
         return model
+    if "shear_artefact" not in choices and not asked and model.carried_spectra:
+        choices["elliptic_caps"] = {"frequency": model.fastest / model.longest_wavelength}
+    if caps := choices.get("elliptic_caps"):
+        shares = elliptic_cap.shares(model.grid, values, _is_matter(model), caps["frequency"])
+        model = replace(model, cap_shares=shares)
+        if shares is None:
+            del choices["elliptic_caps"]
     if "shear_artefact" not in choices:
         choices["shear_artefact"] = asked or (
             "taper" if elliptic_zone.is_needed(model) else "cancel"
@@ -153,28 +161,34 @@ def summary(model: Model) -> dict[str, str]:
         f"{elliptic_zone.OUTER:g} wavelengths of the sources of all shots",
         "keep": "kept, as asked",
     }
-    return {"shear artefact": texts[model.artefact_remedy]} if model.artefact_remedy else {}
+    rows = {"shear artefact": texts[model.artefact_remedy]} if model.artefact_remedy else {}
+    if model.cap_shares is not None:
+        rows["elliptic caps"] = (
+            f"delta rises to epsilon within {elliptic_cap.THICKNESS:g} wavelengths of sharp "
+            "contrasts, and is lower just beyond, which keeps the arrival times"
+        )
+    return rows
 
 
 def warnings(model: Model, asked: str | None) -> Iterator[str]:
-    """Warn of a seabed: a slow elliptic medium that touches a rock which is far from elliptic."""
-    if asked or not model.equation.is_pseudo_acoustic or len(model.grid.axes) == 1:
+    """Warn of strong contrasts that lie too close together for their caps."""
+    if asked or not (model.artefact_remedy and model.carried_spectra):
         return
-    values = model.material.properties
-    kappa, vp = np.broadcast_arrays(transverse_isotropy.anellipticity(values), values["vp"])
-    for axis in range(kappa.ndim):
-        # A node between the two may hold their mean.
-        pair = arrays.along(axis, slice(-2)), arrays.along(axis, slice(2, None))
-        for water, rock in pair, pair[::-1]:
-            is_sudden = (kappa[water] <= _NEGLIGIBLE) & (kappa[rock] > _STRONG)
-            if (is_sudden & (vp[rock] > _CONTRAST * vp[water])).any():
-                yield (
-                    "medium: waves that enter the anisotropic rock from a slower medium make a "
-                    "shear artefact, which can be as strong as they are; set delta = epsilon in "
-                    "the rock's top wavelength, or use the elastic equation. To accept it, set "
-                    "medium.shear_artefact"
-                )
-                return
+    left = elliptic_cap.contrasts(model.grid, model.material.properties, _is_matter(model), 0)
+    left = left if model.cap_shares is None else left * (1 - model.cap_shares)
+    if left.max() > elliptic_cap.STRONG:
+        node = np.unravel_index(left.argmax(), left.shape)
+        axes = zip(model.grid.axes, node, left.shape, strict=True)
+        place = ", ".join(f"{a.name} = {a.coordinates[k]:g}" for a, k, n in axes if n > 1)
+        yield (
+            f"medium: sharp contrasts in anisotropy, as at {place}, make a shear artefact, and lie "
+            "too close together for elliptic caps; smooth epsilon, delta and the tilt there, or "
+            "use the elastic equation. To accept it, set medium.shear_artefact"
+        )
+
+
+def _is_matter(model: Model) -> Array:
+    return np.asarray(model.medium.phase < Phase.VOID)
 
 
 def cancellers(model: Model) -> list[Canceller]:

@@ -72,7 +72,7 @@ def estimate_errors(
 
 def _finer_plan(given: Document, plan: GridPlan) -> GridPlan:
     """Keep the fit of Q, so that the medium stays the same."""
-    same = "numerics", "relaxation", "shear_artefact"
+    same = "numerics", "relaxation", "shear_artefact", "elliptic_caps"
     kept = {key: made for key, made in plan.choices.items() if key in same}
     if grid := plan.choices.get("grid"):
         kept["grid"] = grid | {"absorbing_cells": 2 * grid["absorbing_cells"]}

@@ -197,6 +197,18 @@ def box_of_points(side, axes=3):
     return points, (2 / side) ** (axes - 1)
 
 
+def polygon_of_points(corners):
+    """About 30 points for each unit of length, with one on each corner, and their mean area."""
+    sides = list(zip(corners, np.roll(corners, -1, axis=0), strict=True))
+    lengths = [np.linalg.norm(end - start) for start, end in sides]
+    rows = [np.linspace(*s, round(30 * n), False) for s, n in zip(sides, lengths, strict=True)]
+    return np.vstack(rows), sum(lengths) / sum(map(len, rows))
+
+
+HEXAGON = [(np.cos(angle), np.sin(angle)) for angle in 0.3 + np.pi / 3 * np.arange(6)]
+NOTCHED = [(1, 0.6), (0.6, 0.6), (0.6, 1), (-1, 1), (-1, -1), (1, -1)]
+
+
 def reversal_misfit(folder, surface, radius, medium, duration, backend="cpu"):
     """Image three blobs from that surface, which touches the grid's boundaries."""
     points, area = surface
@@ -228,13 +240,18 @@ def test_time_reversal_recovers_an_image_within_a_sphere(backend, tmp_path, reco
 @pytest.mark.quick(1)
 @pytest.mark.parametrize(
     ("surface", "radius", "duration"),
-    [(box_of_points(60, 2), 300.0, 1.5), (box_of_points(24), 200.0, 0.36)],
-    ids=["square", "cube"],
+    [
+        (box_of_points(60, 2), 300.0, 1.5),
+        (box_of_points(24), 200.0, 0.36),
+        (polygon_of_points(HEXAGON), 300.0, 1.5),
+        (polygon_of_points(NOTCHED), 300.0, 1.5),
+    ],
+    ids=["square", "cube", "hexagon", "notched"],
 )
 def test_time_reversal_within_a_box(tmp_path, record_property, surface, radius, duration):
-    """The corners leave an artefact at any sampling. Monopoles would be off by 16% and 26%."""
+    """Without the monopoles on its edges, each would be off by 3% to 4% at any sampling."""
     record_property("misfit", error := reversal_misfit(tmp_path, surface, radius, WATER, duration))
-    assert error < 0.05
+    assert error < 0.03
 
 
 def test_only_a_closed_surface_has_inward_normals():

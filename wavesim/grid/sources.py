@@ -116,7 +116,7 @@ def make_group(
         poles = time_reversal.poles(medium, distinct, recorded.areas)
         if poles is not None:
             distinct, each = poles, 2
-            strengths = sources.dipole_strengths(grid, recorded.areas, rho)
+            strengths = time_reversal.strengths(grid, poles, recorded.areas, rho)
     parts = {name: weight for name, weight in given.components.items() if np.any(weight)}
     varies = any(map(np.ndim, parts.values()))
     spacing = sources.delay_spacing(given.wavelet)

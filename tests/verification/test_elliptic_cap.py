@@ -60,7 +60,7 @@ def arrivals(t, p):
 )
 @slow
 def test_only_the_p_wave_enters_the_rock_under_a_seabed(tilt, dip, as_arrays, record_property):
-    """The tilt is from the seabed's normal. Without a cap, the misfit is up to 94%.
+    """The tilt is from the seabed's normal. Without a cap, the artefact is up to 94%.
 
     The exact P wave loses energy to the artefact, and the capped one keeps it. So it is stronger.
     """

@@ -12,7 +12,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from wavesim.arrays import Array, along
+from wavesim.arrays import Array
+from wavesim.distributed import as_array
 from wavesim.physics import transverse_isotropy
 from wavesim.physics.grid import Axis, Grid
 
@@ -90,18 +91,19 @@ def _compensated(
     gain = np.minimum(_blurred(grid, handed, REACH * longest), _MOST_GAIN)
     # δ goes at most half the way to its bound of -0.5.
     most = (0.25 + values["delta"] / 2) / np.maximum(excess, transverse_isotropy.ROUNDING)
-    return np.asarray(taken - room * np.minimum(gain, most), excess.dtype)
+    return as_array(taken - room * np.minimum(gain, most)).astype(excess.dtype)
 
 
 def _ramp(x: Array, start: float, end: float) -> Array:
-    return np.asarray(np.sin(np.pi / 2 * ((x - start) / (end - start)).clip(0, 1)) ** 2)
+    return as_array(np.sin(np.pi / 2 * ((x - start) / (end - start)).clip(0, 1)) ** 2)
 
 
 def _is_top(grid: Grid, is_anelliptic: Array, depth: float) -> Array:
     """Mark the nodes that lie at most so far under the first anelliptic one of their column."""
     rows = np.arange(len(is_anelliptic)).reshape(-1, *[1] * (is_anelliptic.ndim - 1))
-    first = is_anelliptic.argmax(axis=0, keepdims=True)
-    return np.asarray((first > 0) & (rows <= first + 1 + depth / grid.axes[0].spacing))
+    first = np.where(is_anelliptic, rows, len(rows)).min(axis=0, keepdims=True)
+    is_covered = (first > 0) & (first < len(rows))
+    return as_array(is_covered & (rows <= first + 1 + depth / grid.axes[0].spacing))
 
 
 def _distances(grid: Grid, is_marked: Array, reach: float) -> Array:
@@ -114,8 +116,8 @@ def _distances(grid: Grid, is_marked: Array, reach: float) -> Array:
             nearest += (2 * k - 1) * axis.spacing**2
             if not (nearest < squares).any():
                 break
-            np.minimum(squares, nearest, out=squares)
-    return np.asarray(np.sqrt(squares))
+            squares = np.minimum(squares, nearest)
+    return as_array(np.sqrt(squares))
 
 
 def _blurred(grid: Grid, values: Array, reach: float) -> Array:
@@ -131,8 +133,5 @@ def _neighbours(values: Array, number: int, axis: Axis, cells: int) -> tuple[Arr
     """Return the values so many cells before and after each node. The grid's ends mirror them."""
     if (count := values.shape[number]) == 1:
         return values, values
-    cells = min(cells, count)
-    first, last = values[along(number, slice(cells))], values[along(number, slice(-cells, None))]
-    before, after = (last, first) if axis.periodic else (np.flip(v, number) for v in (first, last))
-    padded = np.concatenate([before, values, after], number)
-    return padded[along(number, slice(count))], padded[along(number, slice(-count, None))]
+    nodes = np.pad(np.arange(count), cells, "wrap" if axis.periodic else "symmetric")
+    return values.take(nodes[:count], number), values.take(nodes[-count:], number)

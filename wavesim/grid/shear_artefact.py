@@ -22,6 +22,7 @@ import numpy as np
 import scipy.fft
 
 from wavesim.arrays import Array, take
+from wavesim.distributed import as_array
 from wavesim.grid import elliptic_cap, elliptic_zone
 from wavesim.grid.model import Model
 from wavesim.grid.regions import Phase
@@ -188,7 +189,7 @@ def warnings(model: Model, asked: str | None) -> Iterator[str]:
 
 
 def _is_matter(model: Model) -> Array:
-    return np.asarray(model.medium.phase < Phase.VOID)
+    return as_array(model.medium.phase < Phase.VOID)
 
 
 def cancellers(model: Model) -> list[Canceller]:

@@ -113,7 +113,9 @@ def scenario_of(case):
         try:
             wavesim.check(scenario, backend="cpu")
             return scenario
-        except wavesim.ScenarioError:
+        except wavesim.ScenarioError as error:
+            if "dispersion_correction" in str(error):
+                seed += 1
             if not attempt:
                 raise
     return None

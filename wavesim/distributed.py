@@ -8,7 +8,7 @@ but it saves no memory. So does `np.asarray`, for which `as_array` stands in.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partialmethod
 from typing import Any, TypeVar, cast
 
@@ -17,7 +17,7 @@ import scipy.sparse
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from wavesim.arrays import Array, DeviceArray, Matrix, along, pieces
+from wavesim.arrays import Array, DeviceArray, Matrix, along, pieces, round_up
 from wavesim.split import Split
 
 T = TypeVar("T")
@@ -215,7 +215,7 @@ def planes_of(values: DeviceArray, planes: Array | range) -> DeviceArray:
 def elementwise(function: Callable[..., T], *arguments: Any, **options: Any) -> T:
     """Call a function that treats each node by itself, with this rank's part of each array.
 
-    Arrays may lie in lists and dicts, among the arguments and in the result.
+    Arrays may lie in lists and dicts. The shapes of the results must not depend on the values.
     """
     found: list[DistributedArray] = []
     _mapped(
@@ -233,6 +233,22 @@ def elementwise(function: Callable[..., T], *arguments: Any, **options: Any) -> 
         return first._like(own) if varies and len(own) == len(first.own) else own
 
     return cast(T, _mapped(whole, function(*_mapped(local, arguments), **_mapped(local, options))))
+
+
+def blockwise(
+    function: Callable[[Mapping[str, Array]], dict[str, Array]],
+    arrays: Mapping[str, Array],
+    block: int,
+) -> dict[str, Array]:
+    """Like `elementwise`, for a function whose rounding depends on its blocks of so many planes."""
+    found: list[object] = list(arrays.values())
+    if not (spread := [array for array in found if isinstance(array, DistributedArray)]):
+        return function(arrays)
+    own, length, split = spread[0].planes, len(spread[0]), spread[0].split
+    planes = range(own.start // block * block, min(round_up(own.stop, block), length))
+    results = function({name: planes_of(values, planes) for name, values in arrays.items()})
+    kept = slice(own.start - planes.start, own.stop - planes.start)
+    return {k: cast(Array, DistributedArray(v[kept], length, split)) for k, v in results.items()}
 
 
 def multiply_along(matrix: Matrix, values: Array, axis: int) -> Array:

@@ -13,11 +13,13 @@ import numpy as np
 import scipy.ndimage
 
 from wavesim.arrays import Array, in_window, spread, take
+from wavesim.distributed import distributed
 from wavesim.grid.cut.search import find_cut_cells
 from wavesim.grid.model import Model
 from wavesim.physics import transverse_isotropy
 from wavesim.physics.equations.base import Material
 from wavesim.physics.grid import Grid
+from wavesim.split import indices_within
 
 # In wavelengths at the centre of the band: δ is ε up to the first, and as given from the second.
 INNER, OUTER = 0.25, 2.0
@@ -85,7 +87,7 @@ def _around(grid: Grid, node: Array, reach: float) -> tuple[list[int], list[slic
 def _shares(model: Model) -> Array:
     """Return the share of ε - δ to take from each node, around the sources of all shots."""
     grid, values = model.grid, model.material.properties
-    share = np.zeros(grid.shape, values["vp"].dtype)
+    zones = []
     for positions, frequency in _sources(model):
         reach = OUTER * float(values["vp"].max()) / frequency
         points = positions[~np.isnan(positions[..., 0])]
@@ -96,15 +98,23 @@ def _shares(model: Model) -> Array:
         if not len(points):
             continue
         nodes, cells = grid.nearest_nodes(points), [int(reach / a.spacing) + 1 for a in grid.axes]
-        window = [
-            slice(max(k.min() - n, 0), k.max() + n + 1) for k, n in zip(nodes, cells, strict=True)
-        ]
-        is_far = np.ones(share[*window].shape, bool)
+        ends = zip(nodes, cells, grid.shape, strict=True)
+        window = [range(count)[max(k.min() - n, 0) : k.max() + n + 1] for k, n, count in ends]
+        is_far = np.ones([len(span) for span in window], bool)
         is_far[*(k - span.start for k, span in zip(nodes, window, strict=True))] = False
         distance = scipy.ndimage.distance_transform_edt(is_far, [a.spacing for a in grid.axes])
-        way = (distance * frequency / in_window(values["vp"], window) - INNER) / (OUTER - INNER)
-        np.maximum(share[*window], np.cos(np.pi / 2 * way.clip(0, 1)) ** 4, out=share[*window])
-    return share
+        way = (distance * frequency / take(values["vp"], np.ix_(*window)) - INNER) / (OUTER - INNER)
+        zones.append((window, np.cos(np.pi / 2 * way.clip(0, 1)) ** 4))
+
+    def in_planes(planes: slice) -> Array:
+        own = range(grid.shape[0])[planes]
+        share = np.zeros((len(own), *grid.shape[1:]), values["vp"].dtype)
+        for (depths, *lateral), zone in zones:
+            cells = np.ix_(indices_within(own, depths), *lateral)
+            share[cells] = np.maximum(share[cells], zone[indices_within(depths, own)])
+        return share
+
+    return distributed(in_planes, grid.shape, model.medium.regions.split)
 
 
 def _tapered(model: Model, share: Array) -> Model:

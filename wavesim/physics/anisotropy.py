@@ -12,11 +12,12 @@ import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
 from wavesim.arrays import Array, in_window
-from wavesim.distributed import elementwise
+from wavesim.distributed import blockwise
 from wavesim.physics import stiffness
 from wavesim.physics.equations.base import Material, Property
 from wavesim.physics.stiffness import CONSTANTS, VOIGT
@@ -112,15 +113,16 @@ def relative(material: Material, names: Sequence[str]) -> Array:
 
 def in_pieces(function: Callable[[Values], Values], arrays: Values) -> dict[str, Array]:
     """Apply a function to pieces of arrays that broadcast, as a matrix for each node is large."""
-    return elementwise(_in_pieces, function, dict(arrays))
-
-
-def _in_pieces(function: Callable[[Values], Values], arrays: Values) -> dict[str, Array]:
-    shape, settings = (
-        np.broadcast_shapes(*(values.shape for values in arrays.values())),
-        np.geterr(),
-    )
+    shape = np.broadcast_shapes(*(values.shape for values in arrays.values()))
     rows = [max(_PIECE // math.prod(shape[k + 1 :]), 1) for k in range(len(shape))]
+    found = blockwise(partial(_in_pieces, function, rows), arrays, rows[0])
+    return {name: _compact(values) for name, values in found.items()}
+
+
+def _in_pieces(
+    function: Callable[[Values], Values], rows: Sequence[int], arrays: Values
+) -> dict[str, Array]:
+    shape, settings = np.broadcast_shapes(*(v.shape for v in arrays.values())), np.geterr()
     spans = (
         [slice(k, k + n) for k in range(0, max(count, 1), n)]
         for count, n in zip(shape, rows, strict=True)
@@ -139,7 +141,7 @@ def _in_pieces(function: Callable[[Values], Values], arrays: Values) -> dict[str
     fill(first)
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
         list(threads.map(fill, others))
-    return {name: _compact(values) for name, values in found.items()}
+    return found
 
 
 def _compact(values: Array) -> Array:

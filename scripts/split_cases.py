@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import tomli_w
@@ -62,7 +63,8 @@ def split_speed(backend):
                 alone = found["stepping"]
             efficiency = alone / found["stepping"] / (ranks if backend == "cpu" else 1)
             remark = f"{efficiency:.0%} efficient; the whole job takes {found['job']:.1f} s"
-            remark += f"; {found['files']} files" if ranks > 1 else ""
+            if ranks > 1:
+                remark += f"; {found['files']} files; exchange {found['exchange'] * 1e6:.0f} µs"
             yield f"{ranks} ranks", f"{found['stepping'] / case.steps * 1e6:.0f} µs", remark
 
 
@@ -87,12 +89,22 @@ def split_memory(backend):
                 yield label, f"{found['peak'] / 1e6:.0f} MB", found.get("files", "")
 
 
+def exchange_alone(stepper, steps=20):
+    """The seconds of a step whose kernels do nothing. It sends the same halos again."""
+    fields, idle = stepper._fields, Mock()
+    for _ in range(2):
+        start = time.perf_counter()
+        fields.halo.run_steps(idle, fields.structs, [], 1, range(steps))
+        stepper.backend.fence()()
+    return (time.perf_counter() - start) / steps
+
+
 def as_a_rank(ranks, backend):
     from mpi4py import MPI
 
     from wavesim.simulation import Simulation
 
-    advance, stepping = Simulation._advance, []
+    advance, stepping, exchanges = Simulation._advance, [], [0]
 
     def timed(simulation, *arguments):
         """Leave out the set-up and the final checkpoint."""
@@ -101,12 +113,14 @@ def as_a_rank(ranks, backend):
         advance(simulation, *arguments)
         simulation._throttle.catch_up()
         stepping.append(time.perf_counter() - start)
+        if simulation._plan.split.size > 1:
+            exchanges.append(exchange_alone(simulation._stepper))
 
     Simulation._advance, start = timed, time.perf_counter()
     options = {"backend": backend, "quiet": True, "plot": False, "set": {"run.split": int(ranks)}}
     wavesim.run("scenario.toml", ranks, mpi=True, **options)
     report = {"job": time.perf_counter() - start, "stepping": sum(stepping)}
-    report["peak"] = host.used_memory()[1]
+    report["exchange"], report["peak"] = max(exchanges), host.used_memory()[1]
     Path(f"rank{MPI.COMM_WORLD.rank}.json").write_text(json.dumps(report))
 
 

@@ -254,13 +254,12 @@ def _contacts(given: Sequence[dict[int, Given]], fill: _Filler) -> list[Array]:
                 low, high = np.fmin.reduce(values, None), np.fmax.reduce(values, None)
                 has_jump = high > DENSITY_JUMP * low and largest_jump(values) > DENSITY_JUMP
                 side = (values < np.sqrt(low * high)) & has_jump
-            side = np.asarray(side)
             # A flat one needs no shape, unless the nodes of a refined grid lie on it.
             is_plain = (
                 sum(np.diff(side, axis=k).any() for k in range(side.ndim)) < 2 - array.is_refined
             )
             if not (is_plain or any(np.array_equal(side, other) for other in sides)):
-                sides.append(side)
+                sides.append(np.asarray(side))
     return sides
 
 

@@ -14,6 +14,7 @@ import numpy as np
 import scipy.sparse
 
 from wavesim.arrays import Array, Matrix, take
+from wavesim.distributed import as_array
 from wavesim.grid.cut import quadrature
 from wavesim.grid.cut.lattice import Lattice, Means
 from wavesim.grid.medium import DENSITY_JUMP, Medium
@@ -236,4 +237,4 @@ def _are_equal(first: Array, second: Array) -> Array:
 
 
 def is_jump(first: Array, second: Array | float) -> Array:
-    return np.asarray((first > DENSITY_JUMP * second) | (second > DENSITY_JUMP * first))
+    return as_array((first > DENSITY_JUMP * second) | (second > DENSITY_JUMP * first))

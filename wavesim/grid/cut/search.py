@@ -38,15 +38,17 @@ def find_cut_cells(medium: Medium, grid: Grid) -> CutCells | None:
         grid, needs_cutting = replace(grid, is_tilted=True), has_walls or has_solid_side
     differs = phases != take(phase, parts.node)
     differs |= is_jump(material.density, take(density, parts.node))
-    sharp, is_cut = np.zeros(shape, bool), np.zeros(regions.labels.shape, bool)
-    sharp[*parts.node[:, differs]] = is_cut[*regions.parts.node] = True
-    sharp |= _edges(grid, phase, np.not_equal)
+    sharp, welded = np.zeros(shape, bool), np.zeros(regions.labels.shape, bool)
+    sharp[*parts.node[:, differs]] = welded[*regions.parts.node] = True
+    _mark_edges(sharp, grid, phase, np.not_equal)
     if density.max() > DENSITY_JUMP * density.min():
-        sharp |= _edges(grid, density, is_jump)
-    welded = _edges(grid, np.where(is_cut, -1, regions.labels), _are_other_labels)
-    seeds = sharp | ((is_cut | welded) & averages)
-    if not (seeds.any() or needs_cutting):
+        _mark_edges(sharp, grid, density, is_jump)
+    labels = regions.labels.copy()
+    labels[*regions.parts.node] = -1
+    _mark_edges(welded, grid, labels, _are_other_labels)
+    if not (sharp.any() or (averages and welded.any()) or needs_cutting):
         return None
+    seeds = sharp | (welded & averages)
     grid = _without_closures(grid, sharp)
     has_sharp = needs_cutting or bool(sharp.any())
     grid = replace(
@@ -65,17 +67,18 @@ def _are_other_labels(first: Array, second: Array) -> Array:
     return as_array((first != second) & (first >= 0) & (second >= 0))
 
 
-def _edges(grid: Grid, values: Array, differ: Callable[[Array, Array], Array]) -> Array:
-    """Mark both nodes of each pair of neighbours that `differ`."""
-    found = np.zeros(values.shape, bool)
+def _mark_edges(
+    marks: Array, grid: Grid, values: Array, differ: Callable[[Array, Array], Array]
+) -> None:
+    """Mark both nodes of each pair of neighbours that `differ`. Unmarked memory stays untouched."""
     for number, axis in enumerate(grid.axes):
         seam = [(np.s_[-1:], np.s_[:1])] if axis.periodic else []
-        for ends in [(np.s_[:-1], np.s_[1:]), *seam]:
+        for ends in [(np.s_[:-1], np.s_[1:]), *seam] if values.shape[number] > 1 else ():
             first, second = (along(number, end) for end in ends)
-            is_edge = np.asarray(differ(values[first], values[second]))
-            found[first] |= is_edge
-            found[second] |= is_edge
-    return found
+            if (is_edge := differ(values[first], values[second])).any():
+                is_edge = np.asarray(is_edge)
+                marks[first] |= is_edge
+                marks[second] |= is_edge
 
 
 def _without_closures(grid: Grid, sharp: Array) -> Grid:

@@ -54,9 +54,9 @@ def counts(backend):
 
 def split_speed(backend):
     """The efficiency is the speed-up over the number of ranks, or on one card the speed-up."""
-    cube, large = Case((256,) * 3, 120), Case((320,) * 3, 400, equation="elastic")
+    cube, large = Case((256,) * 3, 180), Case((320,) * 3, 300, equation="elastic")
     with tempfile.TemporaryDirectory() as name:
-        saved(case := cube if backend == "cpu" else large, folder := Path(name))
+        saved(cube if backend == "cpu" else large, folder := Path(name))
         for ranks in counts(backend):
             found = job(folder, ranks, backend)
             if ranks == 1:
@@ -65,7 +65,7 @@ def split_speed(backend):
             remark = f"{efficiency:.0%} efficient; the whole job takes {found['job']:.1f} s"
             if ranks > 1:
                 remark += f"; {found['files']} files; exchange {found['exchange'] * 1e6:.0f} µs"
-            yield f"{ranks} ranks", f"{found['stepping'] / case.steps * 1e6:.0f} µs", remark
+            yield f"{ranks} ranks", f"{found['stepping'] * 1e6:.0f} µs", remark
 
 
 def split_memory(backend):
@@ -106,20 +106,21 @@ def as_a_rank(ranks, backend):
 
     advance, stepping, exchanges = Simulation._advance, [], [0]
 
-    def timed(simulation, *arguments):
-        """Leave out the set-up and the final checkpoint."""
-        simulation._plan.split.allgather(simulation._throttle.catch_up())
-        start = time.perf_counter()
-        advance(simulation, *arguments)
-        simulation._throttle.catch_up()
-        stepping.append(time.perf_counter() - start)
+    def timed(simulation, last, after_burst):
+        """Time a step in each sixth of the run, without the set-up and the final checkpoint."""
+        for stop in np.unique(np.linspace(0, last, 7).astype(int))[1:].tolist():
+            simulation._plan.split.allgather(simulation._throttle.catch_up())
+            start, steps = time.perf_counter(), stop - simulation.steps_done
+            advance(simulation, stop, after_burst)
+            simulation._throttle.catch_up()
+            stepping.append((time.perf_counter() - start) / steps)
         if simulation._plan.split.size > 1:
             exchanges.append(exchange_alone(simulation._stepper))
 
     Simulation._advance, start = timed, time.perf_counter()
     options = {"backend": backend, "quiet": True, "plot": False, "set": {"run.split": int(ranks)}}
     wavesim.run("scenario.toml", ranks, mpi=True, **options)
-    report = {"job": time.perf_counter() - start, "stepping": sum(stepping)}
+    report = {"job": time.perf_counter() - start, "stepping": min(stepping)}
     report["exchange"], report["peak"] = max(exchanges), host.used_memory()[1]
     Path(f"rank{MPI.COMM_WORLD.rank}.json").write_text(json.dumps(report))
 

@@ -83,7 +83,7 @@ def split_memory(backend):
                 scenario["medium"]["regions"] = [{"kind": "layer", "bottom": ground, "void": True}]
                 del scenario["receivers"], scenario["initial"], scenario["time"]["dt"]
                 (folder / "scenario.toml").write_text(tomli_w.dumps(scenario))
-            for ranks in 1, 2, 4, 8:
+            for ranks in (1, 2, 4) if hills else (1, 2, 4, 8):
                 found = job(folder, ranks, backend)
                 label = f"{ranks} ranks" + ", hills" * hills
                 yield label, f"{found['peak'] / 1e6:.0f} MB", found.get("files", "")

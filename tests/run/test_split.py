@@ -1,16 +1,18 @@
 """A grid that is split among ranks gives the bytes of one process, however the run goes."""
 
+import contextlib
 import os
 import re
 import signal
 import sys
+import time
 
 import numpy as np
 import pytest
 import split_scenarios
 from mpi_jobs import LAUNCHER, OPEN_MPI, Job, ranks, survey
 from split_scenarios import scenario_of, stopped_and_resumed
-from support import command, refusal, rough, run, same_bytes, save, small, start
+from support import command, refusal, rough, run, same_bytes, save, small, start, sweep
 
 import wavesim
 from wavesim.planning import make_plan
@@ -171,6 +173,32 @@ def test_a_rank_that_dies_or_is_told_to_stop_ends_the_job(victim, number, long_j
         assert f"error: rank {victim} has been silent for 5 s" in said
     assert 0 < long_job.done[0] < 3000
     long_job.finish()
+
+
+@pytest.mark.parametrize("seed", sweep(range(6), 1))
+def test_random_kills_while_the_split_changes(seed, tmp_path):
+    """What `steps_done` vouches for is right after each kill, and the whole file at the end."""
+    rng, steps = np.random.default_rng(seed), 1500
+    scenario = survey(1, medium=lateral(tmp_path), time={"steps": steps, "dt": 0.002})
+    scenario |= {"checkpoint": {"every_steps": 7}, "snapshots": [{"every_steps": 3}]}
+    scenario["sources"][0]["wavelet"] = {"kind": "sine", "frequency": 10.0}
+    job = Job(scenario, tmp_path, "cpu")
+    expected = job.expected.snapshots["main"]["p"][0]
+    for count in rng.integers(2, 4, 6).tolist():
+        launcher = start(*job.arguments, "--set", f"run.split={count}", **ranks(count, ""))
+        processes = [int(launcher.stdout.readline().split()[-1]) for _ in range(count)]
+        before = job.done[0]
+        while job.done[0] <= before < steps and launcher.poll() is None:
+            time.sleep(0.005)
+        time.sleep(rng.uniform(0, 0.2))
+        with contextlib.suppress(ProcessLookupError):  # the run may have ended
+            os.kill(processes[rng.integers(count)], signal.SIGKILL)
+        launcher.communicate(timeout=60)
+        valid = job.done[0] // 3 + 1
+        found = wavesim.open(job.folder).snapshots["main"]["p"][0]
+        assert valid > 0
+        np.testing.assert_array_equal(found[:valid], expected[:valid])
+    job.finish()
 
 
 @pytest.mark.slow

@@ -113,8 +113,12 @@ def test_only_a_grid_that_does_not_fit_is_split_automatically(split, tmp_path):
     needs = {k: bytes_on_a_rank(scenario, k) for k in (1, 2, 4)}
     room = (8 << 20) + 1.25 * needs[split]
     assert split == 1 or room < (8 << 20) + needs[split // 2]
-    small_device = f"import wavesim.backends.cpu as c; c.Cpu.free_memory = lambda _: {int(room)}"
-    status, said = command(*job.arguments, **ranks(4, small_device))
+    shared = f"import wavesim.backends.cpu as c; c.Cpu.free_memory = lambda _: {int(room)}"
+    if split == 2:  # ranks on one machine gain no memory by a split
+        status, said = command(*job.arguments, **ranks(2, shared))
+        assert (status, said.count("of memory on one device")) == (2, 1), said
+    apart = f"{shared}; import socket; socket.gethostname = lambda: str(rank)"
+    status, said = command(*job.arguments, **ranks(4, apart))
     assert status == 0, said
     assert wavesim.open(job.folder).timing["split"] == split
     assert same_bytes(job.alone, job.folder)

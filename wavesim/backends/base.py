@@ -25,6 +25,7 @@ class Backend(Protocol):
 
     name: str
     device: str
+    place: str  # equal for the ranks that share the device
     vector_bytes: int
     has_temporal_blocking: bool
     cached_bytes: int  # a batch of shots is faster than single shots while it fits in this

@@ -27,7 +27,7 @@ from wavesim.runner.logger import Logger, WorkerLogger
 from wavesim.scenario import document
 from wavesim.scenario.document import Document
 from wavesim.signals import STOP_SIGNALS, DeferredSignals
-from wavesim.solver.plan import DoesNotFit, Plan, PlanOptions
+from wavesim.solver.plan import Plan, PlanOptions
 from wavesim.solver.preparation import OutOfTime, Preparation
 from wavesim.store import durable, result_file
 from wavesim.store.checkpoints import Checkpoints
@@ -89,10 +89,9 @@ def start(scenario: Document, folder: RunFolder, overwrite: bool, options: Optio
         folder.check_idle()
         folder.check_vacant(overwrite)
         splitting.check_ranks(asked := splitting.asked_for(scenario), options.comm)
-        planner, request = partial(make_plan, scenario, options.backend), asked or 1
-        plan = splitting.plan_together(
-            planner, Planning(request, options.backend), not asked, options.comm
-        )
+        planner = partial(make_plan, scenario, options.backend)
+        request = Planning(asked or 1, options.backend)
+        plan = splitting.plan_together(planner, request, not asked, options.comm)
         folder.check_room(disk_needed(plan, options.comm.size), reclaimed=True)
         logger, preparation = Logger(options.quiet, folder), _preparation(options)
         job = _build(plan, options, logger, preparation)
@@ -180,34 +179,21 @@ def run_as_worker(
             assert scenario is not None
             return make_plan(scenario, request.backend, planning)
 
-    def built(plan: Plan, preparation: Preparation | None = None) -> Job:
+    def built(plan: Plan, attributes: manifest.Attributes | None = None) -> Job:
+        preparation = Preparation(quiet=True)
+        if attributes:
+            preparation.load(folder.prepared, attributes["run_id"])
         return Job(plan, build(plan, preparation), options, WorkerLogger(comm, plan.split.is_first))
 
     with suppress(ScenarioError):  # opening a GPU takes seconds, which pass while the root plans
         backends.choose(options.backend)
-    job = None
-    while not isinstance(work := comm.receive(), Work):
-        if work is None:
-            return
-        if isinstance(work, Planning):
-            with suppress(DoesNotFit):  # the root finds the same, and may try a larger split
-                plan = planned(work)
-        elif isinstance(work, Path):
-            splitting.write_model(plan, work, comm)
-        else:
-            job = built(plan)
-    if not job and (
-        comm.rank // work.split >= len(work.batches)
-        or comm.split(work.split).agreed(comm.stop_reason)
-    ):
+    work, job = splitting.follow_root(planned, built, comm)
+    if not work:
         return
     with _as_bad_folder(folder), folder.shared():
-        if not job:
-            batch = max(map(len, work.batches))
-            plan = planned(Planning(work.split, work.backend, work.attributes, batch))
-            preparation = Preparation(quiet=True)
-            preparation.load(folder.prepared, work.attributes["run_id"])
-            job = built(plan, preparation)
+        request = Planning(work.split, work.backend, work.attributes, max(map(len, work.batches)))
+        job = job or built(planned(request), work.attributes)
+        plan = job.plan
         job.logger.note(f"using {job.built.stepper.backend.device} on {socket.gethostname()}")
         with _as_run_errors(plan, job.logger), comm.open(folder.result) as file:
             if file.attributes != work.attributes or plan.steps != work.attributes["steps"]:

@@ -1,13 +1,15 @@
 """Chooses how many ranks share each shot's grid, and has the root's peers set it up too."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 from wavesim import backends
 from wavesim.errors import ScenarioError
-from wavesim.mpi.communicator import Communicator, Planning
+from wavesim.mpi.communicator import BUILD, Communicator, Planning, Work
 from wavesim.quantities import plural
+from wavesim.runner.batches import Job
 from wavesim.scenario.document import Document
 from wavesim.solver.plan import DoesNotFit, Plan, PlanOptions
 from wavesim.store import result_file
@@ -50,6 +52,28 @@ def plan_together(
                 raise
             least = max(size * error.excess, size + 1)
             size = min((larger for larger in sizes if larger >= least), default=comm.size)
+
+
+def follow_root(
+    planned: Callable[[Planning], Plan], built: Callable[[Plan], Job], comm: Communicator
+) -> tuple[Work | None, Job | None]:
+    """Do what the root asks until its work comes, and return that if this rank has a part in it.
+
+    Only the root's peers are asked anything, so only they have a job by then.
+    """
+    job = None
+    while not isinstance(message := comm.receive(), Work | None):
+        if isinstance(message, Planning):
+            with suppress(DoesNotFit):  # the root finds the same, and may try a larger split
+                plan = planned(message)
+        elif message == BUILD:
+            job = built(plan)
+        else:
+            write_model(plan, Path(message), comm)
+    if job or not message:
+        return message, job
+    is_spare = comm.rank // message.split >= len(message.batches)
+    return None if is_spare or comm.split(message.split).agreed(comm.stop_reason) else message, None
 
 
 def options_for(size: int, least_batch: int, comm: Communicator) -> PlanOptions:

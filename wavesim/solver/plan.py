@@ -113,13 +113,19 @@ class DoesNotFit(ScenarioError):
 def check_device_memory(key: str, needed: int, backend: Backend, split: Split | None = None) -> int:
     """Raise an error unless that many bytes fit on the device, and return how many are left.
 
-    Only a grid gives its `split`, all of whose ranks then fail or pass together.
+    Only a grid gives its `split`, all of whose ranks then fail or pass together. Some of them may
+    share a device.
     """
-    spare = (free := backend.free_memory()) - needed
-    free, needed = min((split or ALONE).allgather((free, needed)), key=lambda k: k[0] - k[1])
+    own = backend.place, backend.free_memory(), needed
+    ranks = (split or ALONE).allgather(own)
+    totals = {place: sum(n for other, _, n in ranks if other == place) for place, *_ in ranks}
+    spare = own[1] - totals[backend.place]
+    free, needed = min(
+        ((free, totals[place]) for place, free, _ in ranks), key=lambda k: k[0] - k[1]
+    )
     if needed + _LEAST_TRANSFER <= free:
         return spare
-    where = " on a rank" * bool(split and split.size > 1)
+    where = " on one device" * bool(split and split.size > 1)
     message = (
         f"{key}: the run needs {size(needed)} of memory{where}, and {size(free)} is free on the "
         f"{backend.name} back end; make it smaller, or use a larger device"

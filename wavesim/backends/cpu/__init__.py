@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import socket
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -33,7 +34,7 @@ class Cpu:
     failures: tuple[type[Exception], ...] = (MemoryError,)
 
     def __init__(self) -> None:
-        self._cores = host.cores()
+        self._cores, self.place = host.cores(), socket.gethostname()
         self.device = f"{host.processor()[0]}, {plural(self._cores, 'core')}"
 
     def free_memory(self) -> int:

@@ -1,5 +1,6 @@
 """The GPU back end, and the only package that imports CuPy."""
 
+import socket
 from collections.abc import Callable, Sequence
 from types import ModuleType
 
@@ -34,6 +35,7 @@ class Cuda:
             cupy.cuda.Device(host.local_rank.number % cupy.cuda.runtime.getDeviceCount()).use()
         properties = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)
         self.device = str(properties["name"].decode())
+        self.place = f"{socket.gethostname()} {cupy.cuda.Device().pci_bus_id}"
         self.has_temporal_blocking = properties["major"] >= 8  # which brought asynchronous copies
         self.cached_bytes = int(properties["l2CacheSize"]) // 2
         # Detect a missing or unsuitable compiler now, while the CPU can still be chosen.

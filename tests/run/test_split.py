@@ -226,6 +226,48 @@ ResultFile.write = fail
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("victim", [0, 1])
+def test_a_last_checkpoint_that_cannot_be_written_ends_the_job(victim, tmp_path):
+    job = Job(survey(1), tmp_path, "cpu", split=2)
+    failing = f"""
+from wavesim.mpi.split import MpiSplit
+def fail(*_):
+    time.sleep(0.5)  # until the steps have ended
+    raise OSError(28, "No space left on device")
+if rank == {victim}: MpiSplit.write_at = fail
+"""
+    status, said = command(*job.arguments, **ranks(2, failing))
+    assert (status != 0, said.count("error:"), "No space left" in said) == (True, 1, True), said
+    job.finish()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [("sources.0.at.x=70", "sources.0.at.x is 70.0, but was 53.0"), (None, "differs between")],
+)
+def test_ranks_with_different_inputs_are_refused(setting, cause, job, tmp_path):
+    np.save(tmp_path / "stale.npy", np.load(tmp_path / "vp.npy") + 1)
+    setting = setting or f"medium.vp.file='{tmp_path / 'stale.npy'}'"
+    status, said = command(*job.arguments, **ranks(2, f'sys.argv += ["--set", "{setting}"] * rank'))
+    assert (status != 0, said.count("error:"), cause in said) == (True, 1, True), said
+    assert max(job.done) == -1
+
+
+@pytest.mark.slow
+def test_a_model_with_jumps_is_filtered_onto_an_automatic_grid_in_slabs(tmp_path):
+    z, x = np.mgrid[:301, :401]
+    np.save(tmp_path / "fine.npy", np.where(z > 150 + 0.2 * x, 2600, 2000).astype("f4"))
+    scenario = small(time={"duration": 0.3}, snapshots=[], boundary={})
+    scenario["grid"] = {"extent": {"x": [0.0, 400.0], "z": [0.0, 300.0]}, "spacing": "auto"}
+    scenario["medium"] = {"vp": {"file": "fine.npy", "axes": ["z", "x"], "spacing": 1.0}}
+    job = Job(scenario, tmp_path, "cpu", split=2)
+    assert job.expected.medium["vp"][...].max() > 2600  # the filter's ripple
+    assert command(*job.arguments, **ranks(2))[0] == 0
+    assert same_bytes(job.alone, job.folder)
+
+
+@pytest.mark.slow
 def test_a_file_that_one_rank_cannot_read_ends_the_job(job):
     blind = "import os.path\nif rank: os.path.isfile = lambda path: 'vp.npy' not in str(path)"
     status, said = command(*job.arguments, **ranks(2, blind))
@@ -278,7 +320,7 @@ def test_a_split_needs_its_ranks(tmp_path):
 
 @pytest.mark.parametrize("value", [0, -2, 2.5, "two", True])
 def test_a_bad_split_is_refused(value):
-    assert refusal(small(run={"split": value})).startswith("run.split")
+    assert refusal(small(run={"split": value})).startswith("run.split: must be")
 
 
 def test_check_gives_the_memory_of_a_rank_and_the_limits_of_a_split():
@@ -289,7 +331,7 @@ def test_check_gives_the_memory_of_a_rank_and_the_limits_of_a_split():
     whole, split = (wavesim.check(scenario, backend="cpu", set={"run.split": k}) for k in (1, 4))
     assert 0.25 < split.memory / whole.memory < 0.33
     assert "on each rank" in split.summary["memory"] and "4 ranks" in split.summary["split"]
-    with pytest.raises(wavesim.ScenarioError, match=r"needs 6 cells along z.*among 68 at most"):
+    with pytest.raises(wavesim.ScenarioError, match=r"needs 6 cells along z.*largest split is 68"):
         wavesim.check(scenario, backend="cpu", set={"run.split": 69})
     line = {"grid": {"shape": {"x": 900}, "spacing": 10.0}, "medium": {"vp": 2000.0}}
     line |= {"time": {"steps": 9}, "sources": [source | {"at": {"x": 99.0}}], "run": {"split": 2}}

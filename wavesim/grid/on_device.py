@@ -36,7 +36,7 @@ from wavesim.physics import stability
 from wavesim.physics.equations.pseudo_acoustic import EXCESS
 from wavesim.physics.terms import Expression, Field, Scheme
 from wavesim.scenario.tables import GridScenario
-from wavesim.solver.plan import Memory, PlanOptions, check_device_memory, transfer_size
+from wavesim.solver.plan import Memory, PlanOptions, transfer_size
 from wavesim.solver.stepper import Area, Map
 from wavesim.split import Split
 
@@ -225,7 +225,7 @@ def _memory(
     buffered_steps, step_bytes = points.trace_buffer(receivers, itemsize, shots)
     traces = shots * round(buffered_steps * step_bytes)
     held = program.bytes + shared_bytes + shots * extra_bytes + traces + upload
-    spare = check_device_memory("grid.shape", held, backend, split)
+    spare = slabs.check_memory(held, program.layout, backend, split)
     frame = sum(_own_values(s, program.layout) * min(len(s.shots), shots) for s in snapshots)
     return Memory(
         held, program.bytes_of(*program.state), transfer_size(frame * itemsize + traces, spare)

@@ -9,13 +9,13 @@ from wavesim.backends.base import Backend
 from wavesim.codegen.layout import Layout
 from wavesim.codegen.program import Program
 from wavesim.errors import ScenarioError
-from wavesim.grid import acquisition, resolution, space
+from wavesim.grid import acquisition, resolution, slabs, space
 from wavesim.grid.model import Model, equation_of, read_model
 from wavesim.grid.regions import Regions, read_regions
 from wavesim.inputs import Inputs
 from wavesim.physics.terms import Scheme
 from wavesim.scenario.tables import GridScenario
-from wavesim.solver.plan import Choices, PlanOptions, check_device_memory
+from wavesim.solver.plan import Choices, PlanOptions
 from wavesim.split import Split
 
 
@@ -101,4 +101,4 @@ def _check_size(
     )
     uniform = scheme.coefficients[1:] if varies else scheme.coefficients  # one must be whole
     least = Program(equation_of(scenario), scheme, layout, frozenset(uniform))
-    check_device_memory("grid.shape", least.bytes // split.size, backend, split)
+    slabs.check_memory(least.bytes // split.size, layout, backend, split)

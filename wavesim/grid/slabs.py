@@ -7,10 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from wavesim.arrays import Array
+from wavesim.backends.base import Backend
 from wavesim.codegen.layout import Layout
 from wavesim.errors import ScenarioError
 from wavesim.grid.recording import ReceiverGroup
 from wavesim.physics import boundaries
+from wavesim.solver.plan import check_device_memory
 from wavesim.split import Span, Split
 
 
@@ -28,9 +30,15 @@ def own_layout(whole: Layout, split: Split) -> Layout:
     if min(map(len, slabs)) < thinnest:
         raise ScenarioError(
             f"run.split: each of {split.size} ranks needs {thinnest} cells along {axis.name}, and "
-            f"the grid has {axis.cells}; split it among {max(axis.cells // thinnest, 1)} at most"
+            f"the grid has {axis.cells}; the largest split is {max(axis.cells // thinnest, 1)}"
         )
     return layout
+
+
+def check_memory(needed: int, layout: Layout, backend: Backend, split: Split) -> int:
+    """Return the bytes that are left on the device. More ranks are no remedy for a 1D grid."""
+    is_line = len(layout.cells) == 1
+    return check_device_memory("grid.shape", needed, backend, None if is_line else split)
 
 
 def owners(planes: Array, layout: Layout, split: Split) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from wavesim.arrays import Array, pieces
+from wavesim.arrays import Array, pieces, spread
 from wavesim.distributed import distributed, own_slab
 from wavesim.errors import ScenarioError
 from wavesim.inputs.axes import arrange, dimensions_by_name
@@ -22,6 +22,7 @@ from wavesim.split import Split
 _JUMP = 0.02  # the least second difference of a model that is not smooth, relative to its value
 _FILTER_RADIUS, _FILTER_BETA = 6, 6.0
 _TOLERANCE = 0.01  # in cells, because files round their coordinates and spacings
+_SAMPLED = 9  # values along each axis, that the ranks of a split compare
 _SUSPECT_RATIO = 100  # a model this much coarser than the grid probably says km and means m
 
 
@@ -36,6 +37,7 @@ def read_model(
     On a refined grid the nodes are the scenario's own nodes, unless the model has more detail.
     """
     model, nodes = locate_model(loader, given := grid.given)
+    _check_shared(model.values, split)
     if not (located := {name: at for name, at in nodes.items() if at is not None}):
         return model._replace(values=own_slab(model.values, split)), 0, False
     for name, at in located.items():
@@ -51,15 +53,23 @@ def read_model(
     widths = (
         np.abs(np.diff(at)).max(initial=0) / grid[name].spacing for name, at in located.items()
     )
-    if grid.is_automatic and is_material and has_detail and _has_jumps(model.values):
-        filtered = _low_pass(model.values, indices, power)
-        return model._replace(values=own_slab(filtered, split)), 0, True
-    values = distributed(
-        lambda planes: _resample(model.values, [indices[0][planes], *indices[1:]], is_material),
-        [len(index) for index in indices],
-        split,
-    )
-    return model._replace(values=values), math.ceil(max(widths)), False
+    is_filtered = grid.is_automatic and is_material and has_detail and _has_jumps(model.values)
+
+    def in_planes(planes: slice) -> Array:
+        if is_filtered:
+            return _low_pass(model.values, indices, power, planes)
+        return _resample(model.values, [indices[0][planes], *indices[1:]], is_material)
+
+    values = distributed(in_planes, [len(index) for index in indices], split)
+    return model._replace(values=values), 0 if is_filtered else math.ceil(max(widths)), is_filtered
+
+
+def _check_shared(values: Array, split: Split) -> None:
+    """Compare a sample, since each rank will read only its own part of the rest."""
+    if split.has_peers:
+        sample = values[np.ix_(*(spread(count, _SAMPLED) for count in values.shape))]
+        if len(set(split.allgather((values.shape, sample.tobytes())))) > 1:
+            raise ScenarioError("differs between the MPI ranks; give them all the same values")
 
 
 def locate_model(
@@ -209,19 +219,21 @@ def _has_jumps(values: Array) -> bool:
     return False
 
 
-def _low_pass(values: Array, indices: Sequence[Array], power: float) -> Array:
+def _low_pass(values: Array, indices: Sequence[Array], power: float, planes: slice) -> Array:
     """Filter with a windowed sinc at the grid's Nyquist wavenumber. Its ripples are bounded."""
-    filtered = values.astype(float) ** power
-    least = filtered.min() / 2
+    filtered, least = values, (np.array([values.min(), values.max()], float) ** power).min() / 2
     for axis, index in enumerate(indices):
         count, width = values.shape[axis], max(np.abs(np.diff(index)).max(initial=1), 1)
-        reach = math.ceil(_FILTER_RADIUS * width)
+        reach, index = math.ceil(_FILTER_RADIUS * width), index if axis else index[planes]
         taps = np.floor(index).astype(int)[:, None] + np.arange(1 - reach, reach + 1)
         weights = windowed_sinc((taps - index[:, None]) / width, _FILTER_RADIUS, _FILTER_BETA)
         weights /= weights.sum(axis=1, keepdims=True)
-        starts = taps.shape[1] * np.arange(len(index) + 1)
+        starts, taps = taps.shape[1] * np.arange(len(index) + 1), taps.clip(0, count - 1)
+        if axis == 0:  # convert only the planes that are read
+            filtered = values[taps.min() : taps.max() + 1].astype(float) ** power
+            taps, count = taps - taps.min(), len(filtered)
         matrix = scipy.sparse.csr_array(
-            (weights.ravel(), taps.clip(0, count - 1).ravel(), starts), (len(index), count)
+            (weights.ravel(), taps.ravel(), starts), (len(index), count)
         )
         lines = np.moveaxis(filtered, axis, 0)
         filtered = np.moveaxis(

@@ -62,7 +62,7 @@ class Communicator:
         return ResultFile(path)
 
     def split(self, size: int) -> Split:
-        """Join the so many consecutive ranks that share this one's grid. All of them must call."""
+        """Return this rank's split, of `size` consecutive ranks. All of them must call it."""
         return ALONE
 
     def ask_peers(self, size: int, request: Request) -> None:

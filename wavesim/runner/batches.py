@@ -105,6 +105,7 @@ class BatchRun(Simulation):
                 end_time = time.perf_counter()
                 self._end_batch()
             while not comm.wait(_WAIT_SECONDS):
+                self._writer.check()  # the peers may be waiting for this rank's last commit
                 self._show_progress()
             self._show_progress()
             seconds = (end_time if comm.size == 1 else time.perf_counter()) - self._progress.started
@@ -197,7 +198,7 @@ class BatchRun(Simulation):
 
         def once_written() -> None:
             self._store.sync()
-            self._plan.split.background.allgather(None)  # so have the other slabs
+            self._plan.split.background.allgather(None)  # wait until all slabs are synced
             self._set_steps_done(shots, step)
             if finish:  # last, so that no checkpoint is ever ahead of its result
                 finish()

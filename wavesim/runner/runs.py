@@ -122,6 +122,9 @@ def resume(
         request = Planning(asked or earlier, options.backend, before, least_batch)
         planner = partial(_plan_again, scenario, length, before, folder, options.backend)
         plan, now = splitting.plan_together(planner, request, not asked, options.comm)
+        if asked and asked != plan.split.size:
+            used, ranks = plan.split.size, plural(options.comm.size, "rank")
+            logger.warn(f"run.split is {asked}, but the job has {ranks}; using {used} instead")
         outputs = ((path, v.shape) for path, v in plan.contents.items() if v.values is None)
         if resized := plan.steps != before["steps"]:
             _check_length(plan, done.max() + 1 if length else before["steps"], folder)
@@ -157,7 +160,8 @@ def resume(
                 result_file.resize(folder.result, plan.contents, attributes, _model_writer(job))
             # A resume is given the first plan's choices, so only that plan says why they were made.
             summary = (folder.read_plan() or {}).get("summary", {})
-            folder.write_plan(summary, plan.warnings, max(plan.split.size, asked or earlier))
+            usual = plan.split.size if asked else max(plan.split.size, earlier)
+            folder.write_plan(summary, plan.warnings, usual)
             return _run_as_root(job, folder, under_way)
 
 
@@ -192,6 +196,9 @@ def run_as_worker(
         return
     with _as_bad_folder(folder), folder.shared():
         request = Planning(work.split, work.backend, work.attributes, max(map(len, work.batches)))
+        if job:  # a peer of the root has planned with its own copy of the scenario
+            now = manifest.describe(job.plan, job.built.choices, folder.path)
+            manifest.check_same(work.attributes, now, folder.path)
         job = job or built(planned(request), work.attributes)
         plan = job.plan
         job.logger.note(f"using {job.built.stepper.backend.device} on {socket.gethostname()}")

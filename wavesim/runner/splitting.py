@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from numbers import Real
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,7 +22,11 @@ def asked_for(scenario: Document | None) -> int | None:
     """Return `run.split`, or None if it is automatic. The planner reports any bad value."""
     table = scenario.get("run") if scenario and "operator" not in scenario else None
     size = table.get("split") if isinstance(table, dict) else None
-    return int(size) if isinstance(size, int | float) and 1 <= size < 2**31 else None
+    return (
+        int(float(size))
+        if isinstance(size, Real) and float(size).is_integer() and float(size) >= 1
+        else None
+    )
 
 
 def check_ranks(size: int | None, comm: Communicator) -> None:
@@ -41,6 +46,7 @@ def plan_together(
     """
     sizes = [size for size in range(1, comm.size + 1) if comm.size % size == 0]
     size = max(size for size in sizes if size <= request.split)
+    too_large: tuple[str, ...] = ()
     while True:
         if size > 1:
             backend = backends.choose(request.backend)[0].name
@@ -52,6 +58,10 @@ def plan_together(
                 raise
             least = max(size * error.excess, size + 1)
             size = min((larger for larger in sizes if larger >= least), default=comm.size)
+            too_large = error.args
+        except ScenarioError as error:  # such as slabs that would be too thin
+            error.args = *too_large, *error.args
+            raise
 
 
 def follow_root(

@@ -120,9 +120,8 @@ def check_device_memory(key: str, needed: int, backend: Backend, split: Split | 
     ranks = (split or ALONE).allgather(own)
     totals = {place: sum(n for other, _, n in ranks if other == place) for place, *_ in ranks}
     spare = own[1] - totals[backend.place]
-    free, needed = min(
-        ((free, totals[place]) for place, free, _ in ranks), key=lambda k: k[0] - k[1]
-    )
+    devices = ((free, totals[place]) for place, free, _ in ranks)
+    free, needed = min(devices, key=lambda pair: pair[0] - pair[1])
     if needed + _LEAST_TRANSFER <= free:
         return spare
     where = " on one device" * bool(split and split.size > 1)

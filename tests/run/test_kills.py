@@ -86,11 +86,11 @@ def test_a_signal_in_set_up_points_to_no_other_run(old_run, tmp_path):
 
 # A checkpoint that would take an hour, on a disk that is slow for nothing else.
 SLOW_CHECKPOINT = """
-import time, wavesim.cli, wavesim.store.checkpoints as checkpoints
-def append(*_):
+import time, wavesim.cli, wavesim.split
+def write_at(*_):
     print("saving", flush=True)
     time.sleep(3600)
-checkpoints._Draft.append = append
+wavesim.split.Split.write_at = write_at
 wavesim.cli.main()
 """
 

@@ -4,8 +4,8 @@ Every case is order 8 in float32 on a random model, with 20 absorbing cells on e
 source, and a receiver on every fourth node of one line. wavesim starts from a random field, so
 it gains nothing on zeros. The time of a step is the difference between a long and a short run,
 each the best of a few, which leaves set-up out. wavesim's runs are parts of one Simulation, since
-its planning takes seconds on large grids, and varies by as much as the steps take. Cells include
-the absorbing layers.
+its planning takes seconds on large grids, and varies by as much as the steps take. A survey's
+are whole runs. Cells include the absorbing layers.
 """
 
 import functools
@@ -133,6 +133,9 @@ def scenario_of(case, medium):
 
 def wavesim_run(case, medium, backend):
     scenario = scenario_of(case, medium)
+    if case.shots > 1:  # a Simulation steps only one
+        options = {"backend": backend, "quiet": True}
+        return lambda steps: wavesim.run(scenario, set={"time.steps": steps}, **options)
     scenario["time"]["steps"] *= 20  # room for all repeats
     simulation = wavesim.Simulation(scenario, backend)
 

@@ -20,19 +20,18 @@ def own_layout(whole: Layout, split: Split) -> Layout:
     """Return this rank's layout. A slab fills its neighbours' halos, and holds an SBP closure."""
     if split.size == 1:
         return whole
-    grid, slabs = whole.grid, split.slabs(whole.cells[0])
+    grid, axis = whole.grid, whole.grid.axes[0]
     if len(grid.axes) == 1:
         raise ScenarioError("run.split: a 1D grid cannot be split; remove it")
-    layout, axis = replace(whole, slab=slabs[split.rank] or range(1)), grid.axes[0]
-    thinnest = layout.halo + 1
+    thinnest = replace(whole, slab=range(1)).halo + 1
     if any(boundaries.has_closure(axis, grid.stencil)):
         thinnest = boundaries.closure_rows(grid.stencil) + grid.stencil.radius
-    if min(map(len, slabs)) < thinnest:
+    if axis.cells // split.size < thinnest:
         raise ScenarioError(
             f"run.split: each of {split.size} ranks needs {thinnest} cells along {axis.name}, and "
             f"the grid has {axis.cells}; the largest split is {max(axis.cells // thinnest, 1)}"
         )
-    return layout
+    return replace(whole, slab=split.slabs(axis.cells)[split.rank])
 
 
 def check_memory(needed: int, layout: Layout, backend: Backend, split: Split) -> int:

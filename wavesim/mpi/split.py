@@ -19,6 +19,7 @@ from wavesim.split import Message, Split
 T = TypeVar("T")
 
 _BUSY_SECONDS, _POLL_SECONDS = 0.05, 0.001  # a wait spins at first, and then leaves its core
+_HALO_SECONDS = 2.0  # halos spin longer, as MPI may move a large message only when polled
 _LATE_POLLS = 1000  # after a failure, so that all ranks reach an error which they have in common
 _OBJECTS = 9  # the tag of their messages
 
@@ -71,7 +72,7 @@ class MpiSplit(Split):
         requests += [self._ranks.Isend(values, peer, tag) for peer, tag, values in sent]
 
         def wait() -> None:
-            self._wait(partial(MPI.Request.Testall, requests), requests)
+            self._wait(partial(MPI.Request.Testall, requests), requests, _HALO_SECONDS)
 
         return wait
 
@@ -79,11 +80,11 @@ class MpiSplit(Split):
         with ParallelFile(path) as file:
             file.write_at(data, position)
 
-    def _wait(self, poll: Callable[[], T | None], requests: Sequence[object]) -> T:
+    def _wait(self, poll: Callable[[], T | None], requests: Sequence[object], busy: float = 0) -> T:
         """Poll until it gives something true. What a failed rank has sent may still arrive."""
         start, late = time.monotonic(), 0
         while not (found := poll()):
-            if time.monotonic() - start < self._busy_seconds:
+            if time.monotonic() - start < (busy or self._busy_seconds):
                 os.sched_yield()
                 continue
             time.sleep(_POLL_SECONDS)

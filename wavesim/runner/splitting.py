@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from numbers import Real
 from pathlib import Path
 from typing import TypeVar
+
+import numpy as np
 
 from wavesim import backends
 from wavesim.errors import ScenarioError
@@ -22,11 +23,8 @@ def asked_for(scenario: Document | None) -> int | None:
     """Return `run.split`, or None if it is automatic. The planner reports any bad value."""
     table = scenario.get("run") if scenario and "operator" not in scenario else None
     size = table.get("split") if isinstance(table, dict) else None
-    return (
-        int(float(size))
-        if isinstance(size, Real) and float(size).is_integer() and float(size) >= 1
-        else None
-    )
+    is_number = isinstance(size, int | float | np.integer)
+    return int(size) if size and is_number and 1 <= size < 2**63 and size % 1 == 0 else None
 
 
 def check_ranks(size: int | None, comm: Communicator) -> None:

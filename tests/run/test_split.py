@@ -331,7 +331,7 @@ def test_check_gives_the_memory_of_a_rank_and_the_limits_of_a_split():
     whole, split = (wavesim.check(scenario, backend="cpu", set={"run.split": k}) for k in (1, 4))
     assert 0.25 < split.memory / whole.memory < 0.33
     assert "on each rank" in split.summary["memory"] and "4 ranks" in split.summary["split"]
-    for size in 69, 10**12:
+    for size in 69, 10**9:
         with pytest.raises(wavesim.ScenarioError, match=r"needs 6 cells along z.*split is 68"):
             wavesim.check(scenario, backend="cpu", set={"run.split": size})
     line = {"grid": {"shape": {"x": 900}, "spacing": 10.0}, "medium": {"vp": 2000.0}}

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import weakref
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -45,7 +46,8 @@ class Fields:
             for staggered, table in zip((False, True), self.arrays[name], strict=True):
                 weights = boundaries.quadrature_weights(axis, grid.stencil, staggered)
                 upload(backend, table[: len(weights)], weights)
-        self.halo = Halo(plan, backend, lambda: self.arrays)
+        fields = weakref.proxy(self)  # a cycle would keep the arrays after their run
+        self.halo = Halo(plan, backend, lambda: fields.arrays)
         for name, values in plan.coefficients.items():
             self._set_coefficient(name, values)
         setting = program, backend, self.arrays, plan.split

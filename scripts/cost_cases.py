@@ -8,7 +8,6 @@ import filecmp
 import math
 import os
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -21,6 +20,7 @@ import scipy.sparse
 import tomli_w
 from grid_cases import CASES as GRIDS
 from grid_cases import medium_of, scenario_of
+from split_cases import LAUNCHER
 
 import wavesim
 from wavesim import backends
@@ -416,8 +416,7 @@ def shots(backend):
 
 def ranks(backend):
     """Whole commands with one thread a rank, the best of two. GPU ranks may share a card."""
-    launcher = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
-    if not launcher:
+    if not LAUNCHER:
         return
     with tempfile.TemporaryDirectory() as name:
         survey = survey_of("line2d", 16 if backend == "cpu" else 210, 5000)
@@ -427,7 +426,7 @@ def ranks(backend):
             start = time.perf_counter()
             subprocess.run(
                 [
-                    launcher,
+                    LAUNCHER,
                     "-n",
                     str(count),
                     sys.executable,

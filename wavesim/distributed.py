@@ -240,7 +240,7 @@ def blockwise(
     arrays: Mapping[str, Array],
     block: int,
 ) -> dict[str, Array]:
-    """Like `elementwise`, for a function whose rounding depends on its blocks of so many planes."""
+    """Like `elementwise`, for a function whose rounding depends on its blocks of `block` planes."""
     found: list[object] = list(arrays.values())
     if not (spread := [array for array in found if isinstance(array, DistributedArray)]):
         return function(arrays)

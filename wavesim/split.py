@@ -52,7 +52,7 @@ class Split:
         return self
 
     def slabs(self, planes: int) -> list[range]:
-        """Divide so many planes evenly among the ranks. This is local."""
+        """Divide this number of planes evenly among the ranks. This is local."""
         edges = (planes * rank // self.size for rank in range(self.size + 1))
         return list(itertools.starmap(range, itertools.pairwise(edges)))
 

@@ -22,6 +22,7 @@ from wavesim.grid.sampling import Sampling
 from wavesim.scenario.tables import GridScenario
 from wavesim.solver.plan import Choices
 from wavesim.solver.stepper import Area
+from wavesim.split import indices_within
 
 A = TypeVar("A", bound=Area)
 _STRIDES = 8  # within the aperture
@@ -121,15 +122,11 @@ def cut_out(aperture: Aperture, shot: int, choices: Choices) -> tuple[Model, Sam
 
 def overlap(window: Sequence[slice], nodes: Sequence[slice]) -> tuple[slice, ...]:
     """Return the indices of those nodes of a window that lie in a subgrid."""
-    return tuple(
-        slice(
-            *(
-                len(range(own.start, min(end, own.stop), own.step))
-                for end in (span.start, span.stop)
-            )
-        )
+    found = (
+        indices_within(range(own.start, own.stop, own.step), range(span.start, span.stop))
         for own, span in zip(window, nodes, strict=True)
     )
+    return tuple(slice(indices.start, indices.stop) for indices in found)
 
 
 def _within(areas: Sequence[A], nodes: Sequence[slice]) -> list[A]:

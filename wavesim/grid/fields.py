@@ -34,8 +34,7 @@ class Fields:
         self._starts = itertools.count(0, _SKEW)
         self.arrays = {name: self._zeros(shape) for name, shape in program.shapes.items()}
         self._second = {name: self._zeros(program.shapes[name]) for name in program.double_buffered}
-        swaps = {u.field.name: u.into.name for u in program.scheme.updates if u.into}
-        self._partners = swaps | {before: name for name, before in swaps.items()}
+        self._partners = program.scheme.partners
         self._buffer = self._parity = 0  # how often the buffers and the partners have swapped
         for number, name in program.profiles.items():
             profiles = supergrid.profiles if grid.axes[number].has_supergrid else pml.profiles

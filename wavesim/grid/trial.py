@@ -64,11 +64,9 @@ def _seconds(program: Program, backend: Backend) -> float:
     first["map_weights"][:-1] = 1
     first["any_points"] = first["cut_masks"] = xp.zeros((program.mask_words, 2), np.uint32)
     second = first | {name: xp.zeros_like(first[name]) for name in program.double_buffered}
-    swaps = {u.field.name: u.into.name for u in program.scheme.updates if u.into}
-    swaps |= {before: name for name, before in swaps.items()}
     arrays = np.empty((2, 2), structs.arrays_dtype(program))
     for buffer, is_odd in np.ndindex(2, 2):
-        held, names = (first, second)[buffer], swaps if is_odd else {}
+        held, names = (first, second)[buffer], program.scheme.partners if is_odd else {}
         addresses = {name: backend.address(held[names.get(name, name)]) for name in held}
         arrays[buffer, is_odd] = structs.pack(arrays.dtype, numbers=program.numbers, **addresses)[0]
 

@@ -334,6 +334,12 @@ class Scheme:
         return {f.name: f for update in self.updates for f in (update.field, update.target)}
 
     @property
+    def partners(self) -> dict[str, str]:
+        """For each array of a field with two time levels, the one that it swaps names with."""
+        pairs = {u.field.name: u.into.name for u in self.updates if u.into}
+        return pairs | {before: name for name, before in pairs.items()}
+
+    @property
     def used_coefficients(self) -> list[Coefficient]:
         return coefficients(self.updates)
 

@@ -63,6 +63,9 @@ class Split:
         """Send one value to each rank, and return one from each."""
         return list(values)
 
+    def barrier(self) -> None:
+        self.allgather(None)
+
     def agreed(self, value: T) -> T:
         """Return the first rank's value. Whatever depends on a clock is decided so."""
         return self.allgather(value)[0]

@@ -15,6 +15,7 @@ import wavesim
 from wavesim import backends
 from wavesim.backends.cpu.algebra import CpuAlgebra
 from wavesim.codegen import matrix
+from wavesim.matrix import operators
 
 
 def choices(folder):
@@ -77,6 +78,17 @@ def test_a_basis_in_memory_goes_through_in_panels_twice_over(monkeypatch):
     for _ in range(2):
         peak = run(scenario, backend="cuda").maps["peak"]["state"][0]
         assert misfit(peak, abs(u.astype(float) @ A.T).max(axis=0)) < 1e-6
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("stored", ["f4", "f8"])
+def test_a_large_matrix_reaches_the_gpu_whole_through_pinned_buffers(order, stored, monkeypatch):
+    monkeypatch.setattr(operators, "_STAGED_BYTES", 0)
+    monkeypatch.setattr(operators, "PIECE_BYTES", 4000)
+    A = noise((1003, 61)).astype(stored, order=order)
+    device = operators.Device(backends.load("cuda"), np.dtype("f4"), 1)
+    assert np.array_equal(device.stack(A[None]).get()[0], A.astype("f4"))
 
 
 def test_more_shots_than_fit_go_through_in_batches(small_device, tmp_path):

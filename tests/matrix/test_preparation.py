@@ -6,6 +6,7 @@ from support import misfit, resume, run, same_bytes
 from systems import chain, noise, recurrence, stable, states
 
 import wavesim
+from wavesim.matrix import builder
 from wavesim.matrix.exponential import Exponential
 from wavesim.matrix.implicit_errors import Implicit
 from wavesim.solver import preparation
@@ -66,6 +67,43 @@ def test_the_time_limit_stops_it_and_a_resume_begins_the_run(scenario, tmp_path,
         assert run(scenario, max_time=1e-3).steps_done.tolist() == [-1]
         assert not run(scenario, tmp_path / "parts", max_time=1e-3).complete
         assert not resume(tmp_path / "parts", scenario, max_time=1e-3).complete
+    resume(tmp_path / "parts", scenario)
+    assert same_bytes(tmp_path / "whole", tmp_path / "parts")
+
+
+def test_a_matrix_power_is_prepared_and_kept_too(tmp_path, monkeypatch, capsys):
+    A, B, u = stable(40), noise((40, 2)), noise((200, 2))
+    scenario = {
+        "operator": {"form": "step", "A": A, "B": B, "time_block": 13},
+        "input": {"u": u},
+        "snapshots": [{"every_steps": 1}],
+    }
+    run(scenario, tmp_path / "whole")
+    monkeypatch.setattr(preparation, "NOTICEABLE_SECONDS", 0)
+    monkeypatch.setattr(preparation, "_LONG_SECONDS", 0)
+    with pytest.warns(UserWarning, match="the time limit came while computing the matrix power"):
+        run(scenario, tmp_path / "parts", max_time=1e-3)
+    resume(tmp_path / "parts", scenario, stop_after=30, quiet=False)
+    assert "computing the matrix power" in capsys.readouterr().err
+    monkeypatch.setattr(builder, "raised", lambda *_: pytest.fail("it is computed again"))
+    found = states(resume(tmp_path / "parts", scenario))
+    assert same_bytes(tmp_path / "whole", tmp_path / "parts")
+    assert misfit(found, recurrence(A, B, u[:, None], np.zeros(40), 199)) < 1e-12
+
+
+def test_an_exponential_is_kept_if_the_time_runs_out_in_its_power(tmp_path, monkeypatch):
+    def out_of_time(*_):
+        raise preparation.OutOfTime("the time limit came")
+
+    scenario = heat("exact")
+    scenario["operator"]["time_block"] = 8
+    run(scenario, tmp_path / "whole")
+    monkeypatch.setattr(preparation, "NOTICEABLE_SECONDS", 0)
+    with monkeypatch.context() as patch, pytest.warns(UserWarning, match="the time limit came"):
+        patch.setattr(builder, "raised", out_of_time)
+        run(scenario, tmp_path / "parts")
+    forbid_computing(monkeypatch)
+    resume(tmp_path / "parts", scenario, stop_after=30)
     resume(tmp_path / "parts", scenario)
     assert same_bytes(tmp_path / "whole", tmp_path / "parts")
 

@@ -1,5 +1,6 @@
 """The C structs that kernels take, as NumPy dtypes. Each mirrors a declaration in templates/."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -47,13 +48,29 @@ SWEEP = _struct(
 )
 
 
-def arrays_dtype(program: Program) -> np.dtype:
+def _arrays_dtype(program: Program) -> np.dtype:
     points = "any_points masks source_terms samples"
     counts = "source_vectors source_terms_per_step receiver_vectors samples_per_step"
     cut = "cut_masks coupling coupling_targets coupled_per_shot states_at first_row first_state"
     names = " ".join([*program.shapes, "numbers", points, counts, cut])
     numbers = program.layout.dtype, (len(program.numbers),)
     return _struct(names, numbers=numbers, coupling=GATHER, first_row="3u8", first_state="3u8")
+
+
+def pack_arrays(
+    program: Program, first: Mapping[str, int], second: Mapping[str, int], **members: Any
+) -> Array:
+    """Return the Arrays structs, as (first or second buffer, even or odd step).
+
+    `first` has the addresses of all arrays, and `second` those of the double-buffered ones.
+    """
+    dtype, partners = _arrays_dtype(program), program.scheme.partners
+    found = np.empty((2, 2), dtype)
+    for buffer, addresses in enumerate((first, {**first, **second})):
+        swapped = {name: addresses[partners.get(name, name)] for name in addresses}
+        for parity, named in enumerate((addresses, swapped)):
+            found[buffer, parity] = pack(dtype, numbers=program.numbers, **named, **members)[0]
+    return found
 
 
 def pack(dtype: np.dtype, **values: Any) -> Array:

@@ -35,7 +35,7 @@ class Fields:
         self.arrays = {name: self._zeros(shape) for name, shape in program.shapes.items()}
         self._second = {name: self._zeros(program.shapes[name]) for name in program.double_buffered}
         self._partners = program.scheme.partners
-        self._buffer = self._parity = 0  # how often the buffers and the partners have swapped
+        self._buffer = self._parity = 0  # the swaps of the buffers and partners since the packing
         for number, name in program.profiles.items():
             profiles = supergrid.profiles if grid.axes[number].has_supergrid else pml.profiles
             self._set_table(name, profiles(grid.axes[number], plan.pml_speed, plan.dt))
@@ -58,14 +58,12 @@ class Fields:
     def set_struct_members(self, members: Mapping[str, object]) -> None:
         """Build the kernels' Arrays struct for every naming of the arrays, with these additions."""
         members = {**members, **(self.cut.struct_members if self.cut else {})}
-        self._structs = np.empty((2, 2), structs.arrays_dtype(self._program))
-        for buffer, parity in np.ndindex(2, 2):
-            arrays = self.arrays | (self._second if buffer != self._buffer else {})
-            arrays = self._swapped(arrays) if parity != self._parity else arrays
-            addresses = {name: self._backend.address(array) for name, array in arrays.items()}
-            self._structs[buffer, parity] = structs.pack(
-                self._structs.dtype, numbers=self._program.numbers, **addresses, **members
-            )[0]
+        first, second = (
+            {name: self._backend.address(array) for name, array in arrays.items()}
+            for arrays in (self.arrays, self._second)
+        )
+        self._structs = structs.pack_arrays(self._program, first, second, **members)
+        self._buffer = self._parity = 0
 
     @property
     def structs(self) -> Array:

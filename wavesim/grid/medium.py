@@ -6,7 +6,7 @@ Arrays on the nodes broadcast to the grid's shape, so a uniform property is a si
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 import scipy.ndimage
@@ -211,16 +211,14 @@ class _Filler:
 
     def __init__(self, is_empty: Array, split: Split) -> None:
         self._is_empty, self._split = np.asarray(is_empty), split
+        self._ends = cache(partial(_ends_of_material, self._is_empty))
 
     def __call__(self, values: Array) -> Array:
         if values.size == 1 or not self._is_empty.any():
             return values
         shape = np.broadcast_shapes(values.shape, self._is_empty.shape)
         is_empty, count = np.broadcast_to(self._is_empty, shape), shape[0]
-        # Only nodes at the end of a run of material are taken. List them column by column.
-        is_end = ~is_empty
-        is_end[1:-1] &= is_empty[2:] | is_empty[:-2]
-        *lateral, plane = np.nonzero(np.moveaxis(is_end, 0, -1))
+        *lateral, plane = self._ends(shape)
         keys = np.ravel_multi_index([*lateral, plane], (*shape[1:], count))
         known, columns = take(values, [plane, *lateral]), keys // count
 
@@ -235,6 +233,14 @@ class _Filler:
             return found
 
         return distributed(filled, shape, self._split)
+
+
+def _ends_of_material(is_empty: Array, shape: tuple[int, ...]) -> tuple[Array, ...]:
+    """List the nodes that end a run of material, column by column, with their plane last."""
+    is_empty = np.broadcast_to(is_empty, shape)
+    is_end = ~is_empty
+    is_end[1:-1] &= is_empty[2:] | is_empty[:-2]
+    return np.nonzero(np.moveaxis(is_end, 0, -1))
 
 
 def _contacts(given: Sequence[dict[int, Given]], fill: _Filler) -> list[Array]:

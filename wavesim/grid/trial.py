@@ -62,13 +62,11 @@ def _seconds(program: Program, backend: Backend) -> float:
     kernels.set_points(shots, no_points, no_points)
     first = {name: xp.zeros(shape, dtype) for name, shape in program.shapes.items()}
     first["map_weights"][:-1] = 1
-    first["any_points"] = first["cut_masks"] = xp.zeros((program.mask_words, 2), np.uint32)
-    second = first | {name: xp.zeros_like(first[name]) for name in program.double_buffered}
-    arrays = np.empty((2, 2), structs.arrays_dtype(program))
-    for buffer, is_odd in np.ndindex(2, 2):
-        held, names = (first, second)[buffer], program.scheme.partners if is_odd else {}
-        addresses = {name: backend.address(held[names.get(name, name)]) for name in held}
-        arrays[buffer, is_odd] = structs.pack(arrays.dtype, numbers=program.numbers, **addresses)[0]
+    second = {name: xp.zeros_like(first[name]) for name in program.double_buffered}
+    here, there = ({name: backend.address(held[name]) for name in held} for held in (first, second))
+    masks = xp.zeros((program.mask_words, 2), np.uint32)
+    members = dict.fromkeys(("any_points", "cut_masks"), backend.address(masks))
+    arrays = structs.pack_arrays(program, here, there, **members)
 
     timings: list[float] = []
     while len(timings) < _FEWEST_TIMINGS or sum(timings[1:]) < _LEAST_SECONDS:

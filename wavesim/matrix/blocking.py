@@ -14,6 +14,7 @@ from wavesim.matrix.plan import RecurrencePlan, SynthesisPlan
 from wavesim.matrix.system import System
 from wavesim.quantities import plural
 from wavesim.solver.plan import Choices
+from wavesim.solver.preparation import Effort
 
 _PLAIN_BYTES = 512 << 20  # of a block of single steps
 _BLOCK_BYTES = 2 << 30  # of a block that is one product
@@ -97,10 +98,14 @@ def plan_recurrence(
     power = int(choices.setdefault("state.time_block", power))
     length: int = choices.setdefault("state.length", power if power > 1 else plain_length)
     held += budget.input_bytes(u, 2 * length)
-    precisions = [costs.dtype] if power > 1 else []
+    precisions, power_effort = [costs.dtype] if power > 1 else [], None
     if power > 1:
         held += costs.power_bytes(size, method.inputs, power)
         wide = widened(costs.dtype)
+        if budget.in_place:
+            kept = wide.itemsize * (size.entries + size.rows * power * method.inputs)
+            took = costs.power_seconds(size, method.inputs, power)
+            power_effort = Effort("the matrix power", took, held, kept)
         pays = budget.time_block or seconds(length, wide) < seconds(1)
         if wide != costs.dtype and pays and 3 * held < budget.free:
             precisions.append(wide)
@@ -122,6 +127,8 @@ def plan_recurrence(
         dtype=costs.dtype,
         power_precisions=precisions,
         plain_length=plain_length,
+        effort=method.effort,
+        power_effort=power_effort,
     )
 
 

@@ -3,10 +3,11 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from wavesim.arrays import DeviceArray, Matrix
+from wavesim.arrays import DeviceArray, Matrix, widened
 from wavesim.backends.base import Backend
 from wavesim.matrix import excitations, implicit_errors
 from wavesim.matrix.blocks import BlockSequence, Synthesis
@@ -17,13 +18,9 @@ from wavesim.matrix.linalg import shape_of
 from wavesim.matrix.matrix_free import MatrixFree, Product
 from wavesim.matrix.operators import Dense, Device
 from wavesim.matrix.plan import MatrixPlan, RecurrencePlan, SynthesisPlan
-from wavesim.matrix.recurrence import (
-    CalledSteps,
-    ExplicitSteps,
-    LinearSteps,
-    MatrixPower,
-    Recurrence,
-)
+from wavesim.matrix.power import MatrixPower, raised
+from wavesim.matrix.recurrence import Recurrence
+from wavesim.matrix.steps import CalledSteps, ExplicitSteps, LinearSteps
 from wavesim.matrix.tensor_cores import Float16Split
 from wavesim.quantities import plural
 from wavesim.solver.preparation import Arrays, Preparation
@@ -38,7 +35,7 @@ class Builder:
     def __init__(self, plan: MatrixPlan, backend: Backend, preparation: Preparation) -> None:
         self._device = Device(backend, plan.dtype, plan.batch_size)
         self.choices, self.warnings, self.seconds = dict(plan.choices), list[str](), 0.0
-        self._preparation, self._effort, self.remarks = preparation, plan.effort, list[str]()
+        self._preparation, self.remarks = preparation, list[str]()
         self.judge_input: Judge = lambda u, steps: []
 
     def recurrence(self, plan: RecurrencePlan) -> BlockSequence:
@@ -48,17 +45,18 @@ class Builder:
         if isinstance(rule, MatrixFree):
             return Recurrence(device, plan, _matrix_free(device, plan, rule))
         if isinstance(rule, Exponential):
-            arrays = self._prepared(rule)
+            arrays = self._preparation.obtain(plan.effort, rule.compute)
             rule = Linear(arrays["A"], [arrays[key] for key in ("B0", "B1") if key in arrays])
         if isinstance(rule, Explicit):
             return Recurrence(device, plan, ExplicitSteps(device, rule, plan.length))
-        stored = self.choices.get("state.precision")
+        stored, unrounded = self.choices.get("state.precision"), None
         for dtype in [np.dtype(stored)] if stored else plan.power_precisions:
             trial = Device(device.backend, dtype, device.shots)
             steps = LinearSteps(trial, rule, None)
             device.backend.fence()()
             started = time.perf_counter()
-            power = MatrixPower(trial, rule, steps, plan.length)
+            unrounded = unrounded or self._power(trial, plan, rule, steps)
+            power = MatrixPower(trial, steps, unrounded)
             accurate = stored or power.is_accurate(plan.initial, self._device.dtype)
             self.seconds += time.perf_counter() - started
             if accurate:
@@ -87,12 +85,18 @@ class Builder:
         self.choices[f"{name}.split"] = isinstance(operator, Float16Split)
         return Synthesis(self._device, plan, operator)
 
-    def _prepared(self, rule: Exponential | Implicit) -> Arrays:
-        assert self._effort
-        return self._preparation.obtain(self._effort, rule.compute)
+    def _power(
+        self, device: Device, plan: RecurrencePlan, rule: Linear, steps: LinearSteps
+    ) -> Arrays:
+        """Form the matrix power in double precision."""
+        assert isinstance(steps.A, Dense)
+        wide, is_exact = widened(device.dtype), np.can_cast(rule.A.dtype, device.dtype)
+        A = steps.A.stack.astype(wide, order="C") if is_exact else device.stack(rule.A, wide)
+        compute = partial(raised, device.backend.name, A, rule.B, plan.length)
+        return self._preparation.obtain(plan.power_effort, compute)
 
     def _implicit(self, device: Device, plan: RecurrencePlan, rule: Implicit) -> CalledSteps:
-        arrays = self._prepared(rule)
+        arrays = self._preparation.obtain(plan.effort, rule.compute)
         self.choices["substeps"] = count = int(arrays["substeps"])
         radau = replace(rule.rule, substeps=count)
         if rule.excitations is not None:

@@ -82,15 +82,17 @@ class Costs:
         )
         if length == 1:
             return steps * plain
-        cube = 2 * size.entries * (size.entries // n)
-        wide = widened(self.dtype)
-        powers = math.log2(length) * (4 * self.speeds.call + self._arithmetic(cube, wide))
-        powers += self._arithmetic(2 * size.entries * length * inputs, wide)
+        powers = self.power_seconds(size, inputs, length)
         block = self.product(size, length)
         if inputs:
             block += self.product(Size(n, length * inputs, n * length * inputs, False), length)
         first_and_check = 3 * length * plain
         return powers + first_and_check + steps / length * max(block, 6 * self.speeds.call)
+
+    def power_seconds(self, size: Size, inputs: int, length: int) -> float:
+        cube, wide = 2 * size.entries * (size.entries // size.rows), widened(self.dtype)
+        squarings = math.log2(length) * (4 * self.speeds.call + self._arithmetic(cube, wide))
+        return squarings + self._arithmetic(2 * size.entries * length * inputs, wide)
 
     def power_bytes(self, size: Size, inputs: int, length: int) -> int:
         """Return the memory beyond the matrix itself that forming a power takes."""

@@ -4,13 +4,15 @@ A large LinearOperator stays *matrix-free*: only its products with vectors are k
 """
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from types import ModuleType
 
 import numpy as np
 import scipy.sparse
 
 from wavesim import backends
-from wavesim.arrays import Array, Matrix, pieces, to_host, widened
+from wavesim.arrays import PIECE_BYTES, Array, Matrix, pieces, to_host, widened
+from wavesim.backends import host
 
 
 def is_sparse(matrix: Matrix) -> bool:
@@ -129,11 +131,16 @@ def largest(matrix: Matrix) -> float:
     """Return the largest magnitude of any real or imaginary part. NaN and infinity pass on."""
     if is_matrix_free(matrix):
         return 0.0  # its products are tested as it is loaded
-    values, found = matrix.data if is_sparse(matrix) else matrix, [0.0]
-    for piece in pieces(values) if values.size else ():
-        for part in (values[piece].real, values[piece].imag)[: 1 + (values.dtype.kind == "c")]:
-            found += float(part.max()), -float(part.min())
-    return float(np.max(found))
+    values = matrix.data if is_sparse(matrix) else matrix
+
+    def of_piece(piece: tuple[slice, ...]) -> float:
+        parts = (values[piece].real, values[piece].imag)[: 1 + (values.dtype.kind == "c")]
+        return float(np.max([(float(part.max()), -float(part.min())) for part in parts]))
+
+    with ThreadPoolExecutor(host.cores()) as threads:
+        is_large = isinstance(values, np.ndarray) and values.nbytes > PIECE_BYTES
+        found = (threads.map if is_large else map)(of_piece, pieces(values))
+        return float(np.max([0.0, *found]))
 
 
 def first_not_finite(matrix: Matrix) -> tuple[int, ...] | None:

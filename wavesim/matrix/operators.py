@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from wavesim.arrays import Array, DeviceArray, Matrix, round_up, to_host
+from wavesim.arrays import PIECE_BYTES, Array, DeviceArray, Matrix, round_up, to_host
 from wavesim.backends.base import Backend, Operator, upload
 from wavesim.matrix.linalg import array_module, is_matrix_free, is_sparse
 
 _RESIDENT_BYTES = 64 << 20  # larger inputs stream in while the steps go on
+_STAGED_BYTES = 512 << 20  # a larger matrix is uploaded fastest by threads, through pinned buffers
 
 
 class Device:
@@ -29,7 +30,14 @@ class Device:
         if self.xp is np and matrix.dtype == dtype and matrix.flags.c_contiguous:
             return matrix
         target = self.xp.empty(matrix.shape, dtype)
-        upload(self.backend, target, matrix)
+        if self.xp is np or len(matrix) > 1 or target.nbytes < _STAGED_BYTES:
+            upload(self.backend, target, matrix)
+            return target
+        rows = max(PIECE_BYTES // target[0, 0].nbytes, 1)
+        uploader = self.algebra.uploader((rows, matrix.shape[2]), dtype, matrix[0])
+        for first in range(0, matrix.shape[1], rows):
+            part = matrix[0, first : first + rows]
+            target[0, first : first + rows] = uploader.put(part)[: len(part)]
         return target
 
     def operator(self, matrix: Matrix, panel_rows: int | None = None) -> Operator:

@@ -14,6 +14,7 @@ from wavesim.matrix.methods import Rule
 from wavesim.matrix.system import System
 from wavesim.scenario.tables import MatrixScenario
 from wavesim.solver.plan import Plan
+from wavesim.solver.preparation import Effort
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class RecurrencePlan(BlockPlan):
     dtype: np.dtype  # of the steps, which may be wider than that of the results
     power_precisions: Sequence[np.dtype]  # in which to try the matrix power, in this order
     plain_length: int  # of a block of single steps, should the power be inaccurate in all
+    effort: Effort | None  # of preparing the rule
+    power_effort: Effort | None  # on the CPU; a GPU forms a power about as fast as it reads one
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ def plan_matrix(
     budget = replace(budget, free=(free := free - for_bases))
 
     blocks: Mapping[str, Any]
-    notes, effort, remark = dict[str, str](), None, None
+    notes, efforts, remark = dict[str, str](), list[Effort](), None
     if table.form == "synthesis":
         A, accumulate = system.matrices["A"], bool(table.accumulate)
         largest = system.largest["operator.A"] * system.largest.get("input.u", 1) * A.shape[-1]
@@ -91,13 +91,12 @@ def plan_matrix(
         # The warnings of `inputs` are issued even with an error, of which they may be the cause.
         method = methods.choose(table.form, setting, choices, inputs.warnings)
         description, choices["method"] = method.description, method.name
-        notes, effort, remark = dict(method.notes), method.effort, method.remark
-        if effort and effort.is_noticeable:
-            notes["preparation"] = f"{effort.name}, in about {effort.seconds:,.1f} s on the host"
         budget = replace(budget, costs=replace(costs, dtype=method.dtype))
-        blocks = {
-            "state": blocking.plan_recurrence(budget, method, system, steps + 1, choices, warnings)
-        }
+        state = blocking.plan_recurrence(budget, method, system, steps + 1, choices, warnings)
+        blocks, notes, remark = {"state": state}, dict(method.notes), method.remark
+        efforts = [effort for effort in (state.effort, state.power_effort) if effort]
+        if long := [f"{e.name}, in about {e.seconds:,.1f} s" for e in efforts if e.is_noticeable]:
+            notes["preparation"] = f"{'; '.join(long)} on the host"
     for_traces, for_frames = (
         blocks.get("state") or blocks["frames"],
         blocks.get("frames") or blocks["state"],
@@ -132,7 +131,7 @@ def plan_matrix(
         maps=outputs.maps,
         contents=plan_contents(scenario, system, outputs, steps, dt),
         memory=_memory(
-            list(blocks.values()), for_frames, outputs, for_bases, effort, costs, backend
+            list(blocks.values()), for_frames, outputs, for_bases, efforts, costs, backend
         ),
         summary={
             "method": f"{description}; in {system.dtype}",
@@ -144,7 +143,7 @@ def plan_matrix(
             **{labels[name]: plan.description for name, plan in blocks.items()},
         },
         warnings=warnings,
-        effort=effort,
+        prepared_bytes=sum(effort.kept_bytes for effort in efforts if effort.is_noticeable),
         remarks=[remark] if remark else [],
         system=system,
         form=table.form,
@@ -279,7 +278,7 @@ def _memory(
     for_frames: BlockPlan,
     outputs: Outputs,
     for_bases: int,
-    effort: Effort | None,
+    efforts: Sequence[Effort],
     costs: Costs,
     backend: Backend,
 ) -> Memory:
@@ -292,7 +291,8 @@ def _memory(
         values += request.values * int(np.sum(samples < for_frames.length))
     leaving = values * costs.shots * costs.dtype.itemsize + sums // 4
     state = sum(plan.carry_bytes for plan in blocks) + sums
-    transfer, setup = transfer_size(leaving, spare), effort.peak_bytes if effort else 0
+    transfer = transfer_size(leaving, spare)
+    setup = max((effort.peak_bytes for effort in efforts), default=0)
     if backend.xp is np:  # the host is then the device
         held, setup = max(held, setup), 0
     return Memory(held, state, transfer, pinned_result=True, setup=setup)

@@ -22,6 +22,7 @@ from wavesim.reduction.training import Training
 from wavesim.scenario.document import Document, without_aperture
 from wavesim.simulation import check_shot
 from wavesim.solver.plan import PlanOptions
+from wavesim.store import durable
 
 DEFAULT_TOLERANCE = 1e-3
 
@@ -115,10 +116,11 @@ def _build(
     model = realise(target, responses, rank)
     if not quiet:
         print(f"writing and testing a model of rank {model.rank:,}", file=sys.stderr)
-    scenario, rank = folder.write_arrays(draft, target, model, responses.bases), model.rank
-    del responses, model  # the test needs the device's memory
-    folder.write_scenario(draft, scenario, rank)
-    return rank, validation.errors(target, draft)
+    with durable.syncing(draft / folder.BASIS):
+        scenario, rank = folder.write_arrays(draft, target, model, responses.bases), model.rank
+        del responses, model  # the test needs the device's memory
+        folder.write_scenario(draft, scenario, rank)
+        return rank, validation.errors(target, draft)
 
 
 def _check_options(tolerance: object, rank: object) -> None:

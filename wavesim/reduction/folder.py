@@ -5,6 +5,7 @@ import math
 import shutil
 import tomllib
 from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ from wavesim.reduction.target import Input, Receivers, Target
 from wavesim.scenario.document import Document
 from wavesim.store import durable
 
-SCENARIO, _BASIS, _MODEL = "scenario.toml", "basis.npy", "model.npz"
+SCENARIO, BASIS, _MODEL = "scenario.toml", "basis.npy", "model.npz"
 _HEADING = """\
 # A reduced model of rank {rank}, from wavesim reduce. Change the wavelets under [input] at will,
 # within the limits under [operator.trained]. The medium and the places of the sources are fixed.
@@ -55,12 +56,14 @@ def write_arrays(
             f"{folder}: the basis takes {size(needed)} of disk, and {size(free)} is free; "
             "give the snapshots a stride or a window, or use another disk"
         )
-    with (folder / _BASIS).open("wb") as file:
+    with (folder / BASIS).open("wb") as file, ThreadPoolExecutor(1) as thread:
         header = {"descr": dtype.str, "fortran_order": False, "shape": (rows, model.rank)}
-        np.lib.format.write_array_header_1_0(file, header)
+        written: Future[Any] = thread.submit(np.lib.format.write_array_header_1_0, file, header)
         for name, basis in bases.items():
             for part in basis.combined(model.outputs[name]):
-                file.write(part.data)
+                written.result()  # the part before, which was written while this one was computed
+                written = thread.submit(file.write, part.data)
+        written.result()
     arrays = {"A": model.A, "B": model.B}
     scenario = {
         "run": {"precision": dtype.name},
@@ -103,7 +106,7 @@ def _holds_a_reduced_model(folder: Path) -> bool:
     """A run of a reduced model has a copy of its scenario too."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         operator = tomllib.loads((folder / SCENARIO).read_text("utf-8"))["operator"]
-        return "trained" in operator and operator["basis"] == {"file": _BASIS}
+        return "trained" in operator and operator["basis"] == {"file": BASIS}
     return False
 
 
@@ -117,7 +120,7 @@ def _operator(target: Target) -> Document:
         "form": "step",
         "A": {"file": _MODEL, "key": "A"},
         "B": {"file": _MODEL, "key": "B"},
-        "basis": {"file": _BASIS},
+        "basis": {"file": BASIS},
         "fields": list(box.fields),
         "units": units,
         "axes": [axis.name for axis in target.axes],

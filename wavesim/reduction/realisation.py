@@ -190,7 +190,7 @@ class _Trial:
         ]
         states = self._states(A, b[:, None] * np.ones(len(own)))
         self._expected = {
-            key: [x @ (weights[key][:, None] * own).T for x, own in zip(states, C, strict=True)]
+            key: [_read(x, weights[key][:, None] * own) for x, own in zip(states, C, strict=True)]
             for key, C in readouts.items()
         }
         self._scales = scales
@@ -202,7 +202,7 @@ class _Trial:
             C = self._weights[key][:, None] * model.outputs[key]
             pairs = zip(states, expected, strict=True)
             # These are mean squares, as (input, time, wavelet).
-            errors = np.array([((x @ C.T - y) ** 2).sum(axis=-1) for x, y in pairs])
+            errors = np.array([((_read(x, C) - y) ** 2).sum(axis=-1) for x, y in pairs])
             squares = np.array([(y**2).sum(axis=-1) for y in expected])
             errors, squares = (a * self._scales[:, None, None] ** 2 for a in (errors, squares))
             usual = np.median(squares.mean(axis=1), axis=1, keepdims=True)  # for each input
@@ -231,3 +231,8 @@ class _Trial:
         for before, state in itertools.pairwise(states):
             state += before @ power
         return np.split(states, len(self._signals), axis=1)
+
+
+def _read(states: Array, C: Array) -> Array:
+    """Return C times each state. This is one large product, where `@` takes many small ones."""
+    return np.tensordot(states, C, (-1, -1))

@@ -151,7 +151,7 @@ class BatchRun(Simulation):
         step = saved.step if saved else -1
         if done.max() > step:
             self._set_steps_done(shots, step)  # what comes after is about to be written again
-            self._plan.split.allgather(None)
+            self._plan.split.barrier()
         if saved:
             self._logger.info(f"resuming {name_shots(shots)} from step {step}")
             self._restore(shots, step, saved.state)
@@ -198,7 +198,7 @@ class BatchRun(Simulation):
 
         def once_written() -> None:
             self._store.sync()
-            self._plan.split.background.allgather(None)  # wait until all slabs are synced
+            self._plan.split.background.barrier()  # wait until all slabs are synced
             self._set_steps_done(shots, step)
             if finish:  # last, so that no checkpoint is ever ahead of its result
                 finish()

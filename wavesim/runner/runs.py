@@ -43,8 +43,7 @@ _UNPREPARED = "unprepared"  # among the choices of a run that was stopped before
 def disk_needed(plan: Plan, ranks: int = 1) -> int:
     """Count the result and, for each busy rank, two checkpoints and a third being written."""
     busy = min(ranks, plan.split.size * math.ceil(plan.shots / plan.batch_size))
-    prepared = plan.effort.kept_bytes if plan.effort and plan.effort.is_noticeable else 0
-    return plan.contents.nbytes + 3 * busy * plan.memory.state + prepared
+    return plan.contents.nbytes + 3 * busy * plan.memory.state + plan.prepared_bytes
 
 
 @contextmanager
@@ -142,7 +141,7 @@ def resume(
         preparation = _preparation(options)
         preparation.load(folder.prepared, before["run_id"])
         if not (job := _build(plan, options, logger, preparation)):
-            return None
+            return preparation.save(folder.prepared, before["run_id"])
         with _as_run_errors(plan, logger):
             _keep_edits(folder, logger)
             if _UNPREPARED in json.loads(before["choices"]):
@@ -238,8 +237,8 @@ def _create(
         logger.note(f"{label}: {text}")
     for warning in plan.warnings:
         logger.note(f"warning: {warning}")
+    preparation.save(folder.prepared, attributes["run_id"])
     if job:
-        preparation.save(folder.prepared, attributes["run_id"])
         _run_as_root(job, folder, {})
 
 

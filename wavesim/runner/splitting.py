@@ -95,4 +95,4 @@ def write_model(plan: Plan, draft: Path, comm: Communicator) -> None:
             comm.ask_peers(plan.split.size, draft)
         with comm.open(draft) as file:
             result_file.fill_slabs(file, plan.contents)
-        plan.split.allgather(None)
+        plan.split.barrier()

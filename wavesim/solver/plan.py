@@ -11,7 +11,6 @@ from wavesim.inputs import InputRecord
 from wavesim.quantities import size
 from wavesim.scenario.base import ArrayReference
 from wavesim.scenario.tables import Scenario
-from wavesim.solver.preparation import Effort
 from wavesim.solver.stepper import Map, Snapshots, Stepper
 from wavesim.split import ALONE, Split
 from wavesim.store.contents import Contents
@@ -83,7 +82,7 @@ class Plan:
     summary: Mapping[str, str]  # for `wavesim check` and the report
     warnings: Sequence[str]
     backend_reason: str
-    effort: Effort | None = field(default=None, kw_only=True)  # of any preparation in `build`
+    prepared_bytes: int = field(default=0, kw_only=True)  # what `build` leaves in the run folder
     remarks: Sequence[str] = field(default=(), kw_only=True)  # which a run prints as it starts
     split: Split = field(default=ALONE, kw_only=True)  # its memory and arrays are this rank's
 

@@ -1,6 +1,6 @@
-"""Carries out a long computation that must precede the steps, such as a factorisation.
+"""Carries out the long computations that must precede the steps, such as a factorisation.
 
-It shows its progress, can be stopped, and is kept in the run folder so that a resume skips it.
+Each shows its progress, can be stopped, and is kept in the run folder so that a resume skips it.
 """
 
 import math
@@ -51,29 +51,34 @@ class Preparation:
     def __init__(self, quiet: bool = False, deadline: float = math.inf) -> None:
         """`deadline` is a value of `time.monotonic`."""
         self._quiet, self._deadline = quiet, deadline
-        self._stored: Arrays | None = None
-        self._unsaved: Arrays | None = None
+        self._kept: dict[str, dict[str, Array]] = {}  # by the name of the effort
+        self._saved_for: str | None = None  # the run whose file holds all of those
 
     def load(self, path: Path, run_id: str) -> None:
         """Take what an earlier `save` of this run left, unless it is missing or damaged."""
         unreadable = OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile
-        with suppress(*unreadable), path.open("rb") as file, np.load(file) as arrays:
-            if arrays["run_id"] == run_id:
-                self._stored = {key: arrays[key] for key in arrays if key != "run_id"}
+        with suppress(*unreadable), path.open("rb") as file, np.load(file) as stored:
+            arrays = dict(stored)
+            if arrays.pop("run_id") == run_id:
+                self._saved_for = run_id
+                for label, values in arrays.items():
+                    name, key = label.split(": ", 1)
+                    self._kept.setdefault(name, {})[key] = values
 
     def save(self, path: Path, run_id: str) -> None:
-        if self._unsaved is not None:
+        """Write whatever has been finished, and free its memory."""
+        kept, self._kept = self._kept, {}
+        if kept and self._saved_for != run_id:
+            arrays = {f"{name}: {key}": own[key] for name, own in kept.items() for key in own}
             with durable.partial(path).open("wb") as file:
-                np.savez(file, run_id=np.array(run_id), **self._unsaved)  # type: ignore[arg-type]
+                np.savez(file, run_id=np.array(run_id), **arrays)  # type: ignore[arg-type]
             durable.commit(path)
-        self._unsaved = None
 
-    def obtain(self, effort: Effort, compute: Callable[[], Arrays]) -> Arrays:
-        """Return the stored arrays, or else compute them. `compute` must pickle."""
-        if self._stored is not None:
-            arrays, self._stored = self._stored, None
-            return arrays
-        if not effort.is_noticeable:
+    def obtain(self, effort: Effort | None, compute: Callable[[], Arrays]) -> Arrays:
+        """Return the stored arrays, or else compute them. With an effort, `compute` must pickle."""
+        if effort and effort.name in self._kept:
+            return self._kept[effort.name]
+        if not (effort and effort.is_noticeable):
             return compute()
         text = f"computing {effort.name}, which may take about {effort.seconds:,.1f} s"
         on_terminal = sys.stderr.isatty()  # a batch job's log gets a line each minute
@@ -85,8 +90,9 @@ class Preparation:
         )
         with bar:
             is_long = effort.seconds >= _LONG_SECONDS
-            self._unsaved = self._in_process(effort, compute, bar.update) if is_long else compute()
-        return self._unsaved
+            arrays = self._in_process(effort, compute, bar.update) if is_long else compute()
+        self._kept[effort.name], self._saved_for = dict(arrays), None
+        return arrays
 
     def _in_process(
         self, effort: Effort, compute: Callable[[], Arrays], tick: Callable[[], object]

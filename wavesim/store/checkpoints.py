@@ -71,7 +71,7 @@ class Checkpoints:
             self._folder.mkdir(exist_ok=True)
             draft.write_bytes(line.encode())
             checksum.add(0, line.encode())
-        split.allgather(None)  # now the file exists
+        split.barrier()  # now the file exists
 
         def write(position: int, data: Array) -> None:
             checksum.add(position, data.data)
@@ -105,7 +105,7 @@ class Checkpoints:
                 return self._load(path, shots)
             except _Unusable as error:
                 warn(f"the checkpoint {path} {error}; going back to what came before it")
-                self._split.allgather(None)  # all have read it
+                self._split.barrier()  # all have read it
                 if self._split.is_first:
                     path.unlink(missing_ok=True)
         return None

@@ -3,7 +3,9 @@
 import errno
 import fcntl
 import os
+import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -69,6 +71,25 @@ def sync_path(path: Path) -> None:
         sync(descriptor)
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def syncing(path: Path) -> Iterator[None]:
+    """Sync a large file again and again in the background, so that `commit` has little left."""
+    done = threading.Event()
+
+    def repeat() -> None:
+        while not done.wait(0.1):
+            with suppress(FileNotFoundError):
+                sync_path(path)
+
+    with ThreadPoolExecutor(1, "wavesim-sync") as thread:
+        synced = thread.submit(repeat)
+        try:
+            yield
+        finally:
+            done.set()
+    synced.result()  # Linux reports a failed write to one sync only
 
 
 @contextmanager

@@ -38,6 +38,7 @@ def source(program: Program) -> str:
     constants: dict[str, object] = {
         **{f"BLOCK{axis}": count for axis, count in enumerate(_block(program))},
         **{f"RESIDENT{k}": _occupancy(program, s) for k, s in enumerate(program.scheme.stages)},
+        "IS_BATCH": int(layout.shots > 1),
         "PANEL_ROWS": _panel_rows(program) if axes == 3 else "CELLS1",
         "LOAD": "load_once" if axes == 3 else "load",
         "STORE": "store_last" if axes == 3 else "store",

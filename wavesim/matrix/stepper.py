@@ -16,7 +16,8 @@ from wavesim.solver.plan import Built
 from wavesim.solver.preparation import Preparation
 from wavesim.solver.stepper import Map, Snapshots, Stepper, TraceSamples
 
-_TRACE_BYTES = 8 << 20
+# The trace buffers of one shot, and the least and most of a batch. A flush writes every shot.
+_SHOT_TRACE_BYTES, _TRACE_BYTES = 512 << 10, (8 << 20, 64 << 20)
 _BLOW_UP_CAUSES = {
     "step": "an eigenvalue of A larger than one in size; check A, and the step it was made for",
     "synthesis": 'values too large for the precision; scale them, or set run.precision = "float64"',
@@ -56,8 +57,9 @@ class MatrixStepper(Stepper):
         self.field_names, self.field_shape = list(plan.fields), next(iter(own.values())).rows.shape
         self.settable_names = list(own) if traced.carry.size else []
         per_step = device.shots * sum(shape_of(t.matrix)[0] / t.every_steps for t in plan.traces)
-        fitting = int(_TRACE_BYTES / device.dtype.itemsize / per_step) if per_step else 1 << 20
-        self._buffered_steps = max(min(fitting, 1 << 20), traced.length)
+        room = np.clip(_SHOT_TRACE_BYTES * device.shots, *_TRACE_BYTES) / device.dtype.itemsize
+        fitting = int(room / per_step) if per_step else 1 << 20
+        self._buffered_steps = max(min(fitting, plan.steps + 1, 1 << 20), traced.length)
         self._recorders = [TraceRecorder(traced, t, self._buffered_steps) for t in plan.traces]
         self._bases = bases = Bases(device, plan.basis_panel_rows)
         self._maps = {
@@ -177,7 +179,8 @@ class MatrixStepper(Stepper):
     def is_finite(self) -> bool:
         """Later states of the block do not count, since the run may end before them."""
         limit = float(np.finfo(self.dtype).max)  # the blocks may have a trial type
-        return all(bool((abs(self._present(b)) <= limit).all()) for b in self._sequences.values())
+        # CuPy takes seconds to compile `all`, and no time for `max`, which passes NaN on.
+        return all(float(abs(self._present(b)).max()) <= limit for b in self._sequences.values())
 
     def _reset(self, shots: range, step: int, edited: bool) -> None:
         self.shots, self._edited = shots, edited

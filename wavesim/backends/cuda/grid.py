@@ -3,22 +3,31 @@
 import math
 from collections.abc import Hashable, Sequence
 from functools import cache, partial
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import cupy
 import numpy as np
 from cupy.cuda import driver
 
-from wavesim.arrays import Array
+from wavesim.arrays import Array, DeviceArray
 from wavesim.backends.cuda import compiler, streams
 from wavesim.codegen import cuda, structs
 from wavesim.codegen.program import Program
 from wavesim.codegen.temporal_blocking import TILE, WARP, Pipeline, Tiling
 
 _MOST_GRAPHS = 64
+BRANCHES, SHARE = 2, 0.5
 _TALLEST_STRIP = 63 * TILE[0]  # in rows: a strip has a 64-bit mask of its tiles
 _CACHE_SHARE = 0.2  # of the L2 cache, for the fields and coefficients of one list of tiles
 _TILE_STREAMS = 2  # so that one list of tiles fills the gaps between the launches of another
+
+
+class _Shots(NamedTuple):
+    """The consecutive shots of a launch."""
+
+    first: DeviceArray  # the number of the first in its batch
+    count: int  # type: ignore[assignment]
 
 
 class _Kernel:
@@ -49,28 +58,33 @@ class GridKernels:
         self._lanes = program.layout.lanes
         self._blocking = _TemporalBlocking(program, module) if program.steps_per_pass else None
         self._graphs: dict[Hashable, Any] = {}  # the least recently used first
+        self._zero, *self._firsts = cupy.zeros((1 + BRANCHES, 1), np.int32)
+        self._streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(BRANCHES)]
+        state, room = program.bytes_of(*program.state), cupy.cuda.Device().attributes["L2CacheSize"]
+        self._cached_shots = int(
+            (SHARE * room - program.bytes + state) * program.layout.shots // state
+        )
 
     def run_steps(
         self, arrays: Array, probes: Sequence[Array], shots: int, steps: range, first_stage: int = 0
     ) -> None:
         if len(steps) == 1:
-            self._step(arrays[0, :1], probes, shots, steps.start, first_stage)
-            return
-        key = arrays.tobytes(), *(probe.tobytes() for probe in probes), shots, steps
-        work = partial(self._steps, arrays, probes, shots, steps)
-        self._graphs[key] = graph = self._graphs.pop(key, None) or streams.capture(work)
-        if len(self._graphs) > _MOST_GRAPHS:
-            del self._graphs[next(iter(self._graphs))]
-        graph.launch()
+            self._step(arrays[0, :1], probes, _Shots(self._zero, shots), steps.start, first_stage)
+        elif self._blocking or not 0 < self._cached_shots < shots:
+            self._graph(arrays, probes, [_Shots(self._zero, shots)], steps).launch()
+        else:
+            groups = math.ceil(shots / self._cached_shots)
+            for first, stop in pairwise(shots * k // groups for k in range(groups + 1)):
+                ends = sorted({first + (stop - first) * k // BRANCHES for k in range(BRANCHES + 1)})
+                parts = [_Shots(self._firsts[k], b - a) for k, (a, b) in enumerate(pairwise(ends))]
+                for part, start in zip(parts, ends, strict=False):
+                    part.first.fill(start)
+                self._graph(arrays, probes, parts, steps).launch()
 
     def run_stage(
         self, arrays: Array, shots: int, step: int, stage: int, planes: range, couples: bool
     ) -> None:
-        if couples and self._is_coupled and stage in (0, len(self._stages) - 1):
-            self._run_coupling(arrays, shots, step, min(stage, 1))
-        blocks, panels, block = self._launch_shape(planes)
-        counters = map(np.int32, (step, planes.start, planes.stop))
-        self._stages[stage]((blocks, shots, panels), block, (arrays, *counters))
+        self._run_stage(arrays, _Shots(self._zero, shots), step, stage, planes, couples)
 
     def set_points(self, shots: int, sources: Array, receivers: Array) -> None:
         if self._blocking:
@@ -78,8 +92,7 @@ class GridKernels:
             self._blocking.set_points(shots, sources, receivers)
 
     def observe(self, probe: Array, shots: int, step: int = 0) -> None:
-        nodes = math.prod(probe["nodes"][0].tolist())
-        self._probe((nodes // 128 + 1, shots), (128,), (probe, np.int32(step)))
+        self._observe(probe, _Shots(self._zero, shots), step)
 
     def multiply(self, product: Array, entries: int) -> None:
         self._multiply((entries // 128 + 1,), (128,), (product,))
@@ -96,7 +109,19 @@ class GridKernels:
     def sum_energy(self, arrays: Array, energy: Array, shots: int, entries: int) -> None:
         self._energy((entries // 128 + 1, shots), (128,), (arrays, energy))
 
-    def _steps(self, arrays: Array, probes: Sequence[Array], shots: int, steps: range) -> None:
+    def _graph(
+        self, arrays: Array, probes: Sequence[Array], parts: Sequence[_Shots], steps: range
+    ) -> Any:
+        places = ((part.first.data.ptr, part.count) for part in parts)
+        key = arrays.tobytes(), *(probe.tobytes() for probe in probes), *places, steps
+        jobs = [partial(self._steps, arrays, probes, part, steps) for part in parts]
+        work = partial(streams.concurrently, jobs, self._streams) if jobs[1:] else jobs[0]
+        self._graphs[key] = graph = self._graphs.pop(key, None) or streams.capture(work)
+        if len(self._graphs) > _MOST_GRAPHS:
+            del self._graphs[next(iter(self._graphs))]
+        return graph
+
+    def _steps(self, arrays: Array, probes: Sequence[Array], shots: _Shots, steps: range) -> None:
         (here, there), done = arrays[:, :, None], 0
         while self._blocking and done + self._blocking.steps <= len(steps):
             self._blocking.launch(here, there, steps[done])  # an even number of steps
@@ -105,22 +130,35 @@ class GridKernels:
             self._step(here[count % 2], probes, shots, steps[count], 0)
 
     def _step(
-        self, arrays: Array, probes: Sequence[Array], shots: int, step: int, first: int
+        self, arrays: Array, probes: Sequence[Array], shots: _Shots, step: int, first: int
     ) -> None:
         for stage in range(first, len(self._stages)):
-            self.run_stage(arrays, shots, step, stage, self._planes, True)
+            self._run_stage(arrays, shots, step, stage, self._planes, True)
         for probe in probes:
-            self.observe(probe, shots, step)
+            self._observe(probe, shots, step)
 
-    def _run_coupling(self, arrays: Array, shots: int, step: int, stage: int) -> None:
+    def _run_stage(
+        self, arrays: Array, shots: _Shots, step: int, stage: int, planes: range, couples: bool
+    ) -> None:
+        if couples and self._is_coupled and stage in (0, len(self._stages) - 1):
+            self._run_coupling(arrays, shots, step, min(stage, 1))
+        blocks, panels, block = self._launch_shape(planes)
+        counters = map(np.int32, (step, planes.start, planes.stop))
+        self._stages[stage]((blocks, shots.count, panels), block, (arrays, shots.first, *counters))
+
+    def _observe(self, probe: Array, shots: _Shots, step: int) -> None:
+        blocks = math.prod(probe["nodes"][0].tolist()) // 128 + 1
+        self._probe((blocks, shots.count), (128,), (probe, shots.first, np.int32(step)))
+
+    def _run_coupling(self, arrays: Array, shots: _Shots, step: int, stage: int) -> None:
         rows, states = (
             arrays[k][0, stage : stage + 2].astype(np.int64) for k in ("first_row", "first_state")
         )
         if count := int(rows[1] - rows[0]):
-            self._couple((count // 128 + 1, shots), (128,), (arrays, *rows))
+            self._couple((count // 128 + 1, shots.count), (128,), (arrays, shots.first, *rows))
         if count := int(states[1] - states[0]) // self._lanes:
-            counters = np.int32(step), np.int32(stage)
-            self._commit((count // 128 + 1, shots), (128,), (arrays, *states, *counters))
+            arguments = arrays, shots.first, *states, np.int32(step), np.int32(stage)
+            self._commit((count // 128 + 1, shots.count), (128,), arguments)
 
 
 class _TemporalBlocking:

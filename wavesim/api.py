@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from wavesim.errors import ScenarioError
 from wavesim.mpi import Communicator
 from wavesim.quantities import parse_wall_time
-from wavesim.runner import checking, manifest, runs
+from wavesim.runner import checking, manifest, resuming, runs, workers
 from wavesim.runner.batches import Options
 from wavesim.runner.logger import Logger
 from wavesim.scenario import document
@@ -98,10 +98,10 @@ def run(
             return runs.in_memory(given, options)
         folder = RunFolder(Path(output))
         if not comm.is_root:
-            runs.run_as_worker(folder, given, {}, options)
+            workers.run_as_worker(folder, given, {}, options)
         elif resume and folder.result.exists():
             manifest.check_resumable(folder, is_changed=True)
-            runs.resume(folder, given, {}, options)
+            resuming.resume(folder, given, {}, options)
         else:
             runs.start(given, folder, overwrite, options)
     return _finish(folder, plot, quiet) if comm.is_root else open(folder.path)
@@ -137,7 +137,8 @@ def resume(
         given = None if scenario is None else document.obtain(scenario)
         if comm.is_root:
             manifest.check_resumable(folder, is_changed=given is not None or bool(length))
-        (runs.resume if comm.is_root else runs.run_as_worker)(folder, given, length, options)
+        carry_on = resuming.resume if comm.is_root else workers.run_as_worker
+        carry_on(folder, given, length, options)
     return _finish(folder, plot, quiet) if comm.is_root else open(folder.path)
 
 

@@ -79,7 +79,7 @@ class Subgrids(Stepper):
         return whole
 
     def map_sums(self, request: Map, field: str) -> DeviceArray:
-        whole, part = self._zeros(request, request.planes)
+        whole, part = self._zeros(request, request.bins)
         for own in (own for own in self._subplan.maps if own.name == request.name):
             part[...] = self._inner.map_sums(own, field)
         return whole

@@ -188,7 +188,7 @@ module.{function} = signalled
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "place", [("wavesim", "run", 0), ("wavesim", "run", 1), ("wavesim.runner.runs", "build", 0)]
+    "place", [("wavesim", "run", 0), ("wavesim", "run", 1), ("wavesim.runner.jobs", "build", 0)]
 )
 def test_signals_before_the_first_step_stop_all_ranks_too(place, job):
     status, said = command(*job.arguments, **ranks(2, signal_in(*place)))
@@ -214,12 +214,12 @@ wavesim.plots.draw_all = draw_all
 def test_a_signal_to_an_idle_rank_stops_the_others(tmp_path):
     job = Job(survey(2, time={"steps": 100_000, "dt": 0.002}, snapshots=[]), tmp_path, "cpu")
     late = """
-import os, signal, threading, wavesim.cli, wavesim.runner.runs as runs
-follow = runs.run_as_worker
+import os, signal, threading, wavesim.cli, wavesim.runner.workers as workers
+follow = workers.run_as_worker
 def then_signalled(*arguments):
     follow(*arguments)
     threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGUSR1]).start()
-runs.run_as_worker = then_signalled
+workers.run_as_worker = then_signalled
 wavesim.cli.main()
 """
     program = LAUNCHER, "-n", 3, sys.executable, "-c", late  # MPI must start within the command
@@ -290,7 +290,7 @@ ResultFile.write = fail
 
 @pytest.mark.slow
 def test_a_bug_on_one_rank_shows_its_traceback_and_hangs_nobody(job):
-    bug = "import wavesim.runner.runs\nif rank: wavesim.runner.runs._step = lambda *_: 1 / 0"
+    bug = "import wavesim.runner.jobs\nif rank: wavesim.runner.jobs.step = lambda *_: 1 / 0"
     launcher = start(*job.arguments, **ranks(2, bug))
     said = launcher.communicate(timeout=60)[1]
     assert launcher.returncode == 1

@@ -159,7 +159,7 @@ class Algebra(Protocol):
         weights: DeviceArray,
         sums: DeviceArray,
     ) -> None:
-        """Add `rows` of a block (time, shot, row), or all if None, to a map (shot, plane, row)."""
+        """Add `rows` of a block (time, shot, row), or all if None, to a map (shot, bin, row)."""
 
     def capture(self, work: Callable[[], None]) -> Callable[[], None]:
         """Return a fast way to repeat `work`, which may only call sparse operators and `copy`."""

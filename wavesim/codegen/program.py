@@ -22,8 +22,8 @@ class Accumulator:
     name: str  # of its array, which checkpoints store
     kind: str  # that of the map, or "mean" for an exposure
     observable: str  # or exposure
-    planes: int
-    column: int  # of its first plane in the table of weights
+    bins: int
+    column: int  # of its first bin in the table of weights
     cells: tuple[range, ...]
 
 
@@ -137,7 +137,7 @@ class Program:
         per_shot = {
             **dict.fromkeys(scheme.fields, (layout.size,)),
             **{name: layout.layers(axis).shape for name, axis in self.memories.items()},
-            **{a.name: (a.planes, *map(len, self.stored_cells(a))) for a in self.accumulators},
+            **{a.name: (a.bins, *map(len, self.stored_cells(a))) for a in self.accumulators},
         }
         tables: dict[str, tuple[int, ...]] = {}
         if cut := self.cut:
@@ -154,7 +154,7 @@ class Program:
             **{name: (2, length) for name, length in zip(self.volumes, lengths, strict=True)},
             **tables,
             # A row for each step, and one more that stays zero.
-            "map_weights": (MOST_STEPS + 1, sum(a.planes for a in self.accumulators) or 1),
+            "map_weights": (MOST_STEPS + 1, sum(a.bins for a in self.accumulators) or 1),
         }
 
     @property

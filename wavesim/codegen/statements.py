@@ -143,7 +143,7 @@ class MapStatements:
             for i, r in cells
         )
         indices = ["shot", *(f"({i} - {r.start}) / {r.step}" for i, r in cells)]
-        self.address = f"a.{accumulator.name} + {dot(indices, [shot, *strides])}"  # in plane zero
+        self.address = f"a.{accumulator.name} + {dot(indices, [shot, *strides])}"  # in bin zero
 
     @classmethod
     def of_field(cls, program: Program, field: str) -> list["MapStatements"]:
@@ -152,13 +152,13 @@ class MapStatements:
 
     def includes_step(self, step: str) -> str:
         """Test the step's weight; in a spectrum, the first cosine and sine."""
-        if self.accumulator.kind == "frames":  # each plane has steps of its own
+        if self.accumulator.kind == "frames":  # each bin has steps of its own
             return "1"
-        planes = range(min(self.accumulator.planes, 2))
-        return " | ".join(f"({self._weight(step, plane)} != 0)" for plane in planes)
+        bins = range(min(self.accumulator.bins, 2))
+        return " | ".join(f"({self._weight(step, index)} != 0)" for index in bins)
 
-    def accumulated(self, before: str, value: str, step: str, plane: int | str) -> str:
-        return f"accumulate_{self.accumulator.kind}({before}, {value}, {self._weight(step, plane)})"
+    def accumulated(self, before: str, value: str, step: str, index: int | str) -> str:
+        return f"accumulate_{self.accumulator.kind}({before}, {value}, {self._weight(step, index)})"
 
     @property
     def has_changed(self) -> str:
@@ -177,22 +177,22 @@ class MapStatements:
 
     def in_stage(self, is_held: bool) -> str:
         name = self.accumulator.name
-        address = f"{self.address} + plane * {self.stride}LL"
-        value = self.accumulated("before", f"{self.accumulator.observable}_next", "step", "plane")
+        address = f"{self.address} + bin * {self.stride}LL"
+        value = self.accumulated("before", f"{self.accumulator.observable}_next", "step", "bin")
         is_frames = self.accumulator.kind == "frames"
         lines = (
-            *[f"if ({self._weight('step', 'plane')} == 0) continue;"] * is_frames,
+            *[f"if ({self._weight('step', 'bin')} == 0) continue;"] * is_frames,
             f"const Vec before = {name if is_held else f'load({address})'};",
             f"const Vec sum = {value};",
             f"if ({self.has_changed}) store({address}, sum);",
         )
-        loop = block(f"for (int plane = 0; plane < {self.accumulator.planes}; plane++)", lines)
+        loop = block(f"for (int bin = 0; bin < {self.accumulator.bins}; bin++)", lines)
         is_due = f"{self.contains} && ({self.includes_step('step')})"
         return block(f"if ({f'{name}_is_due' if is_held else is_due})", [loop])
 
-    def _weight(self, step: str, plane: int | str) -> str:
+    def _weight(self, step: str, index: int | str) -> str:
         column = self.accumulator.column
-        return f"constant(a.map_weights + ({step}) * MAP_COLUMNS + {column} + {plane})"
+        return f"constant(a.map_weights + ({step}) * MAP_COLUMNS + {column} + {index})"
 
 
 def name_of(part: Operand | Coefficient) -> str:

@@ -25,7 +25,7 @@ class Strips:
     def source(self) -> str:
         pipeline, place = self._pipeline, "const Strip s, const int n"
         rings = (
-            f"__shared__ Vec {version}_ring[{rows}][{pipeline.planes(version)}][WARP];"
+            f"__shared__ Vec {version}_ring[{rows}][{pipeline.bins(version)}][WARP];"
             for version, rows in pipeline.rings.items()
         )
         queues = (f"Vec {version}[{rows}];" for version, rows in pipeline.queues.items())
@@ -45,19 +45,19 @@ class Strips:
             ]
         )
 
-    def _slot(self, version: Version, age: int, plane: int = 0) -> str:
+    def _slot(self, version: Version, age: int, index: int = 0) -> str:
         rows = self._pipeline.rings[version]
-        return f"{version}_ring[(n + {-age % rows}u) % {rows}][{plane}][threadIdx.x]"
+        return f"{version}_ring[(n + {-age % rows}u) % {rows}][{index}][threadIdx.x]"
 
     def _fetches(self) -> Iterator[str]:
         for version in self._pipeline.rings:
             row = f"n - {self._pipeline.lag(version)}"
             if sums := self._maps.get(version):
-                planes = range(sums.accumulator.planes)
+                bins = range(sums.accumulator.bins)
                 copies = (
                     f"fetch_if(wanted, {self._slot(version, 0, k)}, "
                     f"{sums.address} + {k * sums.stride}LL);"
-                    for k in planes
+                    for k in bins
                 )
                 wanted = f"const bool wanted = owns(s, {row}) & ({sums.contains});"
                 yield block("", [self._cell(row), wanted, *copies])
@@ -101,15 +101,15 @@ class Strips:
     def _accumulate(self, version: Version, level: Level, row: str) -> Iterator[str]:
         """Add all steps of a row to a map, without a branch."""
         pipeline, sums = self._pipeline, self._maps[version]
-        for plane in range(sums.accumulator.planes):
-            lines = [f"const Vec before = {self._slot(version, 0, plane)};", "Vec sum = before;"]
+        for index in range(sums.accumulator.bins):
+            lines = [f"const Vec before = {self._slot(version, 0, index)};", "Vec sum = before;"]
             for step, made in enumerate(pipeline.history(sums.accumulator.observable)):
                 value = f"q.{made}[{pipeline.age(made, Use(level.number))}]"
                 now = f"s.step + {step}"
-                added = sums.accumulated("sum", value, now, plane)
+                added = sums.accumulated("sum", value, now, index)
                 lines.append(f"sum = chosen({sums.includes_step(now)}, {added}, sum);")
             wanted = f"is_final(s, {row}) & ({sums.contains}) & {sums.has_changed}"
-            address = f"{sums.address} + {plane * sums.stride}LL"
+            address = f"{sums.address} + {index * sums.stride}LL"
             yield block("", [*lines, f"store_if({wanted}, {address}, sum);"])
 
     def _cell(self, row: str) -> str:

@@ -32,10 +32,10 @@ PROBE_KINDS = (
 )
 GROUP = 8
 RESAMPLING = _struct("starts weights history samples groups taps channels first stop")
-REDUCTION = _struct("samples weights sums kind count planes channels")
+REDUCTION = _struct("samples weights sums kind count bins channels")
 GATHER = _struct("starts columns weights states")
 PROBE = _struct(
-    "terms count nodes kind planes output before factor weights rows one_sided",
+    "terms count nodes kind bins output before factor weights rows one_sided",
     one_sided=GATHER,
     terms=(_struct("field axes", axes=(_struct("cells weights taps"), 3)), 3),
     nodes="3u8",

@@ -102,9 +102,9 @@ class Pipeline:
 
     @cached_property
     def prefetch_rows(self) -> int:
-        planes = sum(map(self.planes, self._live_rows))
-        held = sum(rows * self.planes(version) for version, rows in self._live_rows.items())
-        return min((_MOST_IN_RINGS - held) // planes, _PREFETCH_ROWS[-1])
+        bins = sum(map(self.bins, self._live_rows))
+        held = sum(rows * self.bins(version) for version, rows in self._live_rows.items())
+        return min((_MOST_IN_RINGS - held) // bins, _PREFETCH_ROWS[-1])
 
     @property
     def unrolled_rows(self) -> int:
@@ -165,9 +165,9 @@ class Pipeline:
         levels = (level for level in self.levels if any(u.field.name == field for u in level.stage))
         return [Version(field, level.number) for level in levels]
 
-    def planes(self, version: Version) -> int:
+    def bins(self, version: Version) -> int:
         """Return the number of arrays in an input, which is more than one only for a spectrum."""
-        return next((a.planes for a in self.program.accumulators if a.name == version.array), 1)
+        return next((a.bins for a in self.program.accumulators if a.name == version.array), 1)
 
     def lag(self, version: Version) -> int:
         """Return how many rows its newest is behind row r. An input arrives at its first use."""

@@ -144,9 +144,9 @@ def _accumulators(layout: Layout, scheme: Scheme, maps: Sequence[Map]) -> tuple[
         own = layout.span_of(request.window, 0).own
         cells = planes[own.start : own.stop] if layout.slab else planes, *lateral
         for field in request.fields:
-            name, column = f"map{len(found)}", sum(earlier.planes for earlier in found)
+            name, column = f"map{len(found)}", sum(earlier.bins for earlier in found)
             is_exposure = request.kind == "mean"
-            count = len(scheme.exposures[field].components) if is_exposure else request.planes
+            count = len(scheme.exposures[field].components) if is_exposure else request.bins
             found.append(Accumulator(name, request.kind, field, count, column, cells))
     return tuple(found)
 

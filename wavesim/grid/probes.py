@@ -70,7 +70,7 @@ class Probe:
             "count": len(self._terms),
             "nodes": (1, 1, *self._shape)[-3:],
             "kind": structs.PROBE_KINDS.index(kind),
-            "planes": out.shape[1],
+            "bins": out.shape[1],
             "output": address(out),
             "before": address(self.values) if mean else 0,
             **({"rows": address(near[0]), "one_sided": near[1].struct} if near else {}),
@@ -98,7 +98,7 @@ class Probe:
 
 
 class _ExposureProbes:
-    """Reads each velocity into a frame, and adds the products with those to a plane each."""
+    """Reads each velocity into a frame, and adds the products with those to a bin each."""
 
     def __init__(
         self, backend: Backend, exposure: Exposure, probe: Callable[[Observable], Probe]
@@ -115,9 +115,9 @@ class _ExposureProbes:
         for velocity, frame in self._frames.items():
             self._probes[velocity].read(arrays, shots)
             yield self._probes[velocity].struct(arrays, "frame", frame[:, None], mean=True)
-        for plane, component in enumerate(self._components):
+        for index, component in enumerate(self._components):
             for value, factor in component:
-                more = {"output": address(sums[:, plane]), "weights": weights}
+                more = {"output": address(sums[:, index]), "weights": weights}
                 more |= {"factor": address(self._frames[factor])} if factor else {}
                 yield self._probes[value].struct(arrays, "mean", sums, mean=False, **more)
 
@@ -184,7 +184,7 @@ class Maps:
     def prepare(self, step: int, count: int) -> None:
         """Set the weights of a chunk: the `count` steps that follow `step`."""
         for request, sums, _ in self._active:
-            columns = self._weights[:, sums.column : sums.column + sums.planes]
+            columns = self._weights[:, sums.column : sums.column + sums.bins]
             first = max(step + 1, request.steps.start)
             stop = min(step + 1 + count, request.steps.stop)
             if stop - first < count:

@@ -60,7 +60,7 @@ class Series:
 
 @dataclass(frozen=True, kw_only=True)
 class FrameSums(Map):
-    """The frames of one field that are being summed. Frame k has the plane k modulo `planes`."""
+    """The frames of one field that are being summed. Frame k has the bin k modulo `bins`."""
 
     snapshots: str
     times: Array  # in steps, with those after the end that a lengthened run would need
@@ -69,7 +69,7 @@ class FrameSums(Map):
     overlap: int
 
     @property
-    def planes(self) -> int:
+    def bins(self) -> int:
         return self.overlap
 
     def under_way(self, step: int, scheme_step: int) -> range:
@@ -82,18 +82,18 @@ class FrameSums(Map):
     def weights(self, xp: ModuleType) -> Callable[[int, int], DeviceArray]:
         starts, ends = self.resampling.span(self.times)
 
-        @functools.lru_cache(maxsize=2 + self.planes // _FRAMES_AT_ONCE)
+        @functools.lru_cache(maxsize=2 + self.bins // _FRAMES_AT_ONCE)
         def of_block(block: int) -> Array:
             times = self.times[block * _FRAMES_AT_ONCE :][:_FRAMES_AT_ONCE]
             return self.resampling.weights(times, self.half_step)
 
         def between(first: int, stop: int) -> DeviceArray:
-            table = np.zeros((stop - first, self.planes))
+            table = np.zeros((stop - first, self.bins))
             for frame in range(ends.searchsorted(first), starts.searchsorted(stop)):
                 (block, column), start = divmod(frame, _FRAMES_AT_ONCE), starts[frame]
                 low, high = max(first, start), min(stop, ends[frame] + 1)
                 taps = of_block(block)[low - start : high - start, column]
-                table[low - first : high - first, frame % self.planes] = taps
+                table[low - first : high - first, frame % self.bins] = taps
             return xp.asarray(table)
 
         return between
@@ -140,7 +140,7 @@ def frame_sums(
     times, last = Axis.snap(request.times / dt), scheme_step(resamplings, steps)
     first = resampling.span(times)[0]
     times, first = times[first <= last], first[first <= last]
-    # A plane is free once its frame has been written.
+    # A bin is free once its frame has been written.
     written = np.max([r.span(np.ceil(times))[1] for r in resamplings], axis=0)
     overlap = first.searchsorted(written, "right") - np.arange(len(times))
     return [

@@ -36,7 +36,7 @@ class ResampledStepper(Stepper):
         self._traces: list[TraceSamples] = []
         self._buffered = buffered_steps(self._recording.receivers, layout)
         self._histories: dict[tuple[str, str], History] = {}
-        self._maps: dict[tuple[str, str], DeviceArray] = {}  # as (plane, channel)
+        self._maps: dict[tuple[str, str], DeviceArray] = {}  # as (bin, channel)
         self._map_weights = {request.name: request.weights(backend.xp) for request in plan.maps}
         for series in self._recording.series:
             rows = history_steps(series, plan.steps, self._recording.steps, self._buffered)
@@ -48,7 +48,7 @@ class ResampledStepper(Stepper):
                 form = Form(half_step, order, plan.dt)
                 self._histories[key] = History(series, form, rows, layout, backend, scheme.kernels)
                 if request := series.reduced_to:
-                    self._maps[key] = backend.xp.zeros((request.planes, width), layout.dtype)
+                    self._maps[key] = backend.xp.zeros((request.bins, width), layout.dtype)
         self._frames = {
             (sums.snapshots, sums.fields[0]): sums
             for sums in self._recording.maps
@@ -63,9 +63,9 @@ class ResampledStepper(Stepper):
     def advance(self, to: int) -> None:
         scheme, target = self._scheme, self._recording.scheme_step(to)
         for sums in self._frames.values() if to > self.step else ():
-            planes, now = scheme.sums(sums, sums.fields[0]), (self.step - 1, self.step)
+            bins, now = scheme.sums(sums, sums.fields[0]), (self.step - 1, self.step)
             for frame in range(*sums.times.searchsorted(now, "right")):  # it has been written
-                planes[:, frame % sums.planes] = 0
+                bins[:, frame % sums.bins] = 0
         while scheme.step < target:
             scheme.advance(min(target, scheme.traces_full_at))
             if scheme.step == scheme.traces_full_at:
@@ -80,9 +80,9 @@ class ResampledStepper(Stepper):
             if (sums := self._maps.get((name, field))) is not None:
                 parts[f"{name}/{field}"] = history.by_shot(sums)
         for sums in self._frames.values():
-            planes = self._scheme.sums(sums, sums.fields[0])
+            bins = self._scheme.sums(sums, sums.fields[0])
             for frame in sums.under_way(self.step, self._scheme.step):
-                parts[f"snapshots/{sums.name}/{frame}"] = planes[:, frame % sums.planes]
+                parts[f"snapshots/{sums.name}/{frame}"] = bins[:, frame % sums.bins]
         return parts
 
     def state_span(self, name: str) -> Span | None:
@@ -143,8 +143,8 @@ class ResampledStepper(Stepper):
     def frames(self, request: Snapshots, field: str, steps: Array) -> DeviceArray:
         if not (sums := self._frames.get((request.name, field))):
             return self._scheme.frames(request, field, steps)
-        plane = int(request.steps.searchsorted(steps[0])) % sums.planes
-        values = self._scheme.sums(sums, field)[:, plane : plane + 1] + 0  # which turns -0 to 0
+        index = int(request.steps.searchsorted(steps[0])) % sums.bins
+        values = self._scheme.sums(sums, field)[:, index : index + 1] + 0  # which turns -0 to 0
         return self._scheme.blanked(values, request.window)
 
     def map_sums(self, request: Map, field: str) -> DeviceArray:

@@ -177,8 +177,8 @@ def relative_cost(sampling: Sampling, model: Model, is_fixed: bool) -> float:
         )
         probes = 0 if scheme.is_nodal(sums.fields[0]) else _PROBE * steps
         work += sums.values * share * (_FRAME_TAP * taps + probes)
-        weights += _FRAME * len(sums.times) * sums.planes
-        held += sums.values * sums.planes
+        weights += _FRAME * len(sums.times) * sums.bins
+        held += sums.values * sums.bins
     if held > state + _SPARE_VALUES:
         return math.inf
     charged = max(work + weights - _FREE, 0) if is_fixed else work + max(weights - _FREE, 0)

@@ -24,7 +24,7 @@ from wavesim.solver.contents import ContentsBuilder
 from wavesim.solver.stepper import Area, Map, Snapshots
 from wavesim.store.contents import LABELLED, Contents
 
-_MOST_SUM_BYTES = 16  # of one value in a plane of a map
+_MOST_SUM_BYTES = 16  # of one value in a bin of a map
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Outputs:
 
     @property
     def map_bytes(self) -> int:
-        return _MOST_SUM_BYTES * sum(request.planes * request.values for request in self.maps)
+        return _MOST_SUM_BYTES * sum(request.bins * request.values for request in self.maps)
 
 
 def plan_outputs(

@@ -114,7 +114,7 @@ class MapAccumulator:
         self._unsort = Selector(device, np.argsort(order))
         real = np.finfo(device.dtype).dtype
         dtypes = {"peak": real, "rms": widened(real), "spectrum": widened(device.dtype)}
-        shape = device.shots, request.planes, len(columns)
+        shape = device.shots, request.bins, len(columns)
         self.sums = device.xp.zeros(shape, dtypes[request.kind])
         self._total, self._weights = self.sums.copy(), request.weights(device.xp)
 
@@ -131,7 +131,7 @@ class MapAccumulator:
             blocks.device.algebra.accumulate(kind, states, self._sorted.index, weights, sums)
 
     def total(self, since: int, step: int) -> DeviceArray:
-        """Return the sums with those samples added, as (shot, plane, ...), and keep the sums."""
+        """Return the sums with those samples added, as (shot, bin, ...), and keep the sums."""
         self._total[...] = self.sums
         self.add(since, step, self._total)
         return self._unsort(self._total).reshape(*self.sums.shape[:2], *self._shape)

@@ -28,7 +28,7 @@ class Area:
 
     @property
     def values(self) -> int:
-        """The number of values for one shot, in one frame or one plane of a map."""
+        """The number of values for one shot, in one frame or one bin of a map."""
         return len(self.fields) * math.prod(self.shape)
 
     def includes_any(self, shots: range) -> bool:
@@ -49,7 +49,7 @@ class Snapshots(Area):
 class Map(Area):
     """A reduction over time at each node.
 
-    It accumulates in arrays called *planes*, such as max |p|, or Σ p cos ωt and -Σ p sin ωt.
+    It accumulates in arrays called *bins*, such as max |p|, or Σ p cos ωt and -Σ p sin ωt.
     """
 
     kind: str  # as in the scenario, or "mean" for an exposure
@@ -67,11 +67,11 @@ class Map(Area):
         return max(step + 1 - self.steps.start, 1)
 
     @property
-    def planes(self) -> int:
+    def bins(self) -> int:
         return 2 * len(self.frequencies) or 1
 
     def weights(self, xp: ModuleType) -> Callable[[int, int], DeviceArray]:
-        """Return a function that computes them on the device for some steps, as (step, plane)."""
+        """Return a function that computes them on the device for some steps, as (step, bin)."""
         per_step = xp.asarray(np.multiply(self.frequencies, self.dt))
 
         def between(first: int, stop: int) -> DeviceArray:
@@ -145,7 +145,7 @@ class Stepper(Protocol):
         """Return frames within the last advance, as (shot, time, ...)."""
 
     def map_sums(self, request: Map, field: str) -> DeviceArray:
-        """Return a map's sums up to the present step, as (shot, plane, ...)."""
+        """Return a map's sums up to the present step, as (shot, bin, ...)."""
 
     def take_traces(self) -> list[TraceSamples]:
         """Return the samples recorded since the last call, and empty the buffers."""

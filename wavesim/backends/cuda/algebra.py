@@ -85,8 +85,8 @@ class CudaAlgebra:
         weights: DeviceArray,
         sums: DeviceArray,
     ) -> None:
-        shots, planes, count = sums.shape
-        sizes = len(block), shots, count, _stride(block, 1), planes
+        shots, bins, count = sums.shape
+        sizes = len(block), shots, count, _stride(block, 1), bins
         kernel = _kernel(f"accumulate_{kind}", block.dtype)
         _launch(
             kernel, shots * count, block, _optional(rows), _optional(weights), sums, *_int64(sizes)

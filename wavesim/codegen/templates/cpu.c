@@ -202,6 +202,6 @@ void resample(const Resampling *r, const int part, const int parts) {
 
 void reduce(const Reduction *r) {
   const unsigned long mode = flush_denormals();
-  for (offset at = 0; at < r->planes * r->channels; at += LANES) reduce_vector(*r, at);
+  for (offset at = 0; at < r->bins * r->channels; at += LANES) reduce_vector(*r, at);
   restore_mode(mode);
 }

@@ -84,5 +84,5 @@ extern "C" __global__ void resample(const Resampling r) {
 
 extern "C" __global__ void reduce(const Reduction r) {
   const offset at = ((offset)blockIdx.x * blockDim.x + threadIdx.x) * LANES;
-  if (at < r.planes * r.channels) reduce_vector(r, at);
+  if (at < r.bins * r.channels) reduce_vector(r, at);
 }

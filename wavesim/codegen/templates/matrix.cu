@@ -88,15 +88,15 @@ KERNEL running_sum(Value *block, Wide *totals, const offset steps, const offset 
   INLINE void kind##_of_row(const Value *, offset, offset, const double *, offset, Sum *, offset); \
   KERNEL accumulate_##kind(const Value *__restrict__ block, const offset *rows, const double *weights, \
                            Sum *__restrict__ sums, const offset steps, const offset shots,       \
-                           const offset count, const offset pitch, const offset planes) {        \
+                           const offset count, const offset pitch, const offset bins) {          \
     const offset shot = thread_number() / count, k = thread_number() % count;                    \
     if (shot < shots)                                                                            \
       kind##_of_row(block + shot * pitch + (rows ? rows[k] : k), shots * pitch, steps, weights,  \
-                    planes, sums + shot * planes * count + k, count);                            \
+                    bins, sums + shot * bins * count + k, count);                                \
   }                                                                                              \
   INLINE void kind##_of_row(const Value *column, const offset stride, const offset steps,        \
-                            const double *weights, const offset planes, Sum *sum,                \
-                            const offset plane_stride)
+                            const double *weights, const offset bins, Sum *sum,                  \
+                            const offset bin_stride)
 
 ACCUMULATE(peak, real) {
   real peak = *sum;
@@ -113,17 +113,17 @@ ACCUMULATE(rms, double) {
 }
 
 ACCUMULATE(spectrum, Wide) {
-  for (offset first = 0; first < planes; first += 8) {
+  for (offset first = 0; first < bins; first += 8) {
     Wide totals[8] = {};
 #pragma unroll 4
     for (offset n = 0; n < steps; n++) {
       const Wide value = widen(column[n * stride]);
 #pragma unroll
       for (int j = 0; j < 8; j++)
-        if (first + j < planes) totals[j] = totals[j] + value * weights[n * planes + first + j];
+        if (first + j < bins) totals[j] = totals[j] + value * weights[n * bins + first + j];
     }
 #pragma unroll
     for (int j = 0; j < 8; j++)
-      if (first + j < planes) sum[(first + j) * plane_stride] = sum[(first + j) * plane_stride] + totals[j];
+      if (first + j < bins) sum[(first + j) * bin_stride] = sum[(first + j) * bin_stride] + totals[j];
   }
 }

@@ -74,7 +74,7 @@ typedef struct {
 enum { FRAME, PEAK, PEAK_POSITIVE, PEAK_NEGATIVE, RMS, MEAN, SPECTRUM, FRAMES };
 typedef struct {
   ProbeTerm terms[3];
-  offset count, nodes[3], kind, planes;
+  offset count, nodes[3], kind, bins;
   real *output;
   real *before;         // the sum one step ago, if the fields lie at half steps
   const real *factor;   // another probe's frame, if the value is to be multiplied by it
@@ -110,7 +110,7 @@ INLINE void observe(const Probe p, const offset shot, const offset row, const of
     p.before[shot * nodes + node] = now;
   }
   if (p.factor) value *= p.factor[shot * nodes + node];
-  real *output = p.output + shot * p.planes * nodes + node;
+  real *output = p.output + shot * p.bins * nodes + node;
   const real *weights = p.weights + step * MAP_COLUMNS, size = value < 0 ? -value : value;
   if (p.kind == FRAME) *output = value;
   if (p.kind == PEAK && *weights && size > *output) *output = size;
@@ -119,6 +119,6 @@ INLINE void observe(const Probe p, const offset shot, const offset row, const of
   if (p.kind == RMS && *weights) *output += value * value;
   if (p.kind == MEAN && *weights) *output += *weights * value;
   if (p.kind >= SPECTRUM)
-    for (offset plane = 0; plane < p.planes; plane++)
-      if (weights[plane]) output[plane * nodes] += weights[plane] * value;
+    for (offset bin = 0; bin < p.bins; bin++)
+      if (weights[bin]) output[bin * nodes] += weights[bin] * value;
 }

@@ -25,21 +25,21 @@ INLINE void resample_group(const Resampling r, const offset group, const offset 
 
 // Adds samples to a map, one after the other.
 typedef struct {
-  const real *samples, *weights;  // (sample, channel) and (sample, plane)
-  real *sums;                     // (plane, channel)
-  offset kind, count, planes, channels;
+  const real *samples, *weights;  // (sample, channel) and (sample, bin)
+  real *sums;                     // (bin, channel)
+  offset kind, count, bins, channels;
 } Reduction;
 
 INLINE void reduce_vector(const Reduction r, const offset at) {
   Vec sum = load(r.sums + at);
-  const offset plane = at / r.channels, channel = at % r.channels;
+  const offset bin = at / r.channels, channel = at % r.channels;
   for (offset n = 0; n < r.count; n++) {
     const Vec value = load(r.samples + n * r.channels + channel);
     if (r.kind == PEAK) sum = accumulate_peak(sum, value, 1);
     if (r.kind == PEAK_POSITIVE) sum = accumulate_peak_positive(sum, value, 1);
     if (r.kind == PEAK_NEGATIVE) sum = accumulate_peak_negative(sum, value, 1);
     if (r.kind == RMS) sum = accumulate_rms(sum, value, 1);
-    if (r.kind == SPECTRUM) sum = accumulate_spectrum(sum, value, r.weights[n * r.planes + plane]);
+    if (r.kind == SPECTRUM) sum = accumulate_spectrum(sum, value, r.weights[n * r.bins + bin]);
   }
   store(r.sums + at, sum);
 }

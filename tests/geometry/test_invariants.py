@@ -199,7 +199,7 @@ def test_a_run_resumes_with_the_same_bytes(axes, seed, backend, tmp_path):
 def test_the_sweep_that_tells_cut_rows_apart_gives_the_same_bits(axes, seed, monkeypatch):
     scenario = survey(axes, seed)
     plain = run(scenario)
-    monkeypatch.setattr("wavesim.backends.cpu._LARGE_CELLS", 0)
+    monkeypatch.setattr("wavesim.codegen.cpu._LARGE_CELLS", 0)
     monkeypatch.setattr("wavesim.backends.cpu._CELLS_PER_THREAD", 1)
     assert_same_outputs(run(scenario), plain, 0)
 

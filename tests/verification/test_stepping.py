@@ -170,6 +170,6 @@ def test_the_sweep_for_large_grids_gives_the_same_bits(equation, shape, monkeypa
         "snapshots": [{"every_steps": 30, "fields": ["p"]}],
     }
     expected = frames(run(scenario))
-    monkeypatch.setattr("wavesim.backends.cpu._LARGE_CELLS", 0)
-    monkeypatch.setattr("wavesim.backends.cpu._CACHE_BYTES", 0)  # several tiles
+    monkeypatch.setattr("wavesim.codegen.cpu._LARGE_CELLS", 0)
+    monkeypatch.setattr("wavesim.codegen.cpu._CACHE_BYTES", 0)  # several tiles
     np.testing.assert_array_equal(frames(run(scenario)), expected)

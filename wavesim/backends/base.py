@@ -26,7 +26,7 @@ class Backend(Protocol):
     name: str
     device: str
     place: str  # equal for the ranks that share the device
-    vector_bytes: int
+    vector_bytes: int  # of its widest SIMD vector
     has_temporal_blocking: bool
     cached_bytes: int  # a batch of shots is faster than single shots while it fits in this
     xp: ModuleType  # NumPy or CuPy

@@ -16,6 +16,7 @@ from wavesim.split import Span, indices_within
 ROW_ALIGNMENT = 32  # in values: rows start on a cache line
 MASK_VECTORS = 32  # the vectors that one word of the point bitmask covers
 _CACHE_PERIOD = 512  # planes a multiple of this apart would compete for the same cache sets
+_LEAST_VECTORS, _NARROW_BYTES = 10, 32  # in a row, and the size of a vector if there would be fewer
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,13 @@ class Layout:
     lanes: int
     shots: int = 1  # the batch size
     slab: range | None = None
+
+    @classmethod
+    def of(cls, grid: Grid, dtype: np.dtype, vector_bytes: int) -> "Layout":
+        """A short row takes narrower vectors, since wide ones would waste much at its ends."""
+        is_short = grid.axes[-1].cells * dtype.itemsize < _LEAST_VECTORS * vector_bytes
+        size = min(vector_bytes, _NARROW_BYTES) if is_short else vector_bytes
+        return cls(grid, dtype, size // dtype.itemsize)
 
     @cached_property
     def whole(self) -> "Layout":

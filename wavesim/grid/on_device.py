@@ -62,8 +62,9 @@ def plan_device(
 ) -> OnDevice:
     """The absorbing layers are tuned for `speed`, and a batch has at most so many `shots`."""
     record, dtype = sampling.recording, np.dtype(sampling.scenario.run.precision)
-    layout = Layout(model.grid, dtype, backend.vector_bytes // dtype.itemsize)
-    layout = slabs.own_layout(layout, split := options.split)
+    split = options.split  # whose ranks may have different processors, but need equal rows
+    layout = Layout.of(model.grid, dtype, min(split.allgather(backend.vector_bytes)))
+    layout = slabs.own_layout(layout, split)
     model = elliptic_zone.applied(model)
     coefficients, cut = _discretise(sampling.scenario, model, layout, sampling.dt, speed, warnings)
     cancellers = shear_artefact.cancellers(model)

@@ -37,7 +37,7 @@ class Reading:
         grid = space.make_grid(scenario.grid, scenario.boundary, self.equation.staggered)
         grid = replace(grid, is_automatic=is_automatic)
         self.grid = grid.refined() if options.is_refined else grid
-        self.layout = Layout(self.grid, dtype, backend.vector_bytes // dtype.itemsize)
+        self.layout = Layout.of(self.grid, dtype, backend.vector_bytes)
         self.lossless = self.equation.scheme(self.grid, 0)
         if not (scenario.shots and scenario.shots.aperture):
             _check_size(scenario, self.lossless, self.layout, backend, options.split)

@@ -15,20 +15,18 @@ from wavesim.backends import host
 from wavesim.backends.base import Start
 from wavesim.backends.cpu import compiler
 from wavesim.backends.cpu.algebra import CpuAlgebra
-from wavesim.codegen import stage
+from wavesim.codegen import cpu
 from wavesim.codegen.program import Program
 from wavesim.quantities import plural
 from wavesim.split import Message, Split
 
 _CELLS_PER_THREAD = 20_000  # with fewer, the barrier after each stage costs more than it saves
 _TAPS_PER_THREAD = 200_000  # likewise for starting a thread to resample
-_CACHE_BYTES = 3 << 20  # for a tile of rows: about one core's share of the last-level cache
-_LARGE_CELLS = 500_000  # from here on, a faster sweep is worth twice the time to compile
 
 
 class Cpu:
     name = "cpu"
-    vector_bytes = 32
+    vector_bytes = 64 if "avx512f" in host.processor()[1].split() else 32
     has_temporal_blocking, cached_bytes = False, 0
     xp: ModuleType = np
     failures: tuple[type[Exception], ...] = (MemoryError,)
@@ -47,15 +45,7 @@ class Cpu:
         return array.ctypes.data
 
     def compile(self, program: Program) -> "_Kernels":
-        layout = program.layout
-        column = (layout.grid.stencil.order + 3) * layout.cells[-1] * layout.dtype.itemsize
-        rows = (1, *layout.cells)[-2]
-        tiles = math.ceil(rows / max(_CACHE_BYTES // column, 8))
-        constants = {
-            "TILE_ROWS": math.ceil(rows / tiles),
-            "LARGE": int(layout.grid.cells >= _LARGE_CELLS),
-        }
-        source = stage.source(program, "cpu", constants)
+        source = cpu.source(program, _threads_for(program.layout.grid.cells, self._cores))
         return _Kernels(compiler.library(source), program, self._cores)
 
     def algebra(self) -> CpuAlgebra:
@@ -72,6 +62,10 @@ class Cpu:
 
     def fence(self) -> Callable[[], None]:
         return lambda: None
+
+
+def _threads_for(cells: int, cores: int) -> int:
+    return min(cores, cells // _CELLS_PER_THREAD + 1)
 
 
 class _Kernels:
@@ -129,8 +123,7 @@ class _Kernels:
         self._library.run_steps(arrays, structs, len(probes), shots, *ends, couples, threads)
 
     def _threads_for(self, planes: range) -> int:
-        cells = len(planes) * math.prod(self._layout.cells[1:])
-        return min(self._cores, cells // _CELLS_PER_THREAD + 1)
+        return _threads_for(len(planes) * math.prod(self._layout.cells[1:]), self._cores)
 
     @staticmethod
     def _in_parts(kernel: Callable[[bytes, int, int], object], job: Array, parts: int) -> None:

@@ -58,7 +58,7 @@ class GridKernels:
         self._lanes = program.layout.lanes
         self._blocking = _TemporalBlocking(program, module) if program.steps_per_pass else None
         self._graphs: dict[Hashable, Any] = {}  # the least recently used first
-        self._zero, *self._firsts = cupy.zeros((1 + BRANCHES, 1), np.int32)
+        self._zero, *self._firsts = cupy.asarray(np.zeros((1 + BRANCHES, 1), np.int32))
         self._streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(BRANCHES)]
         state, room = program.bytes_of(*program.state), cupy.cuda.Device().attributes["L2CacheSize"]
         self._cached_shots = int(

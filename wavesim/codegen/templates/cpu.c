@@ -1,4 +1,5 @@
 // The CPU template: each thread owns a box of the grid, with a barrier after every stage.
+// A large grid takes several steps in each pass instead; see cpu.py.
 // Plain threads serve in place of OpenMP, which some compilers lack.
 
 #include <pthread.h>
@@ -9,11 +10,17 @@ typedef struct {
   int start[3], stop[3];
 } Box;
 
+// How far a thread has come in a pass. Each has a cache line to itself.
+typedef struct {
+  _Alignas(64) atomic_long position;
+} Progress;
+
 typedef struct {
   const Arrays *arrays;  // for the first step and every second one, and for those between
   const Probe *probes;   // evaluated after each step
   int probe_count, shots, first_step, stop_step, first_stage, stop_stage;
   int first_plane, stop_plane, couples;  // on the slowest axis; whether the coupling runs too
+  Progress *progress;                    // of each thread
   atomic_int threads, next_thread;
   atomic_long arrivals;
 } Job;
@@ -68,6 +75,10 @@ INLINE int is_cut(const Arrays a, const Box box, const int i0, const int i1) {
 
 EACH_STAGE(SWEEP)
 
+#define NAME(number) sweep##number,
+static void (*const SWEEPS[])(const Arrays *, Box, int, int) = {EACH_STAGE(NAME)};
+enum { STAGES = sizeof SWEEPS / sizeof *SWEEPS };
+
 // Return the work in the first slices across an axis, in vectors. A cut one counts four times.
 static offset work_before(const Arrays *a, const int axis, const int slices) {
   const offset plain = (offset)slices * (axis ? 1 : CELLS1) * ((CELLS2 + LANES - 1) / LANES);
@@ -108,10 +119,43 @@ static void observe_rows(const Probe p, const int shot, const int step, const in
     for (offset i2 = 0; i2 < p.nodes[2]; i2++) observe(p, shot, row, i2, step);
 }
 
+static void wait_for(const atomic_long *counter, const long value) {
+  for (long spins = 0; *counter < value; spins++)
+    if (spins > 2000) sched_yield();
+}
+
 static void barrier(Job *job, const long arrivals) {
   job->arrivals++;
-  for (long spins = 0; job->arrivals < arrivals; spins++)
-    if (spins > 2000) sched_yield();
+  wait_for(&job->arrivals, arrivals);
+}
+
+// Move an edge of a box into the grid, and out of the cells of an SBP closure, which go together.
+static int edge_at(const int position, const int cells) {
+  return position <= CLOSURE_CELLS ? 0 : position >= cells - CLOSURE_CELLS ? cells : position;
+}
+
+// Take this thread's tiles through several steps; see cpu.py. `pass` rises from one call to the next.
+static void run_pass(Job *job, const int shot, const int first_step, const int thread, const long pass) {
+  enum { SWEPT = SLOWEST % 2, TILED = SWEPT + 1, UNIT = TILED == 2 ? LANES : 1 };
+  const int cells[] = {CELLS0, CELLS1, CELLS2}, threads = job->threads;
+  const int levels = least(PASS_STEPS, job->stop_step - first_step) * STAGES;
+  const int length = cells[SWEPT] + PASS_STEPS * STAGES * REACH, shift = (REACH + UNIT - 1) / UNIT * UNIT;
+  const offset units = (cells[TILED] + (levels - 1) * shift + UNIT - 1) / UNIT;
+  Box box = {{0, 0, 0}, {CELLS0, CELLS1, CELLS2}};
+  for (int tile = thread; tile < PASS_TILES; tile += threads)
+    for (int front = 0; front < length; front += PASS_PLANES) {
+      const long position = (pass * PASS_TILES + tile) * length + front + 1;
+      if (tile) wait_for(&job->progress[(tile - 1) % threads].position, position - length);
+      for (int level = 0; level < levels; level++) {
+        const int step = first_step + level / STAGES;
+        box.start[SWEPT] = edge_at(front - level * REACH, cells[SWEPT]);
+        box.stop[SWEPT] = edge_at(front + PASS_PLANES - level * REACH, cells[SWEPT]);
+        box.start[TILED] = edge_at(units * tile / PASS_TILES * UNIT - level * shift, cells[TILED]);
+        box.stop[TILED] = edge_at(units * (tile + 1) / PASS_TILES * UNIT - level * shift, cells[TILED]);
+        SWEEPS[level % STAGES](job->arrays + (step - job->first_step) % 2, box, shot, step);
+      }
+      job->progress[thread].position = position;
+    }
 }
 
 // Return the count of arrivals at the barrier. The stage reads no state, so it may start at once.
@@ -144,8 +188,15 @@ static void *work(void *argument) {
     sweep##number(job->arrays + (step - job->first_step) % 2, box, shot, step); \
     barrier(job, arrivals += threads);                                          \
   }
+  const int is_whole = job->stop_stage - job->first_stage == STAGES && !job->probe_count;
   for (int shot = 0; shot < job->shots; shot++)
     for (int step = job->first_step; step < job->stop_step; step++) {
+      if (PASS_STEPS && is_whole) {
+        run_pass(job, shot, step, thread, arrivals);
+        barrier(job, arrivals += threads);
+        step += PASS_STEPS - 1;
+        continue;
+      }
       if (job->arrays) {
         EACH_STAGE(RUN)
       }
@@ -161,8 +212,10 @@ static void *work(void *argument) {
 void run_steps(const Arrays *arrays, const Probe *probes, const int probe_count, const int shots,
                const int first_step, const int stop_step, const int first_stage, const int stop_stage,
                const int first_plane, const int stop_plane, const int couples, const int threads) {
+  Progress progress[threads];
+  for (int thread = 0; thread < threads; thread++) progress[thread].position = 0;
   Job job = {arrays, probes, probe_count, shots, first_step, stop_step, first_stage, stop_stage,
-             first_plane, stop_plane, couples};
+             first_plane, stop_plane, couples, progress};
   pthread_t helpers[threads];
   int started = 0;
   while (started < threads - 1 && !pthread_create(helpers + started, 0, work, &job)) started++;

@@ -39,8 +39,16 @@ INLINE Vec where_equal(const Vec a, const Vec b, const Vec then, const Vec other
   return (Vec)(((Bits)then & (a == b)) | ((Bits)otherwise & (a != b)));
 }
 
+enum { ALL_LANES = -1, ROUNDING = 4 };  // for AVX-512: no mask, and the thread's own rounding mode
+
 INLINE unsigned nonzero_lanes(const Vec a) {
-#if defined(__AVX__) && __has_builtin(__builtin_ia32_movmskps256)
+#if VECTOR_BYTES == 64 && defined(__AVX512F__) && __has_builtin(__builtin_ia32_cmpps512_mask)
+  typedef float Floats __attribute__((vector_size(64)));
+  typedef double Doubles __attribute__((vector_size(64)));
+  enum { NOT_EQUAL = 4 };
+  return sizeof(real) == 4 ? __builtin_ia32_cmpps512_mask((Floats)a, (Floats){0}, NOT_EQUAL, ALL_LANES, ROUNDING)
+                           : __builtin_ia32_cmppd512_mask((Doubles)a, (Doubles){0}, NOT_EQUAL, ALL_LANES, ROUNDING);
+#elif VECTOR_BYTES == 32 && defined(__AVX__) && __has_builtin(__builtin_ia32_movmskps256)
   typedef float Floats __attribute__((vector_size(32)));
   typedef double Doubles __attribute__((vector_size(32)));
   return sizeof(real) == 4 ? __builtin_ia32_movmskps256((Floats)(a != 0)) : __builtin_ia32_movmskpd256((Doubles)(a != 0));
@@ -52,7 +60,12 @@ INLINE unsigned nonzero_lanes(const Vec a) {
 }
 
 INLINE Vec fused(const Vec a, const Vec b, const Vec c) {
-#if defined(__FMA__) && __has_builtin(__builtin_ia32_vfmaddps256)
+#if VECTOR_BYTES == 64 && defined(__AVX512F__) && __has_builtin(__builtin_ia32_vfmaddps512_mask)
+  typedef float Floats __attribute__((vector_size(64)));
+  typedef double Doubles __attribute__((vector_size(64)));
+  return sizeof(real) == 4 ? (Vec)__builtin_ia32_vfmaddps512_mask((Floats)a, (Floats)b, (Floats)c, ALL_LANES, ROUNDING)
+                           : (Vec)__builtin_ia32_vfmaddpd512_mask((Doubles)a, (Doubles)b, (Doubles)c, ALL_LANES, ROUNDING);
+#elif VECTOR_BYTES == 32 && defined(__FMA__) && __has_builtin(__builtin_ia32_vfmaddps256)
   typedef float Floats __attribute__((vector_size(32)));
   typedef double Doubles __attribute__((vector_size(32)));
   return sizeof(real) == 4 ? (Vec)__builtin_ia32_vfmaddps256((Floats)a, (Floats)b, (Floats)c)

@@ -1,0 +1,85 @@
+"""The CPU's wide vectors and temporal blocking, against narrow vectors and single steps."""
+
+import numpy as np
+import pytest
+from support import RICKER, assert_same_outputs, random_medium, rough, run, sweep
+
+from wavesim.backends import host
+from wavesim.backends.cpu import Cpu
+from wavesim.codegen import cpu, layout
+from wavesim.planning import make_plan
+
+MEDIA = "scalar", "acoustic", "lossy elastic", "tilted acoustic", "elastic", "tilted elastic"
+
+
+def random_scenario(seed):
+    """Its maps lie on the nodes, since any others need single steps."""
+    rng, (*options, equation) = np.random.default_rng(seed), MEDIA[seed % len(MEDIA)].split()
+    axes = "zyx" if seed // len(MEDIA) % 3 == 1 else "zx"
+    shape = {axis: int(rng.integers(19, 34 if "y" in axes else 90)) for axis in axes}
+    medium = random_medium(equation, shape, "lossy" in options, seed)
+    if "tilted" in options:
+        medium |= {"epsilon": 0.1, "delta": 0.05, "tilt": 35.0}
+    faces = [f"{axis}_{side}" for axis in axes for side in ("min", "max")]
+    sides = rng.choice(["absorbing", "free", "rigid"], len(faces)).tolist()
+    layers = {"absorbing_cells": int(rng.integers(3, 9))}
+    if equation == "elastic":
+        layers["layer"] = ["pml", "supergrid"][rng.integers(2)]
+
+    def points(count):
+        ends = [10.0 * nodes - 14 for nodes in shape.values()]
+        return {"data": rng.uniform(0, ends, (count, len(axes))), "axes": list(axes)}
+
+    field = "sxx" if equation == "elastic" else "p"
+    order = int(rng.choice([2, 4, 8] if "y" in axes else [2, 4, 8, 12, 16]))
+    return {
+        "run": {"precision": ["float32", "float64"][seed % 5 == 4]},
+        "grid": {"shape": shape, "spacing": 10.0, "order": order},
+        "medium": medium,
+        "boundary": dict(zip(faces, sides, strict=True)) | layers,
+        "initial": {"p": {"data": rng.standard_normal(list(shape.values())), "axes": list(axes)}},
+        "time": {"steps": 61, "dt": 0.0005},
+        "shots": {"count": 2, "shift": {"x": 3.0}},
+        "sources": [{"points": points(3), "wavelet": RICKER | {"delay": 0.02}}],
+        "receivers": [{"points": points(5)}],
+        "snapshots": [{"every_steps": 27, "fields": [field]}, {"name": "end", "every_steps": 61}],
+        "maps": [{"kind": "rms", "fields": [field]}],
+    }
+
+
+def with_surfaces(seed):
+    """Welded regions and voids are cut cells without any coupling."""
+    scenario = random_scenario(seed)
+    del scenario["maps"]
+    centre = {axis: 5.3 * nodes for axis, nodes in scenario["grid"]["shape"].items()}
+    body = {"kind": "ellipsoid", "center": centre, "radii": 47.0}
+    is_void = (seed + seed // len(MEDIA)) % 2
+    scenario["medium"]["regions"] = [body | ({"void": True} if is_void else {"vp": 3400.0})]
+    corner = {"at": dict.fromkeys(centre, 23.0)}
+    return scenario | {"sources": [corner | {"wavelet": RICKER}], "receivers": [corner]}
+
+
+def force_passes(monkeypatch, threads):
+    monkeypatch.setattr(host, "cores", lambda: threads)
+    monkeypatch.setattr("wavesim.backends.cpu._CELLS_PER_THREAD", 1)
+    monkeypatch.setattr(cpu, "_CACHED_BYTES", 0)
+    monkeypatch.setattr(cpu, "_CACHE_BYTES", 0)
+    monkeypatch.setattr(cpu, "_WIDTHS", {2: (1, 13), 3: (1, 5)})
+
+
+def force_vectors(monkeypatch, size):
+    monkeypatch.setattr(Cpu, "vector_bytes", size)
+    monkeypatch.setattr(layout, "_LEAST_VECTORS", 0)
+
+
+@rough
+@pytest.mark.parametrize("seed", [0, 2, *sweep([1, *range(3, 54)], 9)])
+@pytest.mark.parametrize("make", [random_scenario, with_surfaces])
+def test_passes_and_wide_vectors_give_the_same_bits(make, seed, monkeypatch):
+    scenario, threads = make(seed), 1 + seed % 3
+    force_vectors(monkeypatch, 32)
+    expected = run(scenario)
+    force_vectors(monkeypatch, 32 if seed % 4 == 3 else 64)
+    force_passes(monkeypatch, threads)
+    assert "PASS_STEPS 0" not in cpu.source(make_plan(scenario, "cpu").program, threads)
+    assert_same_outputs(run(scenario), expected)

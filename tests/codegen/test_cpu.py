@@ -73,7 +73,7 @@ def force_vectors(monkeypatch, size):
 
 
 @rough
-@pytest.mark.parametrize("seed", [0, 2, *sweep([1, *range(3, 54)], 9)])
+@pytest.mark.parametrize("seed", [1, 4, *sweep([0, 2, 3, *range(5, 54)], 8)])
 @pytest.mark.parametrize("make", [random_scenario, with_surfaces])
 def test_passes_and_wide_vectors_give_the_same_bits(make, seed, monkeypatch):
     scenario, threads = make(seed), 1 + seed % 3

@@ -219,7 +219,8 @@ def random_scenario(seed):
     }
 
 
-FIRST = [2, 4, 5, 6, 8, 23, 26, 29]  # 3D solids take minutes to compile
+# Seed 15 is a 3D solid that needs training in float64. The other solids take minutes to compile.
+FIRST = [2, 4, 5, 6, 8, 15, 26, 29]
 
 
 @pytest.mark.parametrize("seed", [0, 1, *sweep(dict.fromkeys([*FIRST, *range(2, 60)]), 8)])

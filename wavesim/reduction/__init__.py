@@ -3,9 +3,11 @@
 import sys
 import tempfile
 import warnings
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from pathlib import Path
+from typing import NamedTuple
 
 from tqdm import tqdm
 
@@ -82,12 +84,17 @@ def reduce(
     try:
         output.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(".partial", "draft", output) as name:
-            found, errors = _build(target, training, rank, Path(name), quiet)
-            folder.move(Path(name), output)
+            draft = _build(target, training, rank, Path(name), quiet)
+            if rank is None and _may_be_rounding(target, draft.errors):
+                _say("it misses the tolerance; training again in float64", quiet)
+                with suppress(ScenarioError):  # if that does not fit, the first model stands
+                    wide = replace(target, training_precision="float64")
+                    draft = _build(wide, Training(wide), rank, Path(name), quiet)
+            folder.move(draft.folder, output)
     except expected as error:
         cause = f"cannot write to {output}" if isinstance(error, OSError) else "the device failed"
         raise RunError(f"{cause}: {error}") from error
-    scenario = output.absolute() / folder.SCENARIO
+    scenario, (_, found, errors) = output.absolute() / folder.SCENARIO, draft
     model = ReducedModel(scenario, found, target.pulse.top, target.duration, errors)
     if rank is None and model.error > target.tolerance:
         warnings.warn(
@@ -101,10 +108,17 @@ def reduce(
     return model
 
 
+class _Draft(NamedTuple):
+    folder: Path
+    rank: int
+    errors: dict[str, float]
+
+
 def _build(
-    target: Target, training: Training, rank: int | None, draft: Path, quiet: bool
-) -> tuple[int, dict[str, float]]:
-    """Write the model in the folder `draft`, and return its rank and its errors."""
+    target: Target, training: Training, rank: int | None, parent: Path, quiet: bool
+) -> _Draft:
+    """Write a model in a new folder within `parent`, and test it."""
+    (draft := parent / target.training_precision).mkdir()
     bar = tqdm(
         total=training.steps,
         disable=quiet,
@@ -114,13 +128,23 @@ def _build(
     with bar:
         responses = training.run(bar.update)
     model = realise(target, responses, rank)
-    if not quiet:
-        print(f"writing and testing a model of rank {model.rank:,}", file=sys.stderr)
+    _say(f"writing and testing a model of rank {model.rank:,}", quiet)
     with durable.syncing(draft / folder.BASIS):
         scenario, rank = folder.write_arrays(draft, target, model, responses.bases), model.rank
         del responses, model  # the test needs the device's memory
         folder.write_scenario(draft, scenario, rank)
-        return rank, validation.errors(target, draft)
+        return _Draft(draft, rank, validation.errors(target, draft))
+
+
+def _say(text: str, quiet: bool) -> None:
+    if not quiet:
+        print(text, file=sys.stderr)
+
+
+def _may_be_rounding(target: Target, errors: dict[str, float]) -> bool:
+    """The pulse leaves a growing stress at a source, whose rounding errors may rival the waves."""
+    worst = max(error for path, error in errors.items() if not path.startswith("maps/"))
+    return worst > target.tolerance and target.training_precision == "float32"
 
 
 def _check_options(tolerance: object, rank: object) -> None:

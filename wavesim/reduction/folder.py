@@ -62,7 +62,7 @@ def write_arrays(
         for name, basis in bases.items():
             for part in basis.combined(model.outputs[name]):
                 written.result()  # the part before, which was written while this one was computed
-                written = thread.submit(file.write, part.data)
+                written = thread.submit(file.write, part.astype(dtype, copy=False).data)
         written.result()
     arrays = {"A": model.A, "B": model.B}
     scenario = {

@@ -61,6 +61,7 @@ class Target:
     pulse: LowPass
     most_above: float  # the share of a wavelet that may lie above the band
     grid_dt: float  # with which the grid is trained
+    training_precision: str
     dt: float  # of the reduced model
     steps: int
     receivers: Mapping[str, Receivers]
@@ -151,6 +152,7 @@ def find_target(given: Document, plan: GridPlan, shot: int, tolerance: float) ->
         pulse=pulse,
         most_above=max(tolerance, float(f"{1.5 * above:.2g}")),
         grid_dt=grid_dt,
+        training_precision=scenario.run.precision,
         dt=dt,
         steps=steps,
         receivers=receivers,

@@ -47,12 +47,14 @@ class Responses:
 def replanned(target: Target, tables: Mapping[str, Any], steps: int | None = None) -> GridPlan:
     """Plan the scenario with other outputs, but with its own grid, weights and fit of Q.
 
-    With `steps`, it takes so many of the training's, and is corrected over the whole trained band.
+    With `steps`, it takes so many steps as the training does: with its dt, precision and band.
     """
     plan, choices = target.plan, target.plan.choices
     time = {"dt": plan.dt, "steps": plan.steps, "dispersion_correction": bool(plan.transform)}
     if steps:
         time |= {"dt": target.grid_dt, "steps": steps}
+        run = {**target.given.get("run", {}), "precision": target.training_precision}
+        tables = {**tables, "run": run}
         choices = choices | ({"corrected_band": target.pulse.stop} if plan.transform else {})
     with warnings.catch_warnings(action="ignore"):  # the scenario's own plan has issued them
         given = {**target.given, **tables, "time": time}

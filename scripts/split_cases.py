@@ -34,9 +34,10 @@ def saved(case, folder, **tables):
     (folder / "scenario.toml").write_text(tomli_w.dumps(scenario))
 
 
-def job(folder, ranks, backend):
+def job(folder, ranks, backend, passes=False):
     """Return the most that any rank reports of each figure."""
     command = LAUNCHER, "-n", str(ranks), sys.executable, __file__, str(ranks), backend
+    command += ("passes",) * passes
     environment = os.environ | {"OMP_NUM_THREADS": "1"}
     subprocess.run(command, cwd=folder, env=environment, check=True)
     reports = [json.loads((folder / f"rank{rank}.json").read_text()) for rank in range(ranks)]
@@ -53,10 +54,16 @@ def counts(backend):
 
 
 def split_speed(backend):
-    """The efficiency is the speed-up over the number of ranks, or on one card the speed-up."""
+    """The efficiency is the speed-up over the number of ranks, or on one card the speed-up.
+
+    A slab cannot take several steps in a pass, so the single rank of the comparison does not.
+    """
     cube, large = Case((256,) * 3, 180), Case((320,) * 3, 300, equation="elastic")
     with tempfile.TemporaryDirectory() as name:
         saved(cube if backend == "cpu" else large, folder := Path(name))
+        if backend == "cpu":
+            yield "1 rank", f"{job(folder, 1, backend, True)['stepping'] * 1e6:.0f} µs", "in passes"
+            shutil.rmtree(folder / "1")
         for ranks in counts(backend):
             found = job(folder, ranks, backend)
             if ranks == 1:
@@ -99,11 +106,14 @@ def exchange_alone(stepper, steps=20):
     return (time.perf_counter() - start) / steps
 
 
-def as_a_rank(ranks, backend):
+def as_a_rank(ranks, backend, passes=False):
     from mpi4py import MPI
 
+    from wavesim.codegen import wavefront
     from wavesim.simulation import Simulation
 
+    if not passes:
+        wavefront.is_possible = lambda *_: False
     advance, stepping, exchanges = Simulation._advance, [], [0]
 
     def timed(simulation, last, after_burst):

@@ -50,7 +50,9 @@ def reduction(backend, steps=5001, dt=0.0015, wavelets=100):
     phase = (np.pi * rng.uniform(8, 13, wavelets) * (times - rng.uniform(0.2, 0.3, wavelets))) ** 2
     many = {"data": (1 - 2 * phase) * np.exp(-phase), "axes": ["time", "shot"], "dt": dt}
     with tempfile.TemporaryDirectory() as folder:
-        took, model = timed(lambda: wavesim.reduce(scenario, folder, backend=backend, quiet=True))
+        options = {"backend": backend, "quiet": True, "overwrite": True}
+        tries = 2 if backend == "cuda" else 1  # there the first spends most on compiling
+        took, model = timed(lambda: wavesim.reduce(scenario, folder, **options), tries)
         remark = f"{took / one:.1f} grid runs; rank {model.rank}, error {model.error:.1e}"
         yield "reduce", f"{took:.1f} s", remark
         took, own = timed(lambda: run(model))

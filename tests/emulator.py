@@ -172,10 +172,11 @@ def grid_kernels():
     stand_ins = {"cupy": CUPY, "cupy.cuda": CUPY.cuda, "wavesim.backends.cuda": package}
     stand_ins["cupy.cuda.compiler"] = SimpleNamespace(CompileException=SyntaxError)
     with mock.patch.dict(sys.modules, stand_ins):
-        for name in "compiler", "streams", "grid":
+        for name in "compiler", "streams", "strips", "grid":
             path = Path(backends.__file__).parent / "cuda" / f"{name}.py"
             spec = importlib.util.spec_from_file_location(f"emulated_{name}", path)
             setattr(package, name, module := importlib.util.module_from_spec(spec))
+            sys.modules[f"wavesim.backends.cuda.{name}"] = module
             spec.loader.exec_module(module)
     return package.grid.GridKernels
 

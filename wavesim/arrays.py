@@ -79,6 +79,11 @@ def round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
 
 
+def even_ranges(count: int, parts: int) -> list[range]:
+    """Divide `range(count)` into so many parts, whose lengths differ by one at most."""
+    return [range(count * k // parts, count * (k + 1) // parts) for k in range(parts)]
+
+
 def spread(count: int, most: int) -> Array:
     """Return at most so many evenly spaced indices, with the first and the last."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)

@@ -4,7 +4,6 @@ A grid is split along its slowest axis. An index of that axis is a *plane*, also
 planes of one rank are its *slab*. Most methods are collective: all ranks call them in turn.
 """
 
-import itertools
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from wavesim.arrays import Array, DeviceArray, along
+from wavesim.arrays import Array, DeviceArray, along, even_ranges
 
 T = TypeVar("T")
 
@@ -53,8 +52,7 @@ class Split:
 
     def slabs(self, planes: int) -> list[range]:
         """Divide this number of planes evenly among the ranks. This is local."""
-        edges = (planes * rank // self.size for rank in range(self.size + 1))
-        return list(itertools.starmap(range, itertools.pairwise(edges)))
+        return even_ranges(planes, self.size)
 
     def allgather(self, value: T) -> list[T]:
         return [value]

@@ -1,18 +1,14 @@
 """The C source of a program, with the tiles and passes that keep its fields in a CPU's cache.
 
-On a large grid, a *pass* takes several time steps in one sweep over memory. This is wavefront
-temporal blocking: the sweep moves along the slowest axis, and each stage trails the one before it
-by the reach of a stencil. So the fields are updated in place, and no cell is computed twice. The
-next axis is cut into tiles, whose edges trail likewise. A thread takes a tile as far as the thread
-with the tile before it has come. Every cell gets the same bits as from single steps.
+A large grid is stepped in the passes of wavefront.py. A front moves along the slowest axis, within
+a tile of the next axis. A thread takes its tile as far as the thread with the tile before has come.
 """
 
 import math
 
 from wavesim.arrays import round_up
-from wavesim.codegen import stage
+from wavesim.codegen import stage, wavefront
 from wavesim.codegen.program import Program
-from wavesim.physics import boundaries, supergrid
 
 _CACHE_BYTES = 3 << 20  # for a tile of rows: about one core's share of the last-level cache
 _LARGE_CELLS = 500_000  # from here on, a faster sweep is worth twice the time to compile
@@ -36,20 +32,12 @@ def source(program: Program, threads: int) -> str:
 
 
 def _pass_constants(program: Program, threads: int) -> dict[str, int]:
-    layout, grid, axes = program.layout, program.layout.grid, len(program.layout.cells)
-    reach, stages = max(grid.stencil.radius, supergrid.REACH), len(program.scheme.stages)
-    has_closure = any(any(boundaries.has_closure(axis, grid.stencil)) for axis in grid.axes)
-    constants = {
-        "REACH": reach,
-        "CLOSURE_CELLS": has_closure * (boundaries.closure_rows(grid.stencil) + 1),
-    }
-    state = program.bytes_of(*program.state)
-    held = program.bytes - state + state // layout.shots
-    # A periodic axis would need its far end first, and the coupling needs whole stages.
-    is_ordered = not any(axis.periodic for axis in grid.axes[:2])
-    is_local = is_ordered and not layout.slab and not (program.cut and program.cut.coupled)
+    layout, axes, stages = program.layout, len(program.layout.cells), len(program.scheme.stages)
+    reach, held = wavefront.reach(program), program.bytes_with(shots=1)
+    constants = {"REACH": reach, "CLOSURE_CELLS": wavefront.closure_cells(program)}
+    has_room = axes > 1 and layout.cells[1] >= threads * _WIDTHS[axes][0]
     is_large = held > max(_CACHED_BYTES, threads * _CACHE_BYTES)
-    if not (axes > 1 and is_local and is_large and layout.cells[1] >= threads * _WIDTHS[axes][0]):
+    if not (has_room and is_large and wavefront.is_possible(program, 2)):
         return constants | {"PASS_STEPS": 0, "PASS_PLANES": 1, "PASS_TILES": 1}
     steps = max(_STAGES[axes] // stages, 1)
     under_way = held * (steps * stages + 2) * reach / layout.cells[0]

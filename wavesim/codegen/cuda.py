@@ -3,7 +3,7 @@
 import math
 
 from wavesim.arrays import round_up
-from wavesim.codegen import stage, strips
+from wavesim.codegen import stage, strips, wavefront
 from wavesim.codegen.program import MOST_STEPS, Program
 from wavesim.codegen.temporal_blocking import TILE, WARP, WARPS, Pipeline
 from wavesim.physics import terms
@@ -19,6 +19,10 @@ _OCCUPANCY = {9: 7, 12: 5, 20: 4, 24: 3, math.inf: 2}
 # An H100 keeps a copy of shared data in each half of its 50 MB of L2 cache. A panel with fewer rows
 # would read too many of its neighbours' rows again.
 _CACHE_BYTES, _FEWEST_ROWS = 20 << 20, 64
+# A group of shots, or the bands of wavefront.py, may take this share of the L2 cache. They are
+# divided between streams, so that each fills the gaps between the other's launches.
+_CACHE_SHARE, STREAMS = 0.5, 2
+BAND_LEVELS, _LEAST_BAND_CELLS = 32, 280_000  # a smaller launch would leave an H100 idle
 
 
 def launch_shape(program: Program, planes: range) -> tuple[int, int, tuple[int, ...]]:
@@ -32,13 +36,32 @@ def launch_shape(program: Program, planes: range) -> tuple[int, int, tuple[int, 
     return blocks, panels, block[::-1]
 
 
-def source(program: Program) -> str:
+def group_shots(program: Program, cache_bytes: int) -> int:
+    """Return how many shots stay in an L2 cache of this size from one step to the next."""
+    shared = program.bytes_with(shots=0)
+    fitting = (_CACHE_SHARE * cache_bytes - shared) // (program.bytes_with(shots=1) - shared)
+    return 0 if program.steps_per_pass else max(int(fitting), 0)
+
+
+def band_rows(program: Program, cache_bytes: int) -> int:
+    """Return the rows of a band of a 2D grid that exceeds the cache, or 0 if bands do not pay."""
+    (count, *others), held = program.layout.cells, program.bytes_with(shots=1)
+    if len(others) != 1 or program.steps_per_pass or held < 1.5 * cache_bytes:
+        return 0
+    block = _block(program)[1]
+    rows = int(_CACHE_SHARE * cache_bytes / STREAMS / held * count) // block * block
+    least = max(_LEAST_BAND_CELLS / others[0], 2 * wavefront.reach(program))
+    return rows if rows >= least and wavefront.is_possible(program, 1) else 0
+
+
+def source(program: Program, has_bands: bool = False) -> str:
     """Return the single-step kernels, with those for recomputed tiles if they are needed."""
     layout, fields, axes = program.layout, program.scheme.fields, len(program.layout.cells)
     constants: dict[str, object] = {
         **{f"BLOCK{axis}": count for axis, count in enumerate(_block(program))},
         **{f"RESIDENT{k}": _occupancy(program, s) for k, s in enumerate(program.scheme.stages)},
         "IS_BATCH": int(layout.shots > 1),
+        "HAS_BANDS": int(has_bands),
         "PANEL_ROWS": _panel_rows(program) if axes == 3 else "CELLS1",
         "LOAD": "load_once" if axes == 3 else "load",
         "STORE": "store_last" if axes == 3 else "store",

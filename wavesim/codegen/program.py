@@ -187,6 +187,11 @@ class Program:
         masks = _MASK_BYTES * self.mask_words
         return self.bytes_of(*self.shapes, *self.double_buffered) + masks
 
+    def bytes_with(self, shots: int) -> int:
+        """Return the bytes that single steps of so many shots of the batch touch."""
+        state = self.bytes_of(*self.state)
+        return self.bytes_of(*self.shapes) - state + state // self.layout.shots * shots
+
     def _rows(self, axis: int) -> int:
         return len(supergrid.ROWS if self.layout.grid.axes[axis].has_supergrid else pml.ROWS)
 

@@ -17,24 +17,28 @@ INLINE bool is_interior(const int i0, const int i1, const int i2) {
   else if (i0 < CELLS0 && i1 < CELLS1 && i2 < CELLS2)        \
     stage##number(a, shot, i0, i1, i2, step, true, true);
 
-// A launch may take only some shots of the batch. The first is read from memory, so that one CUDA
-// graph serves for every such group.
-INLINE int shot_of(const int *first_shot) { return IS_BATCH ? __ldg(first_shot) + blockIdx.y : 0; }
+// The first shot of a launch, and a number to add to its step. They are read from memory, so that
+// one CUDA graph serves for every group of shots and every pass.
+typedef struct {
+  int shot, step;
+} Origin;
 
-// A split grid is launched on the planes from `first` to `stop`. Threads beyond get no cell.
+INLINE int shot_of(const Origin *origin) { return IS_BATCH ? __ldg(&origin->shot) + blockIdx.y : 0; }
+
+// A slab or a band is launched on the planes from `first` to `stop`. Threads beyond get no cell.
 INLINE int placed(const int axis, const int index, const int cells, const int first, const int stop) {
-  return !IS_SPLIT || axis != SLOWEST ? index : first + index < stop ? first + index : cells;
+  return !(IS_SPLIT || HAS_BANDS) || axis != SLOWEST ? index : first + index < stop ? first + index : cells;
 }
 
 #define KERNEL(number)                                                                                           \
   extern "C" __global__ void __launch_bounds__(BLOCK0 * BLOCK1 * BLOCK2, RESIDENT##number)                       \
-      run_stage##number(const Arrays a, const int *first_shot, const int step, const int first, const int stop) { \
+      run_stage##number(const Arrays a, const Origin *origin, const int step, const int first, const int stop) { \
     const int i2 = (blockIdx.x % BLOCKS2 * BLOCK2 + threadIdx.x) * LANES;                                        \
     const int top = PANEL_ROWS < CELLS1 ? blockIdx.z * PANEL_ROWS : 0;                                           \
     const int i1 = placed(1, top + blockIdx.x / BLOCKS2 % BLOCKS1 * BLOCK1 + threadIdx.y, CELLS1, first, stop);  \
     const int i0 = placed(0, blockIdx.x / (BLOCKS2 * BLOCKS1) * BLOCK0 + threadIdx.z, CELLS0, first, stop);      \
-    const int shot = shot_of(first_shot);                                                                        \
-    VISIT(number, shot, i0, i1, i2, step)                                                                        \
+    const int shot = shot_of(origin), row = step + (HAS_BANDS ? __ldg(&origin->step) : 0);                       \
+    VISIT(number, shot, i0, i1, i2, row)                                                                         \
   }
 
 EACH_STAGE(KERNEL)
@@ -52,9 +56,9 @@ extern "C" __global__ void multiply_separable(const SeparableProduct p) {
   if (entry < p.count * p.outputs) add_separable(p, entry % p.count, entry / p.count);
 }
 
-extern "C" __global__ void probe(const Probe p, const int *first_shot, const int step) {
+extern "C" __global__ void probe(const Probe p, const Origin *origin, const int step) {
   const offset node = (offset)blockIdx.x * blockDim.x + threadIdx.x, row = node / p.nodes[2];
-  if (row < p.nodes[0] * p.nodes[1]) observe(p, shot_of(first_shot), row, node % p.nodes[2], step);
+  if (row < p.nodes[0] * p.nodes[1]) observe(p, shot_of(origin), row, node % p.nodes[2], step);
 }
 
 extern "C" __global__ void energy(const Arrays a, const Energy e) {
@@ -62,18 +66,18 @@ extern "C" __global__ void energy(const Arrays a, const Energy e) {
   if (entry < e.bands * e.columns) sum_energy(a, e, blockIdx.y, entry);
 }
 
-extern "C" __global__ void couple(const Arrays a, const int *first_shot, const offset first, const offset stop) {
+extern "C" __global__ void couple(const Arrays a, const Origin *origin, const offset first, const offset stop) {
 #if COUPLED_FIELDS
   const offset row = first + (offset)blockIdx.x * blockDim.x + threadIdx.x;
-  if (row < stop) couple_row(a, shot_of(first_shot), row);
+  if (row < stop) couple_row(a, shot_of(origin), row);
 #endif
 }
 
-extern "C" __global__ void commit(const Arrays a, const int *first_shot, const offset first, const offset stop,
+extern "C" __global__ void commit(const Arrays a, const Origin *origin, const offset first, const offset stop,
                                   const int step, const int stage) {
 #if COUPLED_FIELDS
   const offset state = first + ((offset)blockIdx.x * blockDim.x + threadIdx.x) * LANES;
-  if (state < stop) commit_states(a, shot_of(first_shot), state, step, stage);
+  if (state < stop) commit_states(a, shot_of(origin), state, step, stage);
 #endif
 }
 

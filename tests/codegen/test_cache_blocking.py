@@ -63,7 +63,7 @@ def force_passes(monkeypatch, threads):
     monkeypatch.setattr(host, "cores", lambda: threads)
     monkeypatch.setattr("wavesim.backends.cpu._CELLS_PER_THREAD", 1)
     monkeypatch.setattr(cpu, "_CACHED_BYTES", 0)
-    monkeypatch.setattr(cpu, "_CACHE_BYTES", 0)
+    monkeypatch.setattr(cpu, "_CACHE_BYTES", 1)
     monkeypatch.setattr(cpu, "_WIDTHS", {2: (1, 13), 3: (1, 5)})
 
 

@@ -41,7 +41,7 @@ def _pass_constants(program: Program, threads: int) -> dict[str, int]:
         return constants | {"PASS_STEPS": 0, "PASS_PLANES": 1, "PASS_TILES": 1}
     steps = max(_STAGES[axes] // stages, 1)
     under_way = held * (steps * stages + 2) * reach / layout.cells[0]
-    tiles = min(under_way // (2 * _CACHE_BYTES + 1), layout.cells[1] // _WIDTHS[axes][1])
+    tiles = min(under_way // (2 * _CACHE_BYTES), layout.cells[1] // _WIDTHS[axes][1])
     return constants | {
         "PASS_STEPS": steps,
         "PASS_PLANES": _PLANES[axes],

@@ -57,6 +57,7 @@ sys.modules |= {"cupyx": cupy, "cupy.cuda": cupy.cuda, "cupy.cuda.compiler": cup
 refusal = cupy.cuda.compiler.CompileException = type("CompileException", (Exception,), {})
 cupy.cuda.runtime.CUDARuntimeError = cupy.cuda.driver.CUDADriverError = MemoryError
 cupy.cuda.runtime.getDeviceProperties = lambda _: {"name": b"P100", "major": 6, "l2CacheSize": 1}
+cupy.cuda.Device().attributes = {"L2CacheSize": 1}
 cupy.cuda.runtime.memGetInfo = lambda: (10**9, 10**9)
 cupy.get_default_memory_pool().free_bytes = lambda: 0
 cupy.zeros, cupy.empty, cupy.asarray = numpy.zeros, numpy.empty, numpy.asarray

@@ -89,7 +89,8 @@ def test_mistakes_of_form_are_reported_together():
     assert sorted(keys) == ["medium", "sources.0.wavelet.frequncy", "time.durtion"]
 
 
-def test_a_grid_of_a_million_million_cells_is_refused_with_both_sizes():
+def test_a_grid_of_a_million_million_cells_is_refused_with_both_sizes(monkeypatch):
+    monkeypatch.setattr("wavesim.backends.cpu.Cpu.vector_bytes", 32)  # which sets the masks' size
     message = refusal(small(), set=["grid.shape={x=1000000, z=1000000}"])
     assert re.search(r"needs 12.1 TB of memory, and [\d.]+ [MGT]B is free", message)
 

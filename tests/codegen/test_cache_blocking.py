@@ -11,6 +11,7 @@ from wavesim.codegen import cpu, cuda, layout, wavefront
 from wavesim.planning import make_plan
 
 MEDIA = "scalar", "acoustic", "lossy elastic", "tilted acoustic", "elastic", "tilted elastic"
+H100_CACHE = 50 << 20
 
 
 def random_scenario(seed):
@@ -124,15 +125,31 @@ def test_groups_of_shots_give_the_same_bits(seed, gpu, monkeypatch):
     assert_same_outputs(run(scenario, backend=gpu), expected)
 
 
-@pytest.mark.gpu
-@rough
-def test_a_large_solid_is_stepped_in_bands_without_a_race(monkeypatch):
+def large_solid():
     shape = {"z": 1500, "x": 2900}
-    scenario = random_scenario(4) | {"grid": {"shape": shape, "spacing": 10.0}}
+    scenario = random_scenario(4) | {"run": {}, "grid": {"shape": shape, "spacing": 10.0}}
     scenario["medium"] = random_medium("elastic", shape)
     scenario["initial"] = {"p": random_medium("scalar", shape, seed=1)["vp"]}
     scenario["boundary"]["z_max"] = "absorbing"
-    assert cuda.band_rows(make_plan(scenario, "cuda").program, 50 << 20)
+    return scenario
+
+
+@pytest.mark.slow
+@rough
+def test_a_large_solid_gets_bands_that_fit_the_cache(monkeypatch):
+    emulator.replace_cpu(monkeypatch)
+    program = make_plan(large_solid(), "cpu").program
+    rows, row_bytes = cuda.band_rows(program, H100_CACHE), program.bytes / program.layout.cells[0]
+    assert 0.4 < cuda.STREAMS * rows * row_bytes / H100_CACHE < 0.51
+
+
+@pytest.mark.gpu
+@rough
+def test_a_large_solid_is_stepped_in_bands_without_a_race(monkeypatch):
+    scenario = large_solid()
+    rows = cuda.band_rows(make_plan(scenario, "cuda").program, H100_CACHE)
+    assert rows
+    monkeypatch.setattr(cuda, "band_rows", lambda *_: rows)
     in_bands = run(scenario, backend="cuda")
     monkeypatch.setattr(cuda, "band_rows", lambda *_: 0)
     assert_same_outputs(in_bands, run(scenario, backend="cuda"))

@@ -1,12 +1,15 @@
 """Grids at the limits of a GPU. Each test needs most of the card, so they run alone."""
 
+import os
+
 import numpy as np
 import pytest
 from support import RICKER, frames, misfit, resume, rough, run, traces
 
 from wavesim.planning import make_plan
 
-pytestmark = [pytest.mark.gpu, pytest.mark.slow, rough]
+alone = pytest.mark.skipif("PYTEST_XDIST_WORKER" in os.environ, reason="fills the GPU; needs -n 0")
+pytestmark = [pytest.mark.gpu, pytest.mark.slow, alone, rough]
 
 
 def needs(gigabytes):

@@ -33,6 +33,7 @@ def wait_for_progress(process, folder, beyond):
         if (folder / "result.h5").exists() and wavesim.open(folder).steps_done[0] > beyond:
             return
         time.sleep(0.002)
+    assert process.returncode == 0, process.communicate()
 
 
 @pytest.mark.slow

@@ -179,18 +179,15 @@ def host_memory(backend):
 
     def measured(name):
         with tempfile.TemporaryDirectory() as folder:
-
-            def command(*words):
-                argv = [sys.executable, "-m", "wavesim", *words]
-                child = subprocess.Popen(
-                    argv, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-                )
-                return child.stdout.read(), 1024 * os.wait4(child.pid, 0)[2].ru_maxrss
-
-            command("example", name)
-            plan = command("check", f"{name}.toml", "--backend", backend)[0]
+            path, program = f"{folder}/{name}.toml", (sys.executable, "-m", "wavesim")
+            options = {"cwd": folder, "stderr": subprocess.DEVNULL, "text": True}
+            subprocess.check_output([*program, "example", name], **options)
+            plan = subprocess.check_output(
+                [*program, "check", path, "--backend", backend], **options
+            )
             number, prefix = re.search(r"host memory +about ([\d.]+) (.)B", plan).groups()
-            peak = command("run", f"{name}.toml", "--backend", backend, "--no-plot", "--quiet")[1]
+            run = "run", path, "-o", f"{folder}/run", "--backend", backend, "--no-plot"
+            peak = 1e6 * peak_memory(*program, *run)
         return (
             name,
             f"{float(number) * {'M': 1e6, 'G': 1e9}[prefix] / peak:.0%}",
@@ -345,11 +342,11 @@ def whole_command(backend):
 
 
 def peak_memory(*arguments):
-    """Through a small process, since a child's count starts from its parent's."""
+    """In MB. It goes through a small process, since a child's count starts from its parent's."""
     script = (
         "import resource, subprocess, sys;"
         "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1000)"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 // 10**6)"
     )
     return int(subprocess.check_output([sys.executable, "-c", script, *arguments]))
 

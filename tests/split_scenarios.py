@@ -75,6 +75,9 @@ def with_survey(model, seed, rng):
         ],
         "checkpoint": {"every_steps": 30},
     }
+    if "regions" in model["medium"]:  # which may seal the sources off from the other receivers
+        sources, receivers = (scenario[key][0]["points"] for key in ("sources", "receivers"))
+        receivers["data"] = np.vstack([receivers["data"], sources["data"][:1]])
     if equation != "scalar":
         moment = {"kind": "moment", "tensor": {"zz": 9.0}, "wavelet": wavelet}
         scenario["sources"].append(points(1) | moment)
@@ -103,7 +106,7 @@ def scenario_of(case):
     if kind == "aperture":
         model["boundary"] |= dict.fromkeys(("z_min", "z_max"), "absorbing")
         model["boundary"]["absorbing_cells"] = 9
-    for attempt in range(50, -1, -1):
+    for attempt in range(2000, -1, -1):  # voids and rigid bodies may fill most of the grid
         scenario = with_survey(model, seed, rng)
         if kind == "aperture":
             scenario["shots"] = {"count": 2, "shift": {"z": 170.0}, "aperture": {"z": 90.0}}

@@ -56,12 +56,10 @@ def resume(
             )
         elif complete:
             return logger.info("the run is complete")
-        if (
-            jobs.UNPREPARED in plan.choices
-        ):  # nothing has been stepped, so it begins as a new run does
-            plan = replace(
-                plan, choices={k: v for k, v in plan.choices.items() if k != jobs.UNPREPARED}
-            )
+        # An unprepared run has taken no step, so it begins as a new run does.
+        if jobs.UNPREPARED in plan.choices:
+            choices = {k: v for k, v in plan.choices.items() if k != jobs.UNPREPARED}
+            plan = replace(plan, choices=choices)
         preparation = jobs.preparation_for(options)
         preparation.load(folder.prepared, before["run_id"])
         if not (job := jobs.build_job(plan, options, logger, preparation)):

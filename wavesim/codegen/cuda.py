@@ -19,9 +19,8 @@ _OCCUPANCY = {9: 7, 12: 5, 20: 4, 24: 3, math.inf: 2}
 # An H100 keeps a copy of shared data in each half of its 50 MB of L2 cache. A panel with fewer rows
 # would read too many of its neighbours' rows again.
 _CACHE_BYTES, _FEWEST_ROWS = 20 << 20, 64
-# A group of shots, or the bands of wavefront.py, may take this share of the L2 cache. They are
-# divided between streams, so that each fills the gaps between the other's launches.
-_CACHE_SHARE, STREAMS = 0.5, 2
+_CACHE_SHARE = 0.5  # of the L2 cache, for a group of shots or the bands of wavefront.py
+STREAMS = 2  # which share the work in the cache, so that each fills the gaps between launches
 BAND_LEVELS, _LEAST_BAND_CELLS = 32, 280_000  # a smaller launch would leave an H100 idle
 
 

@@ -54,15 +54,17 @@ class GridKernels:
         self, arrays: Array, probes: Sequence[Array], shots: int, steps: range, first_stage: int = 0
     ) -> None:
         every = _Shots(self._zero, shots)
-        key = arrays.tobytes(), *(probe.tobytes() for probe in probes), steps
         if len(steps) == 1:
             self._step(arrays[0, :1], probes, every, steps.start, first_stage)
         elif self._bands and not probes:
             self._in_bands(arrays, shots, steps)
-        elif 0 < self._group_shots < shots:
-            self._in_groups(key, partial(self._steps, arrays, probes, steps), shots)
         else:
-            self._replay((*key, shots), partial(self._steps, arrays, probes, steps, every))
+            key = arrays.tobytes(), *(probe.tobytes() for probe in probes), steps
+            work = partial(self._steps, arrays, probes, steps)
+            if 0 < self._group_shots < shots:
+                self._in_groups(key, work, shots)
+            else:
+                self._replay((*key, shots), partial(work, every))
 
     def run_stage(
         self, arrays: Array, shots: int, step: int, stage: int, planes: range, couples: bool

@@ -17,7 +17,6 @@ from wavesim.codegen.temporal_blocking import TILE, WARP, Pipeline, Tiling
 
 _TALLEST_STRIP = 63 * TILE[0]  # in rows: a strip has a 64-bit mask of its tiles
 _CACHE_SHARE = 0.2  # of the L2 cache, for the fields and coefficients of one list of tiles
-_TILE_STREAMS = 2  # so that one list of tiles fills the gaps between the launches of another
 
 
 class TemporalBlocking:
@@ -34,7 +33,7 @@ class TemporalBlocking:
             self._strips.function.kernel.ptr, WARP, 0
         )
         self._resident: int = blocks * device["MultiProcessorCount"]
-        self._streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(_TILE_STREAMS)]
+        self._streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(cuda.STREAMS)]
         tile_bytes = WARP * cuda.VECTOR_BYTES * (len(scheme.fields) + len(scheme.coefficients))
         self._most_tiles = max(int(_CACHE_SHARE * device["L2CacheSize"] / tile_bytes), 1)
 

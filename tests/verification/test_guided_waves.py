@@ -28,6 +28,8 @@ import wavesim
 from wavesim.physics import supergrid
 from wavesim.physics.grid import Axis, Boundary
 from wavesim.planning import make_plan
+from wavesim.simulation import PlannedShot
+from wavesim.solver.plan import PlanOptions
 
 pytestmark = rough
 slow, gpu = pytest.mark.slow, pytest.mark.gpu
@@ -107,7 +109,10 @@ def test_all_random_models_decay_over_100000_steps(axes, seed, record_property):
 
 
 def layered_echo(seed, backend, axes="zx", margin=250):
-    """The largest difference from a grid too wide to echo, relative to each receiver's peak."""
+    """The largest difference from a grid too wide to echo, relative to each receiver's peak.
+
+    That grid takes the small one's choices, since it would optimize its weights for other speeds.
+    """
     scenario = guiding_model(seed, axes)
     scenario["grid"]["order"], shape = 8, scenario["grid"]["shape"]
     fastest, frequency = scenario["medium"]["vp"]["data"].max(), slowest(scenario) / (12 * SPACING)
@@ -128,6 +133,8 @@ def layered_echo(seed, backend, axes="zx", margin=250):
         "receivers": [{"at": places, "fields": ["vx", "vz"]}],
     }
 
+    options = PlanOptions(make_plan(scenario, backend).choices)
+
     def record(margin):
         wide = copy.deepcopy(scenario)
         above, below = (margin * (key not in wide["boundary"]) for key in ("z_min", "z_max"))
@@ -137,8 +144,8 @@ def layered_echo(seed, backend, axes="zx", margin=250):
             a: n + (above + below if a == "z" else 2 * margin) for a, n in shape.items()
         }
         wide["grid"]["origin"] = dict.fromkeys(axes, -SPACING * margin) | {"z": -SPACING * above}
-        result = run(wide, backend=backend)
-        return np.array([traces(result, field=field)[1] for field in ("vx", "vz")], float)
+        outputs = PlannedShot(make_plan(wide, backend, options), 0).outputs()
+        return np.array([outputs.read(f"traces/main/{field}")[0] for field in ("vx", "vz")], float)
 
     bounded, unbounded = record(0), record(margin)
     peaks = np.hypot(*unbounded).max(axis=0)  # which is zero on a rigid boundary

@@ -273,6 +273,18 @@ def test_the_measured_energy_of_a_closed_box_is_constant(medium, backend):
     assert np.ptp(found) < 0.1 * np.mean(found)
 
 
+@pytest.mark.parametrize(("vp", "rho"), [(300.0, 1100.0), (1500.0, 200.0)])
+def test_the_measured_energy_is_exact_in_the_cells_that_a_soft_bed_cuts(vp, rho, backend):
+    """These cells are far stiffer along the bed than across it."""
+    bed = {"kind": "layer", "top": 123.0, "bottom": 136.0, "vp": vp, "vs": vp / 2, "rho": rho}
+    scenario = closed_box(ROCK | {"regions": [bed]}, boundary={"default": "rigid"})
+    simulation = wavesim.Simulation(scenario, backend)
+    simulation.step(1500)
+    states = [fields_after_a_step(simulation) for _ in range(100)]
+    found = [energy_of(simulation._stepper, *pair) for pair in itertools.pairwise(states)]
+    assert np.ptp(found) < 1e-5 * np.mean(found)
+
+
 @pytest.mark.parametrize(
     "wavelets",
     [

@@ -4,7 +4,7 @@ It works in double precision, since the square of a float32 field may overflow o
 """
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from wavesim.codegen.program import Program
 from wavesim.codegen.statements import block, dot
@@ -48,12 +48,10 @@ def function(program: Program) -> str:
     """Return `cell_energy`. A *row* is an index of the slowest axis, and a *column* of the rest."""
     layout, names = program.layout, program.layout.grid.names
 
-    def mean(array: str, axes: str) -> Formula:
+    def mean(array: str, axes: str, component: str = "") -> Formula:
+        wanted = array, shifted("", axes), component
         for number, slot in enumerate(program.cut.slots if program.cut else ()):
-            if isinstance(slot, Coefficient) and (slot.name, slot.position) == (
-                array,
-                shifted("", axes),
-            ):
+            if isinstance(slot, Coefficient) and astuple(slot) == wanted:
                 inverted = int(isinstance(slot, InverseMean))
                 return Formula(f"cut_mean(a, model_at, {number}, {inverted}, {plain(array, axes)})")
         return plain(array, axes)

@@ -36,7 +36,6 @@ from wavesim.physics.terms import (
 )
 
 _Q_ERROR = 0.4  # of 1/Q in some direction, above which there is a warning
-_LEAST_PIVOT = 1e-3  # of the first, in the energy of a fluid, whose stiffness is singular
 
 
 class Anisotropic(Elastic):
@@ -165,13 +164,7 @@ class Anisotropic(Elastic):
         for pair in pairs[len(names) :]:
             yield pair, mean(_shear(pair, "").name, pair) * stress[pair] ** 2
         c = {(a, b): mean(_normal(a, b, "").name, "") for a in names for b in names}
-        least = _LEAST_PIVOT * sum(c[a, a] for a in names)
-        for k, a in enumerate(names):
-            pivot = c[a, a].clip(least)
-            yield "", stress[a + a] ** 2 / pivot
-            for b in names[k + 1 :]:
-                stress[b + b] = stress[b + b] - c[a, b] / pivot * stress[a + a]
-                c |= {(b, e): c[b, e] - c[a, b] * c[a, e] / pivot for e in names[k + 1 :]}
+        yield from staggered.normal_energy({a: stress[a + a] for a in names}, c)
 
     def constraints(self, values: Mapping[str, Array]) -> Iterator[tuple[str, Array, str]]:
         yield from Equation.constraints(self, values)

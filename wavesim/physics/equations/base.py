@@ -4,7 +4,7 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -140,10 +140,15 @@ class CellMedium(NamedTuple):
     transverse: Transverse | None = None
 
 
-# Returns a field's or a coefficient's mean over each cell and the next along the named axes.
-# The value has the arithmetic of an array; see codegen/energy.py.
-CellMean = Callable[[str, str], Any]
 EnergyTerms = Iterator[tuple[str, Any]]  # each a position, and an energy density there
+
+
+class CellMean(Protocol):
+    def __call__(self, array: str, axes: str, component: str = "") -> Any:
+        """Return a field's or a coefficient's mean over each cell and the next along these axes.
+
+        The value has the arithmetic of an array; see codegen/energy.py.
+        """
 
 
 class SpeedBounds(NamedTuple):

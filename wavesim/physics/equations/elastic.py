@@ -174,12 +174,19 @@ class Elastic(Equation):
 
     def energy(self, grid: Grid, mean: CellMean) -> EnergyTerms:
         yield from staggered.kinetic_energy(grid, mean)
-        normal, compliance = [mean(f"s{a}{a}", "") for a in grid.names], mean("compliance", "")
-        isotropic = sum(normal) / len(normal)
-        # With the plane-stress λ of a free surface, the bulk modulus alone need not be positive.
-        bulk = (mean("lame", "") + 2 / len(normal) / compliance).clip(0.1 / compliance)
-        yield "", isotropic**2 / bulk
-        yield "", compliance / 2 * sum((stress - isotropic) ** 2 for stress in normal)
+        normal, compliance = {a: mean(f"s{a}{a}", "") for a in grid.names}, mean("compliance", "")
+        if grid.surfaces == "none":
+            isotropic = sum(normal.values()) / len(normal)
+            # With the plane-stress λ of a free surface, the bulk modulus need not be positive.
+            bulk = (mean("lame", "") + 2 / len(normal) / compliance).clip(0.1 / compliance)
+            yield "", isotropic**2 / bulk
+            yield "", compliance / 2 * sum((stress - isotropic) ** 2 for stress in normal.values())
+        else:
+            c = {
+                (a, b): mean("lame", "", _cut_lame("", a, b).component) + 2 * (a == b) / compliance
+                for a, b in itertools.product(normal, normal)
+            }
+            yield from staggered.normal_energy(normal, c)
         for a, b in itertools.combinations(sorted(grid.names), 2):
             yield a + b, mean("compliance", a + b) * mean(f"s{a}{b}", "") ** 2
 

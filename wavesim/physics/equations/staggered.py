@@ -6,6 +6,7 @@ its own axis, and half a step later. A shear stress lies half a cell along both 
 
 import itertools
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,7 @@ from wavesim.physics.terms import (
 # boundary clamps a solid, but lets a fluid slip. A traction has the opposite sign to its velocity.
 _NORMAL_VELOCITY = (1, 1), (-1, -1)
 _TANGENTIAL_VELOCITY = (-1, 1), (1, -1)
+_LEAST_PIVOT = 1e-3  # of the trace, in the energy of a fluid, whose stiffness is singular
 _NORMAL_TRACTION = (-1, -1), (1, 1)
 _SHEAR_TRACTION = (1, -1), (-1, 1)
 _IN_PLANE_STRESS = (-1, 1), (1, 1)
@@ -96,6 +98,18 @@ def kinetic_energy(grid: Grid, mean: CellMean) -> EnergyTerms:
     """Yield ρ v² h / dt. Strain energy in terms of the scheme's moduli has the same factor."""
     for a in grid.names:
         yield a, mean("density", a) * mean(f"v{a}", "") ** 2
+
+
+def normal_energy(stress: Mapping[str, Any], c: Mapping[tuple[str, str], Any]) -> EnergyTerms:
+    """Yield σᵀ C⁻¹ σ by Gaussian elimination, given the normal stresses and stiffnesses by axis."""
+    stress, c, names = dict(stress), dict(c), list(stress)
+    least = _LEAST_PIVOT * sum(c[a, a] for a in names)
+    for k, a in enumerate(names):
+        pivot = c[a, a].clip(least)
+        yield "", stress[a] ** 2 / pivot
+        for b in names[k + 1 :]:
+            stress[b] = stress[b] - c[a, b] / pivot * stress[a]
+            c |= {(b, e): c[b, e] - c[a, b] * c[a, e] / pivot for e in names[k + 1 :]}
 
 
 def velocities(grid: Grid) -> dict[str, Field]:

@@ -47,8 +47,13 @@ class Formula:
 def function(program: Program) -> str:
     """Return `cell_energy`. A *row* is an index of the slowest axis, and a *column* of the rest."""
     layout, names = program.layout, program.layout.grid.names
+    means: dict[str, Formula] = {}  # each gets a variable, since repeats would be slow to compile
 
     def mean(array: str, axes: str, component: str = "") -> Formula:
+        means[name := f"mean_{array}_{axes}_{component}"] = with_cut_cells(array, axes, component)
+        return Formula(name)
+
+    def with_cut_cells(array: str, axes: str, component: str) -> Formula:
         wanted = array, shifted("", axes), component
         for number, slot in enumerate(program.cut.slots if program.cut else ()):
             if isinstance(slot, Coefficient) and astuple(slot) == wanted:
@@ -66,15 +71,17 @@ def function(program: Program) -> str:
         values = [f"(double)a.{array}[{start} + {sum(c)}LL]" for c in itertools.product(*steps)]
         return Formula(f"(({' + '.join(values)}) / {len(values)})")
 
+    densities = list(program.equation.energy(layout.grid, mean))
     indices = ["row", "column / CELLS2", "column % CELLS2"]
     indices = [indices[0], *indices[4 - len(names) :]]
     lines = [
         *(f"const offset {name} = {index};" for name, index in zip(names, indices, strict=True)),
         f"const offset model_at = {layout.origin}LL + {dot(names, layout.strides)};",
         "const offset at = model_at + shot * FIELD_SIZE;",
+        *(f"const double {name} = {value};" for name, value in means.items()),
         "double sum = 0;",
     ]
-    for position, density in program.equation.energy(layout.grid, mean):
+    for position, density in densities:
         volumes = (
             f"a.{table}[{(name in position) * program.shapes[table][-1]} + {name}]"
             for name, table in zip(names, program.volumes, strict=True)

@@ -219,7 +219,7 @@ def random_scenario(seed):
     }
 
 
-# Seed 15 is a 3D solid that needs training in float64. The other solids take minutes to compile.
+# Seed 15 is a 3D solid that needs training in float64. The other solids take minutes each.
 FIRST = [2, 4, 5, 6, 8, 15, 26, 29]
 
 
@@ -232,3 +232,14 @@ def test_random_scenarios_with_defaults(seed, tmp_path, record_property):
     record_property("replay", error)
     record_property("reported", model.error)
     assert max(error, model.error) < 1e-3
+
+
+@pytest.mark.slow
+def test_the_reported_error_counts_a_loud_frame_just_before_the_wavelets_peak(tmp_path):
+    """That frame holds nearly all of the pressure. The others alone would overstate the error."""
+    scenario = random_scenario(3)
+    scenario["boundary"] |= {"layer": "pml", "absorbing_cells": 6}
+    with warnings.catch_warnings(action="ignore"):  # of the grid's own accuracy
+        model, expected = reduce(scenario, tmp_path), run(scenario)
+    error = errors(run(model), expected)["snapshots/main/p"]
+    assert error / 3 < model.errors["snapshots/main/p"] < 3 * error

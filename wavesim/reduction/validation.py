@@ -53,11 +53,12 @@ def errors(target: Target, model: Path) -> dict[str, float]:
 
 
 def _some(steps: Array, target: Target) -> Array:
-    """Return a few of the frames' steps, with the last and the first after an input's peak."""
+    """Return a few of the frames' steps, with the last and those around an input's peak."""
     times = np.arange(target.steps + 1) * target.dt
     peaks = [abs(i.wavelet.at(times - i.delay, target.dt)).argmax() for i in target.inputs]
-    loud = steps.searchsorted(peaks).clip(max=len(steps) - 1)
-    return np.union1d(steps[::-1][spread(len(steps), _FRAMES)], steps[loud[:_FRAMES]])
+    after = steps.searchsorted(peaks[:_FRAMES])
+    loud = steps.take([after - 1, after], mode="clip")
+    return np.union1d(steps[::-1][spread(len(steps), _FRAMES)], loud)
 
 
 def _compared(target: Target, replay: Document, plan: GridPlan) -> dict[str, float]:

@@ -5,6 +5,7 @@ device, against the same run without them. Files go to the temporary folder.
 """
 
 import filecmp
+import itertools
 import math
 import os
 import re
@@ -19,7 +20,7 @@ import numpy as np
 import scipy.sparse
 import tomli_w
 from grid_cases import CASES as GRIDS
-from grid_cases import medium_of, scenario_of
+from grid_cases import Case, medium_of, scenario_of
 from split_cases import LAUNCHER
 
 import wavesim
@@ -27,6 +28,7 @@ from wavesim import backends
 from wavesim.planning import make_plan
 
 SECONDS = {"line2d": 5e-6, "large2d": 170e-6, "large3d": 1400e-6}  # about, of a step
+EXAMPLES = Path(__file__).parent.parent / "scenarios"
 
 
 def scenario_for(name, seconds=None):
@@ -130,6 +132,35 @@ def surfaces(backend):
             yield f"{equation} {name}", f"{seconds / plain[1] - 1:+.1%}", remark
 
 
+def room(backend):
+    """The example `studio`, against a rigid box with the same grid."""
+    studio = wavesim.load(EXAMPLES / "studio.toml") | {"snapshots": [], "maps": []}
+    box = studio | {"medium": studio["medium"] | {"regions": []}, "boundary": {"default": "rigid"}}
+    walled, plain = (best_step(scenario, backend, 200) for scenario in (studio, box))
+    yield "studio", f"{walled / plain:.1f}×", f"{walled * 1e6:.0f} µs against {plain * 1e6:.0f} µs"
+
+
+def best_step(scenario, backend, steps):
+    """The seconds of a step, in the fastest of five parts of a run."""
+    simulation, seconds = wavesim.Simulation(scenario, backend), []
+    for _ in range(5):
+        start = time.perf_counter()
+        simulation.step(steps)
+        backends.load(backend).fence()()
+        seconds.append(time.perf_counter() - start)
+    return min(seconds) / steps
+
+
+def planning(backend):
+    """Anisotropic solids in which every node differs."""
+    for shape, symmetry in itertools.product([(1024, 1024), (100, 100, 100)], ["VTI", "TTI"]):
+        case = Case(shape, 1, equation="elastic", symmetry=symmetry)
+        scenario, start = scenario_of(case, medium_of(case)), time.perf_counter()
+        make_plan(scenario, backend)
+        per_node = (time.perf_counter() - start) / math.prod(shape)
+        yield f"{symmetry}, {len(shape)}D", f"{per_node * 1e6:.1f} µs", "for each node"
+
+
 def materials(backend):
     """A step in each material, against one in the plain medium of the same equation."""
     sizes = {"xz": 4096, "xyz": 256} if backend == "cuda" else {"xz": 1024, "xyz": 96}
@@ -154,13 +185,7 @@ def materials(backend):
             "sources": [{"at": middle, "wavelet": {"kind": "ricker", "frequency": 10.0}}],
             "receivers": [{"at": middle}],
         }
-        simulation, seconds = wavesim.Simulation(scenario, backend), []
-        for _ in range(5):
-            start = time.perf_counter()
-            simulation.step(steps)
-            backends.load(backend).fence()()
-            seconds.append(time.perf_counter() - start)
-        return min(seconds)
+        return best_step(scenario, backend, steps)
 
     for axes, nodes in sizes.items():
         for equation, media in options.items():
@@ -331,7 +356,7 @@ def commands(backend):
 def whole_command(backend):
     """The first time has empty caches for kernels and for matplotlib's fonts."""
     with tempfile.TemporaryDirectory() as name:
-        scenario = Path(__file__).parent.parent / "scenarios/salt_dome.toml"
+        scenario = EXAMPLES / "salt_dome.toml"
         run = "run", str(scenario), "-o", name + "/run", "--overwrite", "--backend", backend
         caches = {
             key: f"{name}/{key}" for key in ("CUPY_CACHE_DIR", "CUDA_CACHE_PATH", "MPLCONFIGDIR")
@@ -446,7 +471,7 @@ def ranks(backend):
     yield "two over one", f"{seconds[1] / seconds[2]:.2f}×", remark
 
 
-_ON_BOTH = surfaces, materials, fault, host_memory, python_steps, shots, ranks
+_ON_BOTH = surfaces, room, materials, fault, host_memory, python_steps, shots, ranks
 CASES = {
     "cuda": {
         case.__name__: case
@@ -461,5 +486,5 @@ CASES = {
             *_ON_BOTH,
         )
     },
-    "cpu": {case.__name__: case for case in _ON_BOTH},
+    "cpu": {case.__name__: case for case in (*_ON_BOTH, planning)},
 }

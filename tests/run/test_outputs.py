@@ -14,6 +14,7 @@ import xarray
 from support import RICKER, frames, refusal, rough, run, small, traces
 
 import wavesim
+from wavesim.planning import make_plan
 from wavesim.store.result_file import ResultFile
 
 EVERY_STEP = [{"every_steps": 1}]
@@ -233,6 +234,26 @@ def test_memory_does_not_grow_with_the_number_of_shots(tmp_path):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.1 * peaks[1] < (tmp_path / "1000/result.h5").stat().st_size / 2
+
+
+@rough
+@pytest.mark.quick(1)
+@pytest.mark.parametrize(("signals", "steps"), [(100, 10_000), (1, 20_000)])
+def test_the_memory_of_a_long_run_is_foreseen(signals, steps, tmp_path):
+    """It is that of the sources' signals, or of the weights of the inverse transform."""
+    points = np.c_[np.full((signals, 2), 103.0), np.linspace(0, 10, signals)]
+    scenario = small(
+        sources=[{"points": {"data": points, "axes": ["x", "z", "delay"]}, "wavelet": RICKER}],
+        time={"steps": steps, "dt": 0.002, "dispersion_correction": signals == 1},
+        snapshots=[],
+    )
+    run(scenario, set={"time.steps": 1})  # loads what a run imports
+    memory = make_plan(scenario, "cpu").memory
+    tracemalloc.start()
+    run(scenario, tmp_path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert memory.device + memory.transfer + memory.setup == pytest.approx(peak, rel=0.3)
 
 
 @rough

@@ -24,6 +24,18 @@ def history_steps(series: Series, steps: int, scheme_steps: int, buffered: int) 
     return min(needed + max(needed // 2, buffered) + buffered + 16, scheme_steps + 1)
 
 
+def weight_counts(series: Series, steps: int) -> tuple[int, int]:
+    """Estimate the weights in one block, and in all the blocks that are kept for one field."""
+    first, last = series.resampling.span(np.array(steps - 1.0))
+    taps, block = int(last - max(first, 0)) + 1, _block_samples(series)
+    return taps * min(block, series.count), taps * min(_MOST_BLOCKS * block, series.count)
+
+
+def _block_samples(series: Series) -> int:
+    samples = min(int(_BLOCK_STEPS / series.interval), _MOST_BLOCK_SAMPLES)
+    return max(samples // structs.GROUP, 1) * structs.GROUP
+
+
 class Form(NamedTuple):
     """How a field's samples follow from the values of the steps."""
 
@@ -52,8 +64,7 @@ class History:
         self._points, self._lanes = len(self.span.own), layout.lanes
         channels = round_up(layout.shots * self._points, layout.lanes)
         self._values = backend.xp.zeros((rows, channels), layout.dtype)
-        samples = min(int(_BLOCK_STEPS / series.interval), _MOST_BLOCK_SAMPLES)
-        self._block = max(samples // structs.GROUP, 1) * structs.GROUP
+        self._block = _block_samples(series)
         self._weights: Callable[[int], tuple[DeviceArray, DeviceArray]] = functools.lru_cache(
             _MOST_BLOCKS
         )(self._block_weights)

@@ -27,7 +27,7 @@ from wavesim.grid.cut import tables
 from wavesim.grid.cut.sampling import fields_read
 from wavesim.grid.cut.tables import CutTables
 from wavesim.grid.cut.walls import find_walls
-from wavesim.grid.history import history_steps
+from wavesim.grid.history import history_steps, weight_counts
 from wavesim.grid.model import Model
 from wavesim.grid.recording import Recording
 from wavesim.grid.sampling import Sampling
@@ -41,6 +41,8 @@ from wavesim.solver.stepper import Area, Map
 from wavesim.split import Split
 
 _FITTED_BYTES = {1: 500, 2: 1500, 3: 1000}  # for a node, by the dimensions; 2D has joint fits
+# The float64 arrays that exist at once, while a wavelet is sampled or resampling weights are made.
+_SIGNAL_COPIES, _RESAMPLING_COPIES = 5, 8
 
 
 class OnDevice(NamedTuple):
@@ -73,8 +75,10 @@ def plan_device(
     program = batching.arrange(program, shots, extra_bytes, backend, options)
     batch = min(split.allgather(program.layout.shots))
     program = replace(program, layout=replace(program.layout, shots=batch))
-    memory = _memory(program, cut.bytes if cut else 0, extra_bytes, sampling, backend, split)
-    memory = replace(memory, setup=_setup_bytes(model, program, record))
+    kept = sum(len(s.group.fields) * weight_counts(s, sampling.steps)[1] for s in record.series)
+    shared_bytes = dtype.itemsize * kept + (cut.bytes if cut else 0)
+    memory = _memory(program, shared_bytes, extra_bytes, sampling, backend, split)
+    memory = replace(memory, setup=_setup_bytes(model, program, sampling))
     host.check_memory("sources and receivers: preparing the run", memory.setup)
     return OnDevice(program, coefficients, cut, cancellers, memory)
 
@@ -156,7 +160,7 @@ def _extra_values(model: Model, program: Program, sampling: Sampling) -> int:
     """Count a shot's values on the device beyond the program's, such as signals and histories."""
     record, scheme, layout = sampling.recording, program.scheme, program.layout
     signals = sum(source.most_signals for source in model.sources) * record.steps
-    host.check_memory("sources: preparing the run", 3 * 8 * signals)  # three copies in float64
+    host.check_memory("sources: preparing the run", _signal_bytes(model, record, 1))
     areas: list[Area] = [*record.snapshots, *record.maps]
     buffered = points.buffered_steps(record.receivers, program.layout)
     histories = (
@@ -195,9 +199,20 @@ def _weight_bytes(model: Model, program: Program, record: Recording) -> int:
     return sum(separable.table_bytes(grid, *group) for group in groups)
 
 
-def _setup_bytes(model: Model, program: Program, record: Recording) -> int:
+def _signal_bytes(model: Model, record: Recording, shots: int) -> int:
+    """Estimate those of a batch's signals on the host, where one source is sampled at a time."""
+    counts = [source.most_signals for source in model.sources]
+    copies = (1 if source.shares_signals else shots for source in model.sources)
+    held = sum(count * copy for count, copy in zip(counts, copies, strict=True))
+    return 8 * record.steps * (held + (_SIGNAL_COPIES - 1) * max(counts, default=0))
+
+
+def _setup_bytes(model: Model, program: Program, sampling: Sampling) -> int:
     """Estimate the temporary arrays. Near sharp surfaces, each node of an area has some."""
-    found, axes = _weight_bytes(model, program, record) * program.layout.shots, len(model.grid.axes)
+    record, shots, axes = sampling.recording, program.layout.shots, len(model.grid.axes)
+    block = max((weight_counts(series, sampling.steps)[0] for series in record.series), default=0)
+    found = _weight_bytes(model, program, record) * shots
+    found += max(_signal_bytes(model, record, shots), _RESAMPLING_COPIES * 8 * block)
     if model.cut and model.grid.surfaces == "sharp":
         for area in (*record.snapshots, *record.maps):
             ranges = (

@@ -90,8 +90,7 @@ class Predictor:
     def spacing_for(self, stencil: Stencil, allowed: float) -> float:
         """Return about the largest spacing at which the grid causes no more than this misfit."""
         high = self._model.slowest / (2 * max(waves.spectrum.centre for waves in self.waves))
-        low = high / (16 if stencil.order > 4 and allowed > 1e-3 else 512)
-        low /= MOST_HARMONICS if self._model.steepening else 1
+        low = high / (512 * (MOST_HARMONICS if self._model.steepening else 1))
         # The places of the points within their cells are not known yet.
         anywhere = [replace(w, paths=[p._replace(ends=None) for p in w.paths]) for w in self.waves]
         while high > 1.02 * low:
@@ -112,7 +111,8 @@ class Predictor:
         images = _images(starts, model.grid) if self._is_direct else starts[:, :0]
         lag = max(float(source.delays.min()), 0) if source else 0
         left, speed = max(self._duration - lag, 0), model.slowest
-        if source and source.kind == "pressure" and self._is_direct and not images.size:
+        is_explosion = source and source.kind == "pressure" and model.equation.is_isotropic
+        if is_explosion and self._is_direct and not images.size:
             speed = float(model.speeds.slowest_p.min())  # it makes no S waves
         material, inverse_q = model.material, 0.0
         if fit := material.relaxation:
@@ -136,6 +136,10 @@ class Predictor:
             paths.append(
                 Paths(speed, times, directions, inverse_q, ends=ends if is_nodal else None)
             )
+        for slowest, depth, normal in _closures(model, source.positions if source else corners):
+            if (arrival := depth / model.fastest) < left:
+                times = np.array([max(arrival, 1 / model.spectra[key].highest)])
+                paths.append(Paths(slowest, times, normal, inverse_q, meets_closure=True))
         spectrum = model.spectra[key]
         if source and isinstance(source.wavelet, Sine) and self._receivers:
             spectrum = source.wavelet.with_onset(left) or spectrum
@@ -189,6 +193,17 @@ def grazing_echoes(model: Model, grid: Grid, receivers: Array, duration: float) 
                 echo = pml.design_reflection(cells) ** (across / path) * (along > across)
                 found[name] = float(echo.max(initial=0, where=path < model.fastest * duration))
     return found
+
+
+def _closures(model: Model, points: Array) -> Iterator[tuple[float, float, Array]]:
+    """Yield solids' boundaries: the lowest speed, the distance from the points, and the normal."""
+    axes, speeds = model.grid.axes, model.speeds
+    for number, axis in enumerate(axes):
+        for _, boundary, node in axis.sides():
+            speed = speeds.slowest_s if len(axes) > 1 else speeds.slowest_p
+            if boundary.solid and (speed := speed.take(node, number, mode="clip")).any():
+                depth = np.nanmin(np.abs(points[..., number] - axis.coordinates[node]))
+                yield float(speed[speed > 0].min()), depth, np.eye(len(axes))[None, [number]]
 
 
 def _free_surfaces(model: Model, points: Array) -> Iterator[tuple[float, float, str]]:

@@ -28,6 +28,9 @@ _BINS = 48  # of a spectrum
 # (a, b) on a free boundary, and on a cut surface or a boundary at order 2. A closure that is not
 # fitted to Rayleigh waves has three times the error.
 _RAYLEIGH_ERRORS = {"boundary": (2.5e-3, 4), "cut": (4e-3, 2)}
+# Reflections from a solid's SBP closure err by about a k^b, with k that of the S waves. The measured
+# a is 0.04 to 0.29 at orders 4 to 16, for free and rigid boundaries, forces and moments.
+_CLOSURE_ERROR = 0.2, 4
 _WAVENUMBERS = np.linspace(0, np.pi, 257)  # in radians per cell
 
 
@@ -41,6 +44,7 @@ class Paths(NamedTuple):
     surface: str | None = None  # along which they are Rayleigh waves; see _RAYLEIGH_ERRORS
     ends: Array | None = None  # as (path, source or receiver, axis), if both sample the nodes
     projected: float = 0.0  # the share of the speed that a tilted fluid takes through the nodes
+    meets_closure: bool = False  # whether they end on a solid's free or rigid boundary
 
 
 def grid_error(spectrum: Spectrum, stencil: Stencil, cell_time: float) -> float:
@@ -113,6 +117,9 @@ def misfit(spectrum: Spectrum, grid: Grid, paths: Paths, dt: float) -> float:
         cells = (paths.ends - [axis.origin for axis in grid.axes]) / spacings
         source, receiver = (_sinc_response(wavenumber, cells[:, k, None, None]) for k in (0, 1))
         lost = np.abs((source.conj() * receiver).prod(axis=-1) - 1 - 1j * phase * slowness) ** 2
+    if paths.meets_closure and grid.stencil.order > 2:
+        factor, power = _CLOSURE_ERROR
+        lost = lost + (factor * (omega / paths.speed * grid.coarsest) ** power) ** 2
     lost = np.where(np.abs(wavenumber).max(axis=-1) < np.pi, np.minimum(lost, 2), 1)
     kept = spectrum.power * np.exp(-np.minimum(phase * paths.inverse_q, 50))
     return math.sqrt(((kept * lost).mean(axis=1).sum(axis=-1) / kept[:, 0].sum(axis=-1)).max())

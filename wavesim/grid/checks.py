@@ -224,7 +224,8 @@ def _means(model: Model) -> Iterator[str]:
         ):
             yield (
                 f"{key} has a non-zero mean, which in 1D or in a closed box leaves a pressure "
-                "that stays or keeps rising; a ricker wavelet has none"
+                "that stays or keeps rising; a ricker wavelet has none, and nor has a sine with "
+                "ramp_cycles = 3.5"
             )
 
 

@@ -48,21 +48,26 @@ def settled(scenario: GridScenario, chosen: Mapping[str, Any]) -> GridScenario:
 
 
 def choose(scenario: GridScenario, read: Read) -> dict[str, Any]:
-    """Judge the model on a coarse grid, and again on the chosen one, which may show more."""
+    """Judge the model on a coarse grid, and again on the chosen one, which may show more.
+
+    A solid's boundary may be a cut surface on one grid and have its SBP closure on the next. If
+    that does not settle, the finer of the two is taken.
+    """
     table, cells = scenario.grid, scenario.boundary.absorbing_cells
     lengths = [high - low for low, high in (table.extent or {}).values()]
     chosen: dict[str, Any] = {"spacing": table.spacing, "order": 2, "absorbing_cells": cells}
     if table.spacing != "auto":
         return _cheapest(scenario, *read(settled(scenario, chosen)))
     chosen["spacing"] = min(max(lengths) / _TRIAL_NODES[len(lengths)], min(lengths) / 4)
-    known = None
+    known, cut, earlier = None, list[str | None](), chosen
     for _ in range(_MOST_ROUNDS):
         model, survey = read(settled(scenario, chosen))
         found = [1 / model.slowest, model.highest_frequency, _least_points(model)]
-        if known and all(now <= 1.02 * before for now, before in zip(found, known, strict=True)):
-            break
-        known, chosen = found, _cheapest(scenario, model, survey)
-    return chosen
+        was_cut, cut = cut, [side.cut for axis in model.grid.axes for side in axis.boundaries]
+        if known and cut == was_cut and np.all(np.array(found) <= 1.02 * np.array(known)):
+            return chosen
+        known, earlier, chosen = found, chosen, _cheapest(scenario, model, survey)
+    return min(earlier, chosen, key=lambda choice: choice["spacing"])
 
 
 def _cheapest(scenario: GridScenario, model: Model, survey: Survey) -> dict[str, Any]:

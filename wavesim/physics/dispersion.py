@@ -28,8 +28,8 @@ _BINS = 48  # of a spectrum
 # (a, b) on a free boundary, and on a cut surface or a boundary at order 2. A closure that is not
 # fitted to Rayleigh waves has three times the error.
 _RAYLEIGH_ERRORS = {"boundary": (2.5e-3, 4), "cut": (4e-3, 2)}
-# Reflections from a solid's SBP closure err by about a k^b, with k that of the S waves. The measured
-# a is 0.04 to 0.29 at orders 4 to 16, for free and rigid boundaries, forces and moments.
+# Reflections from a solid's SBP closure err by about a k^b, with k that of the S waves. As
+# measured, a is 0.04 to 0.29 at orders 4 to 16, for free and rigid boundaries, forces and moments.
 _CLOSURE_ERROR = 0.2, 4
 _WAVENUMBERS = np.linspace(0, np.pi, 257)  # in radians per cell
 

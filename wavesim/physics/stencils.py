@@ -132,6 +132,18 @@ class Stencil:
         tails = [round(math.fsum(exact[k:]) / ulp) * ulp for k, ulp in enumerate(ulps)]
         return [-2 * tails[0], *(a - b for a, b in itertools.pairwise([*tails, 0.0]))]
 
+    def ramp(self, cells: Array) -> Array:
+        """Return the discrete max(x, 0), whose staggered derivative is a step's mean in each cell.
+
+        It is the true ramp under a filter that undoes the stencil's outer weights.
+        """
+        k, shifts = np.pi * (np.arange(16) + 0.5) / 16, np.arange(-8, 9)
+        taps = (
+            2 * np.sin(k / 2) / self.modified_wavenumber(k) @ np.cos(np.outer(k, shifts)) / len(k)
+        )
+        added = taps @ np.maximum(shifts - shifts[:, None], 0) - shifts.clip(0)
+        return np.asarray(cells.clip(0) + np.interp(cells, shifts, added, 0, 0))
+
     def modified_wavenumber(self, wavenumber: Array | float) -> Array:
         """Return what the differences make of a wavenumber. Both are in radians per cell."""
         reach = np.arange(1, self.radius + 1)

@@ -46,6 +46,7 @@ class Solid:
     shear: list[Means]
     links: Links
     tilt: Tilt | None = None
+    whole: Means | None = None  # if tilted: the unrelaxed, unweighted stiffness for all strains
 
 
 class Averages:
@@ -96,8 +97,8 @@ class Averages:
         has_shear = cells.mean(cells.is_in(SOLID) & (cells.phase < VOID) & (shears[0] > 0))
         if cells.medium.equation.is_isotropic or cells.medium.equation.is_pseudo_acoustic:
             return Solid(weighted, *self._isotropic(moduli, shears, has_shear), links)
-        normal, shear, tilt = self._anisotropic(moduli, shears[0], has_shear)
-        return Solid(weighted, normal, shear, links, tilt)
+        normal, shear, tilt, whole = self._anisotropic(moduli, shears[0], has_shear)
+        return Solid(weighted, normal, shear, links, tilt, whole)
 
     def _isotropic(
         self, moduli: list[Array], shears: list[Array], has_shear: Means
@@ -121,16 +122,14 @@ class Averages:
 
     def _anisotropic(
         self, moduli: list[Array], mu: Array, has_shear: Means
-    ) -> tuple[list[Array], list[Means], Tilt | None]:
-        """The sharpening is that of the speeds along the symmetry axis."""
+    ) -> tuple[list[Array], list[Means], Tilt | None, Means | None]:
         cells, axes, is_tilted = self._cells, len(self._names), self._cells.grid.is_tilted
         positions = [shifted(*pair) for pair in voigt.strains(self._names)[axes:]]
         added = moduli[0] * np.where(cells.phase >= VOID, 1 / 3, _LEAST_SHEAR * (mu == 0))
-        scales: Means = {}
-        for modulus, wanted in (moduli[0], [""]), (mu + added, positions):
-            box = self._mean(1 / modulus, SOLID)
-            sharp = self._sharpened(box, SOLID)
-            scales |= {p: self._weight(SOLID, p) * box[p] / sharp[p] for p in wanted}
+        scales, whole = (
+            {p: self._weight(SOLID, p) for p in ("", *positions)},
+            dict[Position, Array](),
+        )
         unrelaxed, *strengths = anisotropy.moduli(self._material, self._names)
         normal, shear, coupling = list[Array](), list[Means](), dict[Position, Array]()
         for strength, modulus in zip((0, *strengths), moduli, strict=True):
@@ -140,6 +139,8 @@ class Averages:
             for s, position in enumerate(["", *positions], -1):
                 mean, is_solid = layering.layered(cells, own, position), has_shear[position] > 0
                 parts = voigt.factors(mean, axes)
+                if is_tilted:
+                    whole.setdefault(position, mean.astype(np.float32))
                 coupling.setdefault(position, parts.coupling * is_solid[:, None, None])
                 if position:  # without the couplings, it is the compliance that is kept
                     kept = (
@@ -154,11 +155,8 @@ class Averages:
                 normal.append(block * scales[""][:, None, None])
         normal[1:] = [normal[0] - relaxed for relaxed in normal[1:]]
         shear[1:] = [{p: shear[0][p] - relaxed[p] for p in positions} for relaxed in shear[1:]]
-        return (
-            normal,
-            shear,
-            layering.tilt(cells, coupling, normal[0], shear[0]) if is_tilted else None,
-        )
+        tilt = layering.tilt(cells, coupling, normal[0], shear[0]) if is_tilted else None
+        return normal, shear, tilt, whole or None
 
     def _relaxed(self, speed: str) -> list[Array]:
         """Return each item's unrelaxed modulus, and then that with one mechanism relaxed."""
@@ -248,11 +246,17 @@ class Averages:
         return self._cells.mean(self._cells.label)
 
     def _squares(self, position: Position) -> Array:
-        """Return the squares of the normal's components, as (axis, row); zero if there is none."""
+        """Return the squares of the normal's components, as (axis, row); zero if there is none.
+
+        The sharpening reaches a cell further than the interface, so those cells need it too.
+        """
         labels, squares = self._any_label, []
         for axis in self._names:
             beside = shifted(position, axis)
             sides = self._lattice.around(labels[beside], beside, axis)
-            squares.append(sum((side - labels[position]) ** 2 for side in sides))
+            squares.append(np.add(*((side - labels[position]) ** 2 for side in sides)))
+        if any(self._is_welded.values()):
+            has_own = np.sum(squares, axis=0) > 1e-12
+            squares = [np.where(has_own, s, self._lattice.spread(s, 1)) for s in squares]
         total = np.sum(squares, axis=0)
         return np.asarray(np.array(squares) * (total > 1e-12) / np.maximum(total, 1e-12))

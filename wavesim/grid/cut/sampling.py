@@ -1,7 +1,8 @@
 """Interpolates a field near a surface from one side of it only.
 
-A polynomial is fitted to the unknowns around the point; see windows.py and fitting.py. Injection
-uses the same weights, which keeps reciprocity.
+A polynomial is fitted to the unknowns around the point; see windows.py and fitting.py. At a welded
+interface, welded.py does better where it applies. Injection uses the same weights, which keeps
+reciprocity.
 """
 
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from wavesim.grid.cut.cells import FLUID, SOLID, VOID, CutCells
 from wavesim.grid.cut.feet import NOTHING, Feet, find_feet
 from wavesim.grid.cut.fitting import Fit, FluidFit, SolidFit
 from wavesim.grid.cut.tables import CutTables
+from wavesim.grid.cut.welded import WeldedFluid, WeldedSolid, applies
 from wavesim.grid.cut.windows import WIDTH, Points, Windows, is_flux, signature_of
 from wavesim.grid.regions import Phase
 from wavesim.physics import anisotropy, boundaries
@@ -41,6 +43,8 @@ class Weights(NamedTuple):
 def fields_read(cells: CutCells, scheme: Scheme, value: Expression) -> list[Field]:
     """Return the fields that may enter a value at a point near these cells' surfaces."""
     joint = (_joint_fields(cells, scheme, value, domain) for domain in cells.domains)
+    if any(applies(cells, scheme, value, domain) for domain in cells.domains):
+        return _fields_like(scheme, value.fields[0])
     return max(value.fields, *joint, key=len)
 
 
@@ -51,8 +55,13 @@ def _joint_fields(cells: CutCells, scheme: Scheme, value: Expression, domain: Ph
     is_shearless = domain == SOLID and "vs" not in cells.material.properties
     if cells.grid.surfaces != "sharp" or is_smooth or is_shearless:
         return []
+    return _fields_like(scheme, leaf.field)
+
+
+def _fields_like(scheme: Scheme, one: Field) -> list[Field]:
+    """Return all velocities, or all stresses."""
     fields = (field for part in scheme.initial.values() for field in part.fields)
-    return [field for field in dict.fromkeys(fields) if field.half_step == leaf.field.half_step]
+    return [field for field in dict.fromkeys(fields) if field.half_step == one.half_step]
 
 
 def _is_gradient(value: Expression) -> bool:
@@ -64,6 +73,7 @@ class Sampler:
         self._tables, self._grid, self._cells = tables, tables.marked.grid, tables.marked.cut
         self._lattice, self._medium, self._scheme = self._cells.lattice, self._cells.medium, scheme
         self._windows = Windows(tables)
+        self._welded = {FLUID: WeldedFluid(tables, scheme), SOLID: WeldedSolid(tables, scheme)}
         self._blas = ThreadpoolController()  # kept to one thread, as its rounding depends on them
         self._first = np.array([axis.absorbing[0] for axis in self._grid.axes])
 
@@ -102,6 +112,11 @@ class Sampler:
         material, phase = self._medium.at_points(positions, is_pressure)
         centre = np.array([a.locate(x) for a, x in zip(grid.axes, positions.T, strict=True)])
         for points in self._by_domain(centre, material, phase):
+            is_welded, windows = self._welded[points.domain].windows(value, points)
+            for window in windows:
+                yield from self._as_stored(*window, inject)
+            if not len((points := points.of(~is_welded)).number):
+                continue
             feet = find_feet(self._cells, grid, points.domain, points.centre)
             is_joint = self._is_joint(value, points, feet)
             yield from self._jointly(value, points, feet, is_joint, inject)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Literal
 
 import numpy as np
+import scipy.ndimage
 
 from wavesim.arrays import Array, along, take
 from wavesim.distributed import as_array
@@ -16,9 +17,13 @@ from wavesim.grid.cut.cells import SOLID, VOID, CutCells, is_jump
 from wavesim.grid.cut.lattice import Lattice
 from wavesim.grid.medium import DENSITY_JUMP, Medium
 from wavesim.physics import boundaries
+from wavesim.physics.equations.base import Material
 from wavesim.physics.grid import Boundary, Grid
 
 _BEYOND = 4  # the cells that hold the ghost values beyond a boundary
+# A layer spoils an SBP closure if the logarithm of its modulus jumps by so much, over so many cells
+# of the boundary. An interface that crops out at 30° or more crosses the closure in fewer.
+_LAYER_CONTRAST, _LAYER_CELLS = 0.2, 13
 
 
 def find_cut_cells(medium: Medium, grid: Grid) -> CutCells | None:
@@ -49,8 +54,9 @@ def find_cut_cells(medium: Medium, grid: Grid) -> CutCells | None:
     if not (sharp.any() or (averages and welded.any()) or needs_cutting):
         return None
     seeds = sharp | (welded & averages)
-    grid = _without_closures(grid, sharp)
-    has_sharp = needs_cutting or bool(sharp.any())
+    grid = _without_closures(grid, sharp, welded & averages, medium.nodal)
+    is_cut = any(side.cut for axis in grid.axes for side in axis.boundaries)
+    has_sharp = needs_cutting or is_cut or bool(sharp.any())
     grid = replace(
         grid,
         surfaces="sharp" if has_sharp else "welded",
@@ -81,17 +87,38 @@ def _mark_edges(
                 marks[second] |= is_edge
 
 
-def _without_closures(grid: Grid, sharp: Array) -> Grid:
+def _without_closures(grid: Grid, sharp: Array, welded: Array, material: Material) -> Grid:
     """Make a solid's boundary a cut surface if masked stencils would reach into its SBP closure.
 
-    So it does in a tilted solid, since the closure has no interpolation.
+    So it does in a tilted solid, since the closure has no interpolation; and if a layer ends within
+    the closure, whose rows have weights of 0.3 to 1.7 and suit only smooth fields.
     """
     depth, axes = boundaries.closure_rows(grid.stencil) + grid.stencil.radius + 2, []
     for number, axis in enumerate(grid.axes):
         sides = list(axis.boundaries)
         for k, end in enumerate((slice(depth), slice(-depth, None))):
-            if sides[k].solid and (grid.is_tilted or sharp[along(number, end)].any()):
+            if sides[k].solid and (
+                grid.is_tilted
+                or sharp[along(number, end)].any()
+                or _has_layer(grid, number, k, welded, material)
+            ):
                 kind: Literal["free", "rigid"] = "free" if sides[k].kind == "free" else "rigid"
                 sides[k] = Boundary("absorbing", _BEYOND, is_wall=sides[k].is_wall, cut=kind)
         axes.append(replace(axis, boundaries=(sides[0], sides[1])))
     return replace(grid, axes=tuple(axes))
+
+
+def _has_layer(grid: Grid, number: int, side: int, welded: Array, material: Material) -> bool:
+    """Tell whether a welded interface runs along one end of an axis, within its closure."""
+    rows = np.arange(boundaries.closure_rows(grid.stencil) + 1)
+    rows = grid.shape[number] - 1 - rows if side else rows
+    if not (is_layered := welded.take(rows, number, mode="clip").any(axis=number)).any():
+        return False
+    rho, vp, vs = (
+        np.asarray(values.take(rows, number, mode="clip"))
+        for values in (material.density, material["vp"], material["vs"])
+    )
+    moduli = (np.log(np.maximum(rho * speed**2, 1e-30)) for speed in (vp, vs))
+    jump = np.maximum(*(np.abs(np.diff(m, axis=number)).max(axis=number) for m in moduli))
+    is_layered = is_layered & (jump > _LAYER_CONTRAST)
+    return bool(scipy.ndimage.minimum_filter(is_layered, _LAYER_CELLS, mode="nearest").any())

@@ -16,7 +16,9 @@ from wavesim.grid.cut.coupling import Coupling, FluidCoefficients, couple
 from wavesim.grid.cut.lattice import Means
 from wavesim.grid.cut.marked import MarkedCells, distinct_keys
 from wavesim.grid.cut.walls import WallCells
+from wavesim.grid.regions import Phase
 from wavesim.physics import attenuation
+from wavesim.physics.attenuation import Relaxation
 from wavesim.physics.equations.base import CellMedium, Equation, Material
 from wavesim.physics.grid import Grid
 from wavesim.physics.stiffness import condensed
@@ -33,6 +35,8 @@ class CutTables:
     stencils: Array  # (stencil, tap)
     coupling: Coupling | None
     is_walled: Array  # the rows through which a wall draws its outflow
+    moduli: Mapping[Phase, Means]  # for welded.py; see _moduli
+    relaxation: Relaxation | None
 
     @property
     def state_planes(self) -> Array:
@@ -106,7 +110,27 @@ def make_tables(
     states = coupling.update.shape[0] if coupling else 0
     program = CutProgram((*columns, *numbers), coupled, len(vectors), len(stencils), states)
     stencils = stencils.astype(layout.dtype)
-    return CutTables(marked, program, here, vectors, values, stencils, coupling, is_walled)
+    for_points = is_walled, _moduli(cells, fluid, solid), material.relaxation
+    return CutTables(marked, program, here, vectors, values, stencils, coupling, *for_points)
+
+
+def _moduli(cells: CutCells, fluid: Fluid | None, solid: Solid | None) -> dict[Phase, Means]:
+    """Return a fluid's bulk modulus and buoyancy, and a solid's stiffness, as matrices.
+
+    They are unrelaxed, and without the weights of a solid's quadrature.
+    """
+    found = {FLUID: {"": 1 / fluid.compliance.clip(1e-30), **fluid.buoyancy}} if fluid else {}
+    found |= {SOLID: {"": solid.normal[0], **solid.shear[0]}} if solid else {}
+
+    def matrices(values: Array, weight: Array) -> Array:
+        values = values if values.ndim > 1 else values[:, None, None]
+        return np.asarray(values / np.reshape(weight, (-1, 1, 1)), np.float32)
+
+    found = {
+        d: {p: matrices(values, cells.quadrature[d][p]) for p, values in moduli.items()}
+        for d, moduli in found.items()
+    }
+    return found | ({SOLID: solid.whole} if solid and solid.whole else {})
 
 
 def _bulk_moduli(

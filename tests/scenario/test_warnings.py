@@ -36,7 +36,9 @@ def test_a_grid_too_coarse_for_rayleigh_waves_is_warned_of():
     assert re.search(
         r"excites Rayleigh waves, so the waves will disperse.*a spacing of .* m", found
     )
-    assert not all_warnings(steel(125e-6, depth=0.003))
+    buried = all_warnings(steel(125e-6, depth=0.003))
+    assert "Rayleigh" not in buried
+    assert "meet the free or rigid boundary of a solid" in buried
     assert not all_warnings(steel(advised_spacing()))
 
 

@@ -109,6 +109,50 @@ def test_an_automatic_grid_resolves_rayleigh_waves(backend, record_property):
     assert error < 0.01
 
 
+@pytest.mark.parametrize("depth", [400.0, pytest.param(233.0, marks=pytest.mark.slow)])
+def test_an_automatic_grid_resolves_the_reflection_from_a_solid_s_boundary(depth, record_property):
+    """The source is too deep for Rayleigh waves, but the SBP closure needs a fine grid too."""
+    couple = {"at": {"x": 100.0, "z": depth}, "kind": "moment", "tensor": {"xz": 1.0}}
+    places = [[500.0, 0.0], [800.0, 0.0], [700.0, 150.0]]
+    scenario = {
+        "grid": {"extent": {"x": [0.0, 900.0], "z": [0.0, 500.0]}, "spacing": "auto"},
+        "medium": ROCK,
+        "boundary": {"z_min": "free"},
+        "time": {"duration": 0.8},
+        "sources": [couple | {"wavelet": RICKER}],
+        "receivers": [{"points": {"data": places, "axes": ["x", "z"]}, "fields": ["vz"]}],
+    }
+    t, found = traces(run(scenario), field="vz")
+    layer = {key: ROCK[key] for key in ("vp", "vs", "rho")} | {"top": 0.0}
+    expected = layered(t, exact.ricker, [layer], [100, depth], places, moment=1 - np.eye(2))[1]
+    record_property("misfit", error := misfit(found, expected[..., 1]))
+    assert error < 0.01
+
+
+def test_an_automatic_grid_resolves_the_s_waves_of_an_explosion_in_a_shale():
+    scenario = {
+        "grid": {"extent": {"x": [0.0, 900.0], "z": [0.0, 600.0]}, "spacing": "auto"},
+        "medium": ROCK | {"vs": 1200.0, "epsilon": 0.25, "delta": -0.05},
+        "time": {"duration": 1.0},
+        "sources": [{"at": {"x": 200.0, "z": 130.0}, "wavelet": RICKER}],
+        "receivers": [{"at": {"x": 800.0, "z": 400.0}, "fields": ["vz"], "every": 0.004}],
+    }
+    own, fine = (run(scenario, set=keys) for keys in ({}, {"grid.spacing": 8.0}))
+    assert misfit(traces(own, field="vz")[1], traces(fine, field="vz")[1]) < 0.01
+
+
+def test_an_automatic_grid_meets_its_own_prediction_far_along_a_void():
+    force = {"at": {"x": 300.0, "z": 150.0}, "kind": "force", "direction": {"z": 1.0}}
+    scenario = {
+        "grid": {"extent": {"x": [0.0, 1900.0], "z": [-53.0, 400.0]}, "spacing": "auto"},
+        "medium": ROCK | {"regions": [{"kind": "layer", "bottom": 0.0, "void": True}]},
+        "time": {"duration": 1.2},
+        "sources": [force | {"wavelet": RICKER}],
+        "receivers": [{"at": {"x": 1800.0, "z": 0.0}, "fields": ["vz"]}],
+    }
+    assert not make_plan(scenario, "cpu").warnings
+
+
 def automatic(**tables):
     return (
         small(
@@ -261,6 +305,20 @@ def test_an_automatic_grid_keeps_a_jump_in_a_file_where_it_is(medium):
     t, p = traces(run(line(300.0, medium=medium | {"vp": vp})))
     echo = 0.2 * exact.point_source(1, t, 2 * 999.5 - 800, 2000.0)
     assert misfit(p[t > 0.55, 0], echo[t > 0.55]) < 0.01
+
+
+def test_the_offset_that_a_sine_s_ramp_leaves_does_not_build_up_in_1d():
+    """The pressure is the wavelet's integral, whose mean is 1/35 of its amplitude for ever."""
+    sine = {"kind": "sine", "frequency": 25.0}
+    scenario = line(
+        1700.0,
+        medium={"equation": "acoustic", "vp": 2000.0, "rho": 1000.0},
+        time={"duration": 20.0},
+        sources=[{"at": {"x": 500.0}, "wavelet": sine}],
+        run={"precision": "float64"},
+    )
+    last = traces(run(scenario))[1][-400:, 0]
+    assert last.mean() / (2**0.5 * last.std()) == pytest.approx(-1 / 35, abs=0.002)
 
 
 def test_an_automatic_grid_carries_the_onset_of_a_sine():

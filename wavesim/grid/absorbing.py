@@ -39,7 +39,9 @@ def fit_to_medium(
         if layer == "supergrid":
             return replace(boundary, layer=layer)
         default = _first_damping(grid, number, vp, vs, rho) if is_first_version else "none"
-        return replace(boundary, damping=asked.damping or default)
+        # First-order equations need no shift in 1D, where it would hold back a steady flow.
+        is_shifted = is_first_version or len(grid.axes) > 1 or not grid.stencil.staggered
+        return replace(boundary, damping=asked.damping or default, is_shifted=is_shifted)
 
     axes = []
     for number, axis in enumerate(grid.axes):

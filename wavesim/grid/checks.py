@@ -189,13 +189,16 @@ def _dispersion(chosen: Discretisation) -> Iterator[str]:
         if wave.misfit(model.grid) > min(wave.step_misfit(dt), tolerance):
             highest = model.spectra[wave.key].highest
             spacing = chosen.predictor.spacing_for(model.grid.stencil, SHARE * tolerance)
-            has_surface = any(paths.surface for paths in wave.paths)
+            cause = ""
+            if any(paths.surface for paths in wave.paths):
+                cause = ", which excites Rayleigh waves"
+            elif any(paths.meets_closure for paths in wave.paths):
+                cause = ", whose waves meet the free or rigid boundary of a solid"
             yield (
                 f"grid.spacing gives {1 / (highest * model.cell_time):.2g} points per wavelength "
                 f"at {quantity(highest, 'Hz', 3)} of {wave.key}"
                 f"{' and its harmonics' * (wave.key in model.steepening)}"
-                f"{', which excites Rayleigh waves' * has_surface}, {outcome}; "
-                f"a spacing of {round_down(spacing, 2):g} m would do"
+                f"{cause}, {outcome}; a spacing of {round_down(spacing, 2):g} m would do"
             )
         else:
             longest = dt * math.sqrt(SHARE * tolerance / wave.step_misfit(dt))
@@ -224,8 +227,7 @@ def _means(model: Model) -> Iterator[str]:
         ):
             yield (
                 f"{key} has a non-zero mean, which in 1D or in a closed box leaves a pressure "
-                "that stays or keeps rising; a ricker wavelet has none, and nor has a sine with "
-                "ramp_cycles = 3.5"
+                "that stays or keeps rising; a ricker wavelet has none"
             )
 
 

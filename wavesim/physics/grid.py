@@ -29,6 +29,7 @@ class Boundary:
     layer: AbsorbingLayer = "pml"
     steepness: float = 0.0  # of a supergrid layer's stretching
     damping: Damping = "none"
+    is_shifted: bool = True  # whether its PML has a frequency shift α
     is_wall: bool = False  # a rigid boundary that also absorbs
     is_empty: bool = False  # a rigid one that no wave reaches, as it lies in voids or rigid bodies
     # A free or rigid one may be a cut surface instead. Its "layer" is then a void or rigid body.

@@ -82,6 +82,7 @@ def profiles(axis: Axis, speed: float, dt: float) -> Array:
     # it, judged by the eigenvalues of a step. The second keeps rounding errors from building up
     # in the corners. A larger α would absorb less at the lowest frequencies.
     alpha, sponge = np.full(depth.shape, max(100 / cells**3.6, 0.05) * crossings), 0 * depth
+    alpha *= all(boundary.is_shifted for boundary in axis.boundaries)
     for side, boundary in zip((-1, 1), axis.boundaries, strict=True):
         if boundary.damping in _DAMPED:
             (fade, whole, last), inward = _DAMPED[boundary.damping], np.clip(side * depth, 0, 1)

@@ -167,10 +167,7 @@ class Sine(Wavelet):
 
     @property
     def spectrum(self) -> Spectrum:
-        """Its mean is the offset that the ramp leaves in its integral, over the amplitude."""
-        cycles = self.ramp_cycles
-        offset = np.cos(np.pi * cycles) * np.pi / 2 * np.sinc(0.5 - cycles) / (1 + 2 * cycles)
-        return Spectrum(np.array([self.frequency]), np.ones(1), abs(float(offset)))
+        return Spectrum(np.array([self.frequency]), np.ones(1), 0.0)
 
     def with_onset(self, duration: float) -> Spectrum | None:
         """Return the spectrum of its first part, which fades out gently."""

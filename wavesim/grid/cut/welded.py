@@ -38,7 +38,8 @@ from wavesim.physics.interpolation import lagrange
 from wavesim.physics.terms import Derivative, Expression, Field, Position, Scheme, shifted
 
 _RADIUS = 3  # of the Lagrange polynomial, in cells
-_REACH = 5  # in cells: an interface that is farther away does not count
+# In cells from an interface, for a value and for a gradient. Beyond, a fit is as good and cheaper.
+_REACH = 2, 3
 _ALIGNED = 0.999  # the cosine from a normal to a grid axis: about 2.5°
 _POINTS_AT_ONCE = 256
 
@@ -94,9 +95,12 @@ class Welded(ABC):
         if not applies(self._cells, self._scheme, value, self.domain):
             return is_taken, iter(())
         which = np.flatnonzero(self._is_clear(points))
-        interfaces = find_interfaces(self._cells, points.centre[:, which], _REACH)
+        interfaces = find_interfaces(self._cells, points.centre[:, which], _RADIUS + 1)
         normal, stiffening = self._strongest(interfaces, len(which))
-        is_taken[which] = stiffening != 0
+        reach = _REACH[isinstance(value.terms[0].leaves[0], Derivative)] * self._grid.coarsest
+        for interface in interfaces:
+            is_taken[which[interface.point[interface.distance < reach]]] = True
+        is_taken[which] &= stiffening != 0
         if not value.fields[0].half_step:
             # An oblique interface's cells lack the coupling of shear and normal strain. That error
             # of the soft side's strain would be large in the stiff side's stress.

@@ -45,9 +45,9 @@ def line(medium, depths, duration=5e-5, **tables):
 def measured(t, near, far, distance):
     """The frequencies of the band, and the wavenumber between two traces."""
     f = np.fft.rfftfreq(4 * len(t), t[1])
-    ratio = np.fft.rfft(far, 4 * len(t)) / np.fft.rfft(near, 4 * len(t))
     inside = (f > BAND[0]) & (f < BAND[1])
-    return f[inside], ratio[inside], distance
+    ratio = np.fft.rfft(far, 4 * len(t))[inside] / np.fft.rfft(near, 4 * len(t))[inside]
+    return f[inside], ratio, distance
 
 
 def assert_follows(f, ratio, distance, speed, value, power):

@@ -43,7 +43,7 @@ class Weights(NamedTuple):
 def fields_read(cells: CutCells, scheme: Scheme, value: Expression) -> list[Field]:
     """Return the fields that may enter a value at a point near these cells' surfaces."""
     joint = (_joint_fields(cells, scheme, value, domain) for domain in cells.domains)
-    if any(applies(cells, scheme, value, domain) for domain in cells.domains):
+    if any(applies(cells, value, domain) for domain in cells.domains):
         return _fields_like(scheme, value.fields[0])
     return max(value.fields, *joint, key=len)
 

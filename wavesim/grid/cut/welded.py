@@ -34,6 +34,7 @@ from wavesim.grid.cut.windows import Points, signature_of
 from wavesim.grid.regions import Phase
 from wavesim.physics import anisotropy, boundaries, stiffness
 from wavesim.physics.equations.base import Material
+from wavesim.physics.grid import Grid
 from wavesim.physics.interpolation import lagrange
 from wavesim.physics.terms import Derivative, Expression, Field, Position, Scheme, shifted
 
@@ -67,7 +68,7 @@ class Site(NamedTuple):
         return np.asarray(np.eye(n.shape[1]) - n[:, None] * n[..., None])
 
 
-def applies(cells: CutCells, scheme: Scheme, value: Expression, domain: Phase) -> bool:
+def applies(cells: CutCells, value: Expression, domain: Phase) -> bool:
     """Tell whether a value has a rule here. A fluid's pressure is smooth enough for a fit."""
     if not cells.medium.regions.averages or not cells.grid.stencil.staggered:
         return False
@@ -75,7 +76,23 @@ def applies(cells: CutCells, scheme: Scheme, value: Expression, domain: Phase) -
         return "vs" in cells.material.properties
     if cells.medium.equation.is_pseudo_acoustic or not value.fields[0].half_step:
         return False
-    return isinstance(value.terms[0].leaves[0], Field) or value == scheme.observables["div"].value
+    return isinstance(value.terms[0].leaves[0], Field) or bool(_of_divergence(value, cells.grid))
+
+
+def _of_divergence(value: Expression, grid: Grid) -> float:
+    """Return the factor by which a gradient is a multiple of the divergence, or else zero."""
+    gradient = _gradient_of(value, grid)
+    first = float(gradient[0, 0])
+    return first * np.allclose(gradient, first * np.eye(len(gradient)), 1e-9, 0)
+
+
+def _gradient_of(value: Expression, grid: Grid) -> Array:
+    """Return the factors of ∂v_a/∂b in a value, as (a, b)."""
+    found, number = np.zeros((len(grid.axes), len(grid.axes))), grid.names.index
+    for term in value.terms:
+        if isinstance(d := term.leaves[0], Derivative):
+            found[number(d.field.position), number(d.axis)] += term.factor * grid[d.axis].spacing
+    return found
 
 
 class Welded(ABC):
@@ -92,7 +109,7 @@ class Welded(ABC):
     def windows(self, value: Expression, points: Points) -> tuple[Array, Iterator[Window]]:
         """Return which points lie at a welded interface and at no other, and their weights."""
         is_taken = np.zeros(len(points.number), bool)
-        if not applies(self._cells, self._scheme, value, self.domain):
+        if not applies(self._cells, value, self.domain):
             return is_taken, iter(())
         which = np.flatnonzero(self._is_clear(points))
         interfaces = find_interfaces(self._cells, points.centre[:, which], _RADIUS + 1)
@@ -278,13 +295,9 @@ class WeldedSolid(Welded):
             )
             yield from self._of_fluxes(fields, np.r_[wanted, of_slopes], site, tangential)
             return
-        gradient = np.zeros((1, len(own), len(names), len(names)))  # the factors of ∂v_a/∂b
-        for term in value.terms:
+        gradient = np.tile(_gradient_of(value, self._grid), (1, len(own), 1, 1))
+        for term in (term for term in value.terms if isinstance(term.leaves[0], Field)):
             a = names.index((leaf := term.leaves[0]).field.position)
-            if isinstance(leaf, Derivative):
-                b = names.index(leaf.axis)
-                gradient[..., a, b] += term.factor * self._spacings[b]
-                continue
             nodes, weights = self._window(leaf.field.position, site.points)
             yield Window(leaf.field, site.points, nodes, term.factor * weights[0])
             error = self._errors(leaf.field.position, site)[:, a]
@@ -367,7 +380,7 @@ class WeldedFluid(Welded):
     def _weights(self, value: Expression, site: Site) -> Iterator[Window]:
         material, count = site.points.material, len(site.normal)
         if isinstance(value.terms[0].leaves[0], Derivative):
-            yield from self._of_divergence(np.ones(count), site)
+            yield from self._divergence(np.full(count, _of_divergence(value, self._grid)), site)
             return
         fields = [self._scheme.fields[f"v{a}"] for a in self._names]
         wanted, bulk, rho = (
@@ -386,9 +399,9 @@ class WeldedFluid(Welded):
         of_slopes = np.einsum("p,pma->mpa", of_along, site.along)
         factors = np.r_[np.tile(wanted, (1, count, 1)), of_slopes]
         yield from self._of_fluxes(fields, factors, site, site.along / rho[:, None, None])
-        yield from self._of_divergence(of_divergence, site)
+        yield from self._divergence(of_divergence, site)
 
-    def _of_divergence(self, factors: Array, site: Site) -> Iterator[Window]:
+    def _divergence(self, factors: Array, site: Site) -> Iterator[Window]:
         nodes, weights = self._window("", site.points)
         ratio = self._in_cells("", nodes, self._bulk) / self._bulk(site.points.material)[:, None]
         for a in self._names:

@@ -90,15 +90,24 @@ class Predictor:
     def spacing_for(self, stencil: Stencil, allowed: float) -> float:
         """Return about the largest spacing at which the grid causes no more than this misfit."""
         high = self._model.slowest / (2 * max(waves.spectrum.centre for waves in self.waves))
-        low = high / (512 * (MOST_HARMONICS if self._model.steepening else 1))
+        low = high / (16 if stencil.order > 4 and allowed > 1e-3 else 512)
+        low /= MOST_HARMONICS if self._model.steepening else 1
         # The places of the points within their cells are not known yet.
         anywhere = [replace(w, paths=[p._replace(ends=None) for p in w.paths]) for w in self.waves]
-        while high > 1.02 * low:
-            spacing = math.sqrt(low * high)
+
+        def is_enough(spacing: float) -> bool:
             axes = tuple(replace(axis, spacing=spacing) for axis in self._model.grid.axes)
             grid = Grid(axes, self.weights(stencil, spacing))
-            is_enough = max(waves.misfit(grid) for waves in anywhere) <= allowed
-            low, high = (spacing, high) if is_enough else (low, spacing)
+            return max(waves.misfit(grid) for waves in anywhere) <= allowed
+
+        # The errors at a solid's surface fall slowly, whatever the order of the stencil.
+        if any(p.surface or p.meets_closure for w in anywhere for p in w.paths) and not is_enough(
+            low
+        ):
+            low, high = low / 32, low
+        while high > 1.02 * low:
+            spacing = math.sqrt(low * high)
+            low, high = (spacing, high) if is_enough(spacing) else (low, spacing)
         return low
 
     def _some(self, positions: Array, most: int) -> Array:

@@ -6,6 +6,7 @@ from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import small_grid, small_matrix
 
@@ -78,6 +79,15 @@ def nvrtc12():
 def record_property(record_property):
     """The workers of pytest-xdist cannot send NumPy's numbers."""
     return lambda name, value: record_property(name, float(value))
+
+
+@pytest.fixture
+def check(record_property):
+    def within(errors, bound):
+        record_property("misfit", worst := float(np.abs(errors).max()))
+        assert worst < bound
+
+    return within
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -34,6 +34,11 @@ def sweep(seeds, in_ci):
     return [pytest.param(seed, marks=marks[k >= in_ci]) for k, seed in enumerate(seeds)]
 
 
+def mostly_slow(*values, quick=1):
+    listed = enumerate(value if isinstance(value, tuple) else (value,) for value in values)
+    return [pytest.param(*value, marks=[pytest.mark.slow] * (k >= quick)) for k, value in listed]
+
+
 def small(**tables):
     """2D, with a wave that reaches the absorbing layers while the source still fires."""
     return {

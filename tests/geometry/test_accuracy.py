@@ -7,25 +7,11 @@ import pytest
 from exact_layers import layered
 from exact_scattering import scattered
 from geometry_cases import AIR, BONE, ROCK, STEEL, WATER, grid, medium, place, record, turned
-from support import RICKER, misfit
+from support import RICKER, misfit, mostly_slow
 
 from wavesim.physics import walls
 
 slow = pytest.mark.slow
-
-
-def mostly_slow(*values, quick=1):
-    listed = (value if isinstance(value, tuple) else (value,) for value in values)
-    return [pytest.param(*value, marks=[slow] * (k >= quick)) for k, value in enumerate(listed)]
-
-
-@pytest.fixture
-def check(record_property):
-    def within(errors, bound):
-        record_property("misfit", worst := float(np.abs(errors).max()))
-        assert worst < bound
-
-    return within
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from exact_layers import layered
 from geometry_cases import BONE, WATER, grid, medium, place, record, turned
-from support import RICKER, misfit, run, sweep, traces
+from support import RICKER, misfit, mostly_slow, run, sweep, traces
 
 SOFT = {"vp": 2000.0, "vs": 1000.0, "rho": 2000.0}
 HARD = {"vp": 4000.0, "vs": 2300.0, "rho": 2600.0}  # seven times as stiff
 BARELY_ANISOTROPIC = {"epsilon": 1e-6}, {"epsilon": 1e-3, "tilt": 30.0}
 DEPTHS = [-2.4, -1.3, -0.6, -0.1, 0.1, 0.6, 1.3, 2.4]  # in cells
+SLOPES = (0, 0.0), (90, 0.3), (10, 0.2), (27, 0.1), (45, 0.3)  # degrees, and cells off the nodes
 slow = pytest.mark.slow
 
 
@@ -51,22 +52,7 @@ def misfits(upper, lower, degrees, source, receivers, points, offset=0.0, extra=
     return np.array([[misfit(a[:, k], b[:, k]) for k in range(len(receivers))] for a, b in pairs])
 
 
-@pytest.fixture
-def check(record_property):
-    def within(errors, bound):
-        record_property("misfit", worst := float(np.max(errors)))
-        assert worst < bound
-
-    return within
-
-
-def slopes(quick):
-    """Dips in degrees, each with an offset from the nodes."""
-    every = (0, 0.0), (90, 0.3), (10, 0.2), (27, 0.1), (45, 0.3)
-    return [pytest.param(*pair, marks=[slow] * (k >= quick)) for k, pair in enumerate(every)]
-
-
-@pytest.mark.parametrize(("degrees", "offset"), slopes(1))
+@pytest.mark.parametrize(("degrees", "offset"), mostly_slow(*SLOPES))
 def test_receivers_at_an_interface_between_solids(degrees, offset, check):
     """By reciprocity, this holds for explosions and forces there too."""
     line = [(80, depth) for depth in DEPTHS]
@@ -75,7 +61,7 @@ def test_receivers_at_an_interface_between_solids(degrees, offset, check):
     check(v, 0.07)
 
 
-@pytest.mark.parametrize(("degrees", "offset"), slopes(2))
+@pytest.mark.parametrize(("degrees", "offset"), mostly_slow(*SLOPES, quick=2))
 def test_velocities_at_an_interface_between_fluids(degrees, offset, check):
     line = [(80, depth) for depth in DEPTHS]
     check(misfits(WATER, BONE, degrees, (0, -120), line, 6, offset)[1], 0.04)
@@ -87,7 +73,7 @@ def double_couple(degrees, offset, depth, points, extra=None):
     return misfits(SOFT, HARD, degrees, (0, depth), far, points, offset, extra, moment=moment)[1]
 
 
-@pytest.mark.parametrize(("degrees", "offset"), slopes(1))
+@pytest.mark.parametrize(("degrees", "offset"), mostly_slow(*SLOPES))
 def test_a_double_couple_at_an_interface(degrees, offset, check):
     check([double_couple(degrees, offset, depth, 6) for depth in (-0.5, 0.1, 0.5)], 0.2)
 

@@ -101,9 +101,8 @@ class Predictor:
             return max(waves.misfit(grid) for waves in anywhere) <= allowed
 
         # The errors at a solid's surface fall slowly, whatever the order of the stencil.
-        if any(p.surface or p.meets_closure for w in anywhere for p in w.paths) and not is_enough(
-            low
-        ):
+        meets_surface = any(p.surface or p.meets_closure for w in anywhere for p in w.paths)
+        if meets_surface and not is_enough(low):
             low, high = low / 32, low
         while high > 1.02 * low:
             spacing = math.sqrt(low * high)
@@ -145,7 +144,7 @@ class Predictor:
             paths.append(
                 Paths(speed, times, directions, inverse_q, ends=ends if is_nodal else None)
             )
-        for slowest, depth, normal in _closures(model, source.positions if source else corners):
+        for _, slowest, depth, normal in _closures(model, source.positions if source else corners):
             if (arrival := depth / model.fastest) < left:
                 times = np.array([max(arrival, 1 / model.spectra[key].highest)])
                 paths.append(Paths(slowest, times, normal, inverse_q, meets_closure=True))
@@ -204,27 +203,25 @@ def grazing_echoes(model: Model, grid: Grid, receivers: Array, duration: float) 
     return found
 
 
-def _closures(model: Model, points: Array) -> Iterator[tuple[float, float, Array]]:
-    """Yield solids' boundaries: the lowest speed, the distance from the points, and the normal."""
+def _closures(model: Model, points: Array) -> Iterator[tuple[str, float, float, Array]]:
+    """Yield each solid boundary's kind, lowest speed, distance from the points, and normal."""
     axes, speeds = model.grid.axes, model.speeds
     for number, axis in enumerate(axes):
         for _, boundary, node in axis.sides():
             speed = speeds.slowest_s if len(axes) > 1 else speeds.slowest_p
             if boundary.solid and (speed := speed.take(node, number, mode="clip")).any():
                 depth = np.nanmin(np.abs(points[..., number] - axis.coordinates[node]))
-                yield float(speed[speed > 0].min()), depth, np.eye(len(axes))[None, [number]]
+                normal = np.eye(len(axes))[None, [number]]
+                yield boundary.kind, float(speed[speed > 0].min()), depth, normal
 
 
 def _free_surfaces(model: Model, points: Array) -> Iterator[tuple[float, float, str]]:
     """Yield those of solids: the lowest vs, the distance from the points, and the kind."""
     if len(model.grid.axes) == 1:
         return
-    for number, axis in enumerate(model.grid.axes):
-        for _, boundary, node in axis.sides():
-            vs = model.speeds.slowest_s.take(node, number, mode="clip")
-            if boundary.kind == "free" and boundary.solid and vs.any():
-                depth = np.nanmin(np.abs(points[..., number] - axis.coordinates[node]))
-                yield float(vs[vs > 0].min()), depth, "boundary"
+    for kind, slowest, depth, _ in _closures(model, points):
+        if kind == "free":
+            yield slowest, depth, "boundary"
     if not (cut := model.cut) or not model.speeds.slowest_s.any():
         return
     density, lattice = cut.material.density, cut.lattice

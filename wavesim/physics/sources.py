@@ -98,7 +98,7 @@ class SourceGroup:
         arrays = self.delays, self.weights, *self.term_weights
         return bool(self.positions.strides[0]) or any(len(values) > 1 for values in arrays)
 
-    @property
+    @cached_property
     def most_signals(self) -> int:
         return max(len(self._distinct(shot)[0]) for shot in range(len(self.delays)))
 

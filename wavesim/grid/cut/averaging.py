@@ -126,10 +126,8 @@ class Averages:
         cells, axes, is_tilted = self._cells, len(self._names), self._cells.grid.is_tilted
         positions = [shifted(*pair) for pair in voigt.strains(self._names)[axes:]]
         added = moduli[0] * np.where(cells.phase >= VOID, 1 / 3, _LEAST_SHEAR * (mu == 0))
-        scales, whole = (
-            {p: self._weight(SOLID, p) for p in ("", *positions)},
-            dict[Position, Array](),
-        )
+        scales = {p: self._weight(SOLID, p) for p in ("", *positions)}
+        whole: Means = {}
         unrelaxed, *strengths = anisotropy.moduli(self._material, self._names)
         normal, shear, coupling = list[Array](), list[Means](), dict[Position, Array]()
         for strength, modulus in zip((0, *strengths), moduli, strict=True):

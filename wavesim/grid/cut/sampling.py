@@ -18,7 +18,7 @@ from wavesim.grid.cut.feet import NOTHING, Feet, find_feet
 from wavesim.grid.cut.fitting import Fit, FluidFit, SolidFit
 from wavesim.grid.cut.tables import CutTables
 from wavesim.grid.cut.welded import WeldedFluid, WeldedSolid, applies
-from wavesim.grid.cut.windows import WIDTH, Points, Windows, is_flux, signature_of
+from wavesim.grid.cut.windows import WIDTH, Points, Windows, is_flux, is_gradient, signature_of
 from wavesim.grid.regions import Phase
 from wavesim.physics import anisotropy, boundaries
 from wavesim.physics.equations.base import Material
@@ -42,16 +42,16 @@ class Weights(NamedTuple):
 
 def fields_read(cells: CutCells, scheme: Scheme, value: Expression) -> list[Field]:
     """Return the fields that may enter a value at a point near these cells' surfaces."""
-    joint = (_joint_fields(cells, scheme, value, domain) for domain in cells.domains)
     if any(applies(cells, value, domain) for domain in cells.domains):
         return _fields_like(scheme, value.fields[0])
+    joint = (_joint_fields(cells, scheme, value, domain) for domain in cells.domains)
     return max(value.fields, *joint, key=len)
 
 
 def _joint_fields(cells: CutCells, scheme: Scheme, value: Expression, domain: Phase) -> list[Field]:
     """Return the fields that are fitted jointly for a value, if it is a flux or a gradient."""
     leaf = value.terms[0].leaves[0]
-    is_smooth = not (is_flux(leaf.field, domain) or _is_gradient(value))
+    is_smooth = not (is_flux(leaf.field, domain) or is_gradient(value))
     is_shearless = domain == SOLID and "vs" not in cells.material.properties
     if cells.grid.surfaces != "sharp" or is_smooth or is_shearless:
         return []
@@ -62,10 +62,6 @@ def _fields_like(scheme: Scheme, one: Field) -> list[Field]:
     """Return all velocities, or all stresses."""
     fields = (field for part in scheme.initial.values() for field in part.fields)
     return [field for field in dict.fromkeys(fields) if field.half_step == one.half_step]
-
-
-def _is_gradient(value: Expression) -> bool:
-    return isinstance(value.terms[0].leaves[0], Derivative)
 
 
 class Sampler:
@@ -202,7 +198,7 @@ class Sampler:
             windows = [self._windows.around(*part, axes, fit, zoom) for part in read]
             data = [v._replace(is_beyond=k == len(fields)) for k, (_, v) in enumerate(windows)]
             found = fit.weights(value.terms, data, near._replace(offset=near.offset * zoom))
-            found = [w * zoom for w in found] if _is_gradient(value) else found
+            found = [w * zoom for w in found] if is_gradient(value) else found
             for part, (nodes, _), weights in zip(read, windows, found, strict=True):
                 yield from self._as_stored(*part, nodes, weights, inject)
 

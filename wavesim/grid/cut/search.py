@@ -22,7 +22,7 @@ from wavesim.physics.grid import Boundary, Grid
 
 _BEYOND = 4  # the cells that hold the ghost values beyond a boundary
 # A layer spoils an SBP closure if the logarithm of its modulus jumps by so much, over so many cells
-# of the boundary. An interface that crops out at 30° or more crosses the closure in fewer.
+# of the boundary. An interface that crops out steeply crosses the closure in fewer.
 _LAYER_CONTRAST, _LAYER_CELLS = 0.2, 13
 
 

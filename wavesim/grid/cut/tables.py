@@ -119,18 +119,21 @@ def _moduli(cells: CutCells, fluid: Fluid | None, solid: Solid | None) -> dict[P
 
     They are unrelaxed, and without the weights of a solid's quadrature.
     """
-    found = {FLUID: {"": 1 / fluid.compliance.clip(1e-30), **fluid.buoyancy}} if fluid else {}
-    found |= {SOLID: {"": solid.normal[0], **solid.shear[0]}} if solid else {}
 
-    def matrices(values: Array, weight: Array) -> Array:
-        values = values if values.ndim > 1 else values[:, None, None]
-        return np.asarray(values / np.reshape(weight, (-1, 1, 1)), np.float32)
+    def matrices(domain: Phase, moduli: Means) -> Means:
+        found = {}
+        for position, values in moduli.items():
+            values = values if values.ndim > 1 else values[:, None, None]
+            weight = np.reshape(cells.quadrature[domain][position], (-1, 1, 1))
+            found[position] = np.asarray(values / weight, np.float32)
+        return found
 
-    found = {
-        d: {p: matrices(values, cells.quadrature[d][p]) for p, values in moduli.items()}
-        for d, moduli in found.items()
-    }
-    return found | ({SOLID: solid.whole} if solid and solid.whole else {})
+    found = {}
+    if fluid:
+        found[FLUID] = matrices(FLUID, {"": 1 / fluid.compliance.clip(1e-30), **fluid.buoyancy})
+    if solid:
+        found[SOLID] = solid.whole or matrices(SOLID, {"": solid.normal[0], **solid.shear[0]})
+    return found
 
 
 def _bulk_moduli(

@@ -30,7 +30,7 @@ from wavesim.arrays import Array, take
 from wavesim.grid.cut.cells import FLUID, SOLID, CutCells
 from wavesim.grid.cut.feet import Interface, find_interfaces
 from wavesim.grid.cut.tables import CutTables
-from wavesim.grid.cut.windows import Points, signature_of
+from wavesim.grid.cut.windows import Points, is_gradient, signature_of
 from wavesim.grid.regions import Phase
 from wavesim.physics import anisotropy, boundaries, stiffness
 from wavesim.physics.equations.base import Material
@@ -70,13 +70,13 @@ class Site(NamedTuple):
 
 def applies(cells: CutCells, value: Expression, domain: Phase) -> bool:
     """Tell whether a value has a rule here. A fluid's pressure is smooth enough for a fit."""
-    if not cells.medium.regions.averages or not cells.grid.stencil.staggered:
+    if not cells.medium.regions.averages:
         return False
     if domain == SOLID:
         return "vs" in cells.material.properties
     if cells.medium.equation.is_pseudo_acoustic or not value.fields[0].half_step:
         return False
-    return isinstance(value.terms[0].leaves[0], Field) or bool(_of_divergence(value, cells.grid))
+    return not is_gradient(value) or bool(_of_divergence(value, cells.grid))
 
 
 def _of_divergence(value: Expression, grid: Grid) -> float:
@@ -114,7 +114,7 @@ class Welded(ABC):
         which = np.flatnonzero(self._is_clear(points))
         interfaces = find_interfaces(self._cells, points.centre[:, which], _RADIUS + 1)
         normal, stiffening = self._strongest(interfaces, len(which))
-        reach = _REACH[isinstance(value.terms[0].leaves[0], Derivative)] * self._grid.coarsest
+        reach = _REACH[is_gradient(value)] * self._grid.coarsest
         for interface in interfaces:
             is_taken[which[interface.point[interface.distance < reach]]] = True
         is_taken[which] &= stiffening != 0
@@ -283,7 +283,7 @@ class WeldedSolid(Welded):
 
     def _weights(self, value: Expression, site: Site) -> Iterator[Window]:
         own, names = self._moduli(site.points.material), self._names
-        traction = self._traction(site.normal)
+        traction = stiffness.across(site.normal, names).mT
         inverse = np.linalg.inv(traction @ own @ traction.mT)
         if not value.fields[0].half_step:
             fields = [self._scheme.fields[f"s{name}"] for name in stiffness.strains(names)]
@@ -339,7 +339,7 @@ class WeldedSolid(Welded):
         own = self._moduli(site.points.material)
         found = np.zeros((len(own), len(self._names), own.shape[1]))
         for (point, normal, _, near, far), error in self._kinks(position, site):
-            traction = self._traction(normal)
+            traction = stiffness.across(normal, self._names).mT
             for sign, other in (-1, self._moduli(near)), (1, self._moduli(far)):
                 slope = np.linalg.solve(
                     traction @ other @ traction.mT, traction @ (own[point] - other)
@@ -355,10 +355,6 @@ class WeldedSolid(Welded):
         is_normal = np.arange(len(self._strains)) < len(self._names)
         lame = (modulus - 2 * mu) * np.outer(is_normal, is_normal)
         return np.asarray(lame + mu * np.diag(1 + is_normal))
-
-    def _traction(self, normal: Array) -> Array:
-        """Return N, as (point, axis, stress)."""
-        return np.asarray(np.einsum("sab,pb->pas", self._strains, normal))
 
     @cached_property
     def _strains(self) -> Array:
@@ -379,15 +375,12 @@ class WeldedFluid(Welded):
 
     def _weights(self, value: Expression, site: Site) -> Iterator[Window]:
         material, count = site.points.material, len(site.normal)
-        if isinstance(value.terms[0].leaves[0], Derivative):
+        if is_gradient(value):
             yield from self._divergence(np.full(count, _of_divergence(value, self._grid)), site)
             return
         fields = [self._scheme.fields[f"v{a}"] for a in self._names]
-        wanted, bulk, rho = (
-            _factors_of(value, fields),
-            self._bulk(material)[:, 0, 0],
-            material.density,
-        )
+        wanted = _factors_of(value, fields)
+        bulk, rho = self._bulk(material)[:, 0, 0], material.density
         # The slope of the normal velocity is the divergence, less that along the interface.
         of_divergence, of_along = np.zeros((2, count))
         for a in np.flatnonzero(wanted):

@@ -17,7 +17,7 @@ from wavesim.grid.cut.tables import CutTables
 from wavesim.grid.regions import Phase
 from wavesim.physics.equations.base import Material
 from wavesim.physics.interpolation import RADIUS
-from wavesim.physics.terms import Field, Position, shifted
+from wavesim.physics.terms import Derivative, Expression, Field, Position, shifted
 
 WIDTH = 8  # of the window, in cells
 _KINK = 0.2  # the error of a value in another material, for each factor e in its signature
@@ -171,3 +171,7 @@ def _connected(
 
 def is_flux(field: Field, domain: Phase) -> bool:
     return field.half_step == (domain == FLUID)
+
+
+def is_gradient(value: Expression) -> bool:
+    return isinstance(value.terms[0].leaves[0], Derivative)

@@ -1,7 +1,7 @@
 """Plans what the device holds for a model: its program, its coefficients and their memory."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,11 +24,15 @@ from wavesim.grid import (
     timestep,
 )
 from wavesim.grid.cut import tables
-from wavesim.grid.cut.sampling import fields_read
+from wavesim.grid.cut.interfaces import has_arrays
+from wavesim.grid.cut.sampling import fields_like, fields_read
 from wavesim.grid.cut.tables import CutTables
 from wavesim.grid.cut.walls import find_walls
+from wavesim.grid.cut.welded import WeldedMedium
+from wavesim.grid.cut.welded_sampling import applies, is_at_jump
 from wavesim.grid.history import history_steps, weight_counts
 from wavesim.grid.model import Model
+from wavesim.grid.point_tables import Footprint
 from wavesim.grid.recording import Recording
 from wavesim.grid.sampling import Sampling
 from wavesim.grid.shear_artefact import Canceller
@@ -49,6 +53,7 @@ class OnDevice(NamedTuple):
     program: Program
     coefficients: Mapping[str, Array]
     cut: CutTables | None
+    welded: WeldedMedium | None
     cancellers: Sequence[Canceller]
     memory: Memory
 
@@ -70,7 +75,8 @@ def plan_device(
     model = elliptic_zone.applied(model)
     coefficients, cut = _discretise(sampling.scenario, model, layout, sampling.dt, speed, warnings)
     cancellers = shear_artefact.cancellers(model)
-    program = _program(model, layout, coefficients, cut, bool(cancellers), record)
+    welded = _welded(model, cut, record)
+    program = _program(model, layout, coefficients, welded, bool(cancellers), record)
     extra_bytes = dtype.itemsize * _extra_values(model, program, sampling)
     program = batching.arrange(program, shots, extra_bytes, backend, options)
     batch = min(split.allgather(program.layout.shots))
@@ -80,7 +86,7 @@ def plan_device(
     memory = _memory(program, shared_bytes, extra_bytes, sampling, backend, split)
     memory = replace(memory, setup=_setup_bytes(model, program, sampling))
     host.check_memory("sources and receivers: preparing the run", memory.setup)
-    return OnDevice(program, coefficients, cut, cancellers, memory)
+    return OnDevice(program, coefficients, cut, welded, cancellers, memory)
 
 
 def _discretise(
@@ -106,17 +112,49 @@ def _discretise(
     return equation.coefficients(grid, material, dt), cut
 
 
+def _welded(model: Model, cut: CutTables | None, record: Recording) -> WeldedMedium | None:
+    """Return None if no source or receiver can need more than the usual interpolation."""
+    grid, medium = model.grid, model.medium
+    welded = WeldedMedium(medium, grid, model.material.relaxation, cut)
+    if cut or not has_arrays(medium):
+        return welded if cut else None
+    for positions, value, footprint in _point_groups(model, record):
+        if any(applies(medium, value, domain) for domain in welded.domains):
+            shots = positions if positions.strides[0] else positions[:1]
+            places = (footprint.nodes(shots) if footprint else shots).reshape(-1, len(grid.axes))
+            nodes = grid.nearest_nodes(places[~np.isnan(places[:, 0])])
+            distinct = np.unique(np.ravel_multi_index(nodes, grid.shape))
+            if is_at_jump(welded, value, np.array(np.unravel_index(distinct, grid.shape))).any():
+                return welded
+    return None
+
+
+def _point_groups(
+    model: Model, record: Recording
+) -> Iterator[tuple[Array, Expression, Footprint | None]]:
+    """Yield the positions (shot, point, axis) of each group of points, with each of its values."""
+    grid, observables = model.grid, model.equation.scheme(model.grid, 0).observables
+    for source in model.sources:
+        yield source.positions, source.pattern, None
+    for group in (group for group in record.receivers if not group.on_nodes):
+        for name in (k for field in group.fields for k in channels.observables(field, grid.names)):
+            yield group.positions, observables[name].value, group.footprint
+
+
 def _program(
     model: Model,
     layout: Layout,
     coefficients: Mapping[str, Array],
-    cut: CutTables | None,
+    welded: WeldedMedium | None,
     has_cancellers: bool,
     record: Recording,
 ) -> Program:
     scheme = model.equation.scheme(model.grid, len(model.material.relaxation_frequencies))
+    cut = welded.tables if welded else None
 
     def read(value: Expression) -> list[Field]:
+        if welded and any(applies(model.medium, value, domain) for domain in welded.domains):
+            return fields_like(scheme, value.fields[0])
         return fields_read(cut.marked.cut, scheme, value) if cut else value.fields
 
     injected = [field for source in model.sources for field in read(source.pattern)]

@@ -7,6 +7,7 @@ from wavesim.arrays import Array
 from wavesim.codegen.program import Program
 from wavesim.grid.aperture import Aperture
 from wavesim.grid.cut.tables import CutTables
+from wavesim.grid.cut.welded import WeldedMedium
 from wavesim.grid.recording import Recording
 from wavesim.grid.shear_artefact import Canceller
 from wavesim.physics.sources import SourceGroup
@@ -32,6 +33,7 @@ class GridPlan(Plan):
     misfit: float  # that dispersion is predicted to cause
     tolerance: float
     cut: CutTables | None
+    welded: WeldedMedium | None  # if there are cut cells, or points at the jumps of an array
     aperture: Aperture | None  # with it, what the device holds is that of the first subgrid
 
     @property

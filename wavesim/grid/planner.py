@@ -66,7 +66,7 @@ def plan_grid(
     if cuts := aperture.find(model, sampling, survey):  # the first subgrid stands for all
         stepped, outputs = aperture.cut_out(cuts, 0, choices)
         most = int(np.diff([*cuts.first_shots, survey.shots]).max())
-    program, coefficients, cut, cancellers, memory = plan_device(
+    program, coefficients, cut, welded, cancellers, memory = plan_device(
         stepped, outputs, speed, most, backend, options, warnings
     )
     method = f"{scenario.medium.equation} wave equation in {program.layout.dtype}"
@@ -118,6 +118,7 @@ def plan_grid(
         misfit=chosen.misfit,
         tolerance=scenario.accuracy.tolerance,
         cut=cut,
+        welded=welded,
         aperture=cuts,
         split=options.split,
     )

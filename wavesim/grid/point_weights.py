@@ -14,6 +14,7 @@ from wavesim.codegen.layout import Layout
 from wavesim.codegen.program import STATES
 from wavesim.grid import channels, separable, slabs
 from wavesim.grid.cut.sampling import Sampler
+from wavesim.grid.cut.welded_sampling import WeldedSampler, is_at_jump
 from wavesim.grid.plan import GridPlan
 from wavesim.grid.recording import ReceiverGroup
 from wavesim.grid.separable import Separable
@@ -48,6 +49,7 @@ class PointWeights:
     def __init__(self, plan: GridPlan, sampler: Sampler | None) -> None:
         self._plan, self._layout, self._sampler = plan, plan.program.layout.whole, sampler
         self._slab = plan.program.layout
+        self._welded = WeldedSampler(plan.welded, plan.program.scheme) if plan.welded else None
         self._signals: dict[str, Array] = {}  # by the source's key
         self._weights: dict[tuple[str, ...], Sequence[Part]] = {}
 
@@ -98,7 +100,8 @@ class PointWeights:
             list[Part](),
         )
         # The points of a surface share few signals, so their sum is smaller.
-        if len(apart := np.flatnonzero(self._is_separable(positions) & (not source.is_surface))):
+        is_apart = self._is_separable(source.pattern, positions) & (not source.is_surface)
+        if len(apart := np.flatnonzero(is_apart)):
             each = factors or [np.ones(len(positions))] * len(source.pattern.terms)
             terms = [(t, f[apart]) for t, f in zip(source.pattern.terms, each, strict=True)]
             kept = separable.weights_of(self._layout, terms, positions[apart], 0 * apart, True)
@@ -124,7 +127,7 @@ class PointWeights:
         if not (count := np.isfinite(positions[:, 0]).sum()):
             return
         if count > _MANY_POINTS:
-            is_near = self._is_near(positions)[:, None]
+            is_near = self._is_near(value, positions)[:, None]
             for term in value.terms:
                 interpolator = Interpolator(layout.grid, leaf := term.leaves[0], inject)
                 row, cell, weight = interpolator.summed(
@@ -151,9 +154,7 @@ class PointWeights:
             own, found = slabs.own_points(group, self._slab).own, list[Part]()
             if group.on_nodes:
                 found += self._on_nodes(field, group.positions[shot], own)
-            elif (
-                own or self._sampler
-            ):  # whose fits need all ranks, as each holds a part of the model
+            elif own or self._welded:  # all ranks read the medium, as each holds a part of it
                 found += (part for part in self._of_channels(group, field, shot) if own)
             self._weights[group.name, field] = found
         return self._weights[group.name, field]
@@ -170,7 +171,7 @@ class PointWeights:
                 nodes = group.footprint.nodes(positions)
                 yield from self._summed(value, name == "p", nodes, shares, inject=False)
                 continue
-            if len(apart := np.flatnonzero(is_apart := self._is_separable(positions))):
+            if len(apart := np.flatnonzero(is_apart := self._is_separable(value, positions))):
                 terms = [(term, factors[apart, 0]) for term in value.terms]
                 yield from separable.weights_of(self._layout, terms, positions[apart], apart, False)
             others = np.where(is_apart[:, None], np.nan, positions)
@@ -222,10 +223,10 @@ class PointWeights:
             else:
                 yield part._replace(row=part.row + first, offset=part.offset + start)
 
-    def _is_separable(self, positions: Array) -> Array:
+    def _is_separable(self, value: Expression, positions: Array) -> Array:
         """The first version summed the weights in another order."""
         suits = separable.suits(self._layout.grid, positions) & (self._plan.choices["numerics"] > 1)
-        return np.asarray(suits & ~self._is_near(positions) if suits.any() else suits)
+        return np.asarray(suits & ~self._is_near(value, positions) if suits.any() else suits)
 
     def _in_pieces(
         self, value: Expression, is_pressure: bool, positions: Array, inject: bool
@@ -238,17 +239,26 @@ class PointWeights:
     def _of_points(
         self, value: Expression, is_pressure: bool, positions: Array, inject: bool
     ) -> Iterator[Weights]:
-        """Interpolate with a windowed sinc, or near a surface from the point's own side."""
-        is_near = self._is_near(positions)
-        if self._sampler and len(near := np.flatnonzero(is_near)):
-            found = self._sampler.at_points(value, positions[near], is_pressure, inject)
+        """Take the rules of a welded interface, else a fit near a surface, else a windowed sinc."""
+        left = positions.copy()
+        if self._welded and len(near := np.flatnonzero(self._is_near(value, positions))):
+            is_taken, windows = self._welded.at_points(value, left[near], is_pressure, inject)
+            yield from self._located(windows, near)
+            left[near[is_taken]] = np.nan
+        if self._sampler and len(near := np.flatnonzero(self._is_near(None, left))):
+            found = self._sampler.at_points(value, left[near], is_pressure, inject)
             yield from self._located(found, near)
-        yield from self._interpolated(value, np.where(is_near[:, None], np.nan, positions), inject)
+            left[near] = np.nan
+        yield from self._interpolated(value, left, inject)
 
-    def _is_near(self, positions: Array) -> Array:
-        if not self._sampler:
-            return np.zeros(len(positions), bool)
-        is_near = self._sampler.is_near(self._layout.grid.nearest_nodes(positions))
+    def _is_near(self, value: Expression | None, positions: Array) -> Array:
+        """Tell which points lie near a cut cell, or at an array's jump that spoils this value."""
+        is_near = np.zeros(len(positions), bool)
+        if not (welded := self._plan.welded):
+            return is_near
+        nodes = self._layout.grid.nearest_nodes(positions)
+        is_near |= self._sampler.is_near(nodes) if self._sampler else False
+        is_near |= is_at_jump(welded, value, nodes) if value else False
         return np.asarray(is_near & ~np.isnan(positions[:, 0]))
 
     def _located(

@@ -12,6 +12,7 @@ from wavesim.codegen.program import STATES, Program
 from wavesim.distributed import planes_of
 from wavesim.grid.cut.cells import FLUID, SOLID, VOID
 from wavesim.grid.cut.sampling import Sampler
+from wavesim.grid.cut.stored import stored_share
 from wavesim.grid.cut.tables import CutTables
 from wavesim.physics.terms import Expression, Term
 from wavesim.split import Split
@@ -98,13 +99,13 @@ class CutArrays:
             first, shared = first + start, shared[start:stop]
             term = Term(scheme.fields[f"v{position}"]) if position else pressure
             field = term.leaves[0].field
-            factor = term.factor * self.sampler.stored_share(FLUID, field)[marked.row[shared]]
+            factor = term.factor * stored_share(marked.cut, FLUID, field)[marked.row[shared]]
             values = self._arrays[field.name][:, xp.asarray(offsets[shared])]
             self._arrays[STATES][:, first : first + len(shared)] = values * xp.asarray(factor)
         in_thin = marked.cut.mean(marked.cut.is_thin & (marked.cut.phase >= VOID))
         for name, field in scheme.fields.items():
             owner, array = marked.cut.owner(field.position), self._arrays[name]
-            share = sum(self.sampler.stored_share(d, field) * (owner == d) for d in (FLUID, SOLID))
+            share = sum(stored_share(marked.cut, d, field) * (owner == d) for d in (FLUID, SOLID))
             share = share * (in_thin[field.position] == 0)
             kept = array[:, xp.asarray(offsets[own])] * xp.asarray(
                 marked.of_rows(share, marked.phase < VOID)[own]

@@ -7,13 +7,13 @@ import numpy as np
 
 from wavesim.arrays import Array
 from wavesim.grid.cut.cells import FLUID, RIGID, VOID, CutCells
+from wavesim.grid.medium import Medium
 from wavesim.grid.regions import FILLING, Phase
-from wavesim.physics.equations.base import Material
-from wavesim.physics.grid import ON_NODE, Grid
+from wavesim.physics.grid import Grid
 
 NOTHING, WALL = -1, RIGID + 1  # what may lie beyond a foot, besides a Phase
 _REACH = 2  # in cells
-_TINY = 0.01  # of a cell
+TINY = 0.01  # of a cell
 
 
 class Feet(NamedTuple):
@@ -44,43 +44,6 @@ class Feet(NamedTuple):
         return Feet(self.offset[:, points], self.normal[:, points], self.beyond[points])
 
 
-class Interface(NamedTuple):
-    """Where one shape's surface parts two materials, near some points."""
-
-    point: Array  # in ascending order
-    normal: Array  # (point, axis), away from the point
-    distance: Array  # in metres
-    near: Material
-    far: Material
-
-    def of(self, points: Array) -> "Interface":
-        """Keep these points, which ascend too, and number them anew."""
-        kept = np.isin(self.point, points)
-        near, far = (side.map(lambda values: values[kept]) for side in (self.near, self.far))
-        point = points.searchsorted(self.point[kept])
-        return Interface(point, self.normal[kept], self.distance[kept], near, far)
-
-
-def find_interfaces(cells: CutCells, centre: Array, reach: float) -> list[Interface]:
-    """Return the welded ones within so many cells. `centre` is (axis, point), in node numbers."""
-    medium, grid, found = cells.medium, cells.grid, []
-    origin, spacing = np.transpose([(axis.origin, axis.spacing) for axis in grid.axes])
-    points = origin + centre.T * spacing
-    for number, point, feet, normal in _on_shapes(cells, grid, points, reach):
-        is_inside = medium.regions.shapes[number - 1][0].distance(points[point])
-        normal = np.where(is_inside[:, None] <= ON_NODE * grid.finest, normal, -normal)
-        sides = [feet + side * _TINY * grid.finest * normal for side in (-1, 1)]
-        owners = [medium.regions.owners_at(places) for places in sides]
-        (near, phase), (far, beyond) = (medium.at(grid.nearest_nodes(feet), o) for o in owners)
-        # Where two shapes share a face, it is the later one's.
-        is_own = (np.maximum(*owners) * (owners[0] != owners[1])).max(axis=1) == number
-        distance = np.linalg.norm(feet - points[point], axis=1)
-        kept = is_own & (phase == beyond) & (phase < VOID)
-        near, far = (side.map(lambda values: values[kept]) for side in (near, far))  # noqa: B023
-        found.append(Interface(point[kept], normal[kept], distance[kept], near, far))
-    return found
-
-
 def find_feet(cells: CutCells, grid: Grid, domain: Phase, centre: Array) -> Feet:
     """Return the feet on a domain's surfaces. `centre` is (axis, point), in node numbers."""
     medium, count = cells.medium, centre.shape[1]
@@ -96,10 +59,10 @@ def find_feet(cells: CutCells, grid: Grid, domain: Phase, centre: Array) -> Feet
         return np.where(is_wall[owners[:, FILLING]], WALL, phase)
 
     found = [(np.empty(0, int), starts[:0], starts[:0], np.empty(0, int))]
-    shapes = _on_shapes(cells, grid, starts, _REACH) if grid.surfaces == "sharp" else ()
-    if on_shapes := [parts[1:] for parts in shapes]:
-        start, feet, normal = map(np.concatenate, zip(*on_shapes, strict=True))
-        inner, outer = (phase_at(feet + side * _TINY * grid.finest * normal) for side in (-1, 1))
+    shapes = on_shapes(medium, grid, starts, _REACH) if grid.surfaces == "sharp" else ()
+    if projected := [parts[1:] for parts in shapes]:
+        start, feet, normal = map(np.concatenate, zip(*projected, strict=True))
+        inner, outer = (phase_at(feet + side * TINY * grid.finest * normal) for side in (-1, 1))
         beyond = np.where(inner == domain, outer, inner)
         normal = np.where((inner == domain)[:, None], normal, -normal)
         row = cells.lattice.rows(grid.nearest_nodes(feet))
@@ -126,12 +89,12 @@ def find_feet(cells: CutCells, grid: Grid, domain: Phase, centre: Array) -> Feet
     return Feet(padded[0], padded[1], kinds)
 
 
-def _on_shapes(
-    cells: CutCells, grid: Grid, points: Array, reach: float
+def on_shapes(
+    medium: Medium, grid: Grid, points: Array, reach: float
 ) -> Iterator[tuple[int, Array, Array, Array]]:
     """Yield each shape's number, the points that are near it, their feet, and its normals there."""
-    shifts = _TINY * grid.finest * np.eye(points.shape[1])
-    for number, (shape, _) in enumerate(cells.medium.regions.shapes if len(points) else (), 1):
+    shifts = TINY * grid.finest * np.eye(points.shape[1])
+    for number, (shape, _) in enumerate(medium.regions.shapes if len(points) else (), 1):
         which = np.flatnonzero(np.abs(shape.distance(points)) < reach * grid.coarsest)
         if not len(feet := points[which]):
             continue

@@ -1,26 +1,24 @@
 """Interpolates a field near a surface from one side of it only.
 
-A polynomial is fitted to the unknowns around the point; see windows.py and fitting.py. At a welded
-interface, welded.py does better where it applies. Injection uses the same weights, which keeps
-reciprocity.
+A polynomial is fitted to the unknowns around the point; see windows.py and fitting.py. Injection
+uses the same weights, which keeps reciprocity. Points at a welded interface mostly take the rules
+of welded.py instead.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse
 from threadpoolctl import ThreadpoolController
 
 from wavesim.arrays import Array, Indices, take
 from wavesim.grid.cut.cells import FLUID, SOLID, VOID, CutCells
 from wavesim.grid.cut.feet import NOTHING, Feet, find_feet
 from wavesim.grid.cut.fitting import Fit, FluidFit, SolidFit
+from wavesim.grid.cut.stored import Weights, Window, as_stored
 from wavesim.grid.cut.tables import CutTables
-from wavesim.grid.cut.welded import WeldedFluid, WeldedSolid, applies
 from wavesim.grid.cut.windows import WIDTH, Points, Windows, is_flux, is_gradient, signature_of
 from wavesim.grid.regions import Phase
-from wavesim.physics import anisotropy, boundaries
+from wavesim.physics import anisotropy
 from wavesim.physics.equations.base import Material
 from wavesim.physics.terms import Derivative, Expression, Field, Scheme, Term
 
@@ -31,19 +29,8 @@ _ENTRIES = 1 << 16  # taps that are fitted at once
 _NODES_AT_ONCE = {1: 1 << 16, 2: 1 << 7, 3: 1 << 16}  # by the dimensions; 2D has joint fits
 
 
-class Weights(NamedTuple):
-    """Sparse (COO) weights. `place` is (axis, entry) in a field, and (entry,) among the states."""
-
-    field: Field | None  # None for the coupling's states
-    point: Array
-    place: Array
-    weight: Array
-
-
 def fields_read(cells: CutCells, scheme: Scheme, value: Expression) -> list[Field]:
-    """Return the fields that may enter a value at a point near these cells' surfaces."""
-    if any(applies(cells, value, domain) for domain in cells.domains):
-        return _fields_like(scheme, value.fields[0])
+    """Return the fields that may enter a fit of a value near these cells' surfaces."""
     joint = (_joint_fields(cells, scheme, value, domain) for domain in cells.domains)
     return max(value.fields, *joint, key=len)
 
@@ -55,10 +42,10 @@ def _joint_fields(cells: CutCells, scheme: Scheme, value: Expression, domain: Ph
     is_shearless = domain == SOLID and "vs" not in cells.material.properties
     if cells.grid.surfaces != "sharp" or is_smooth or is_shearless:
         return []
-    return _fields_like(scheme, leaf.field)
+    return fields_like(scheme, leaf.field)
 
 
-def _fields_like(scheme: Scheme, one: Field) -> list[Field]:
+def fields_like(scheme: Scheme, one: Field) -> list[Field]:
     """Return all velocities, or all stresses."""
     fields = (field for part in scheme.initial.values() for field in part.fields)
     return [field for field in dict.fromkeys(fields) if field.half_step == one.half_step]
@@ -69,9 +56,7 @@ class Sampler:
         self._tables, self._grid, self._cells = tables, tables.marked.grid, tables.marked.cut
         self._lattice, self._medium, self._scheme = self._cells.lattice, self._cells.medium, scheme
         self._windows = Windows(tables)
-        self._welded = {FLUID: WeldedFluid(tables, scheme), SOLID: WeldedSolid(tables, scheme)}
         self._blas = ThreadpoolController()  # kept to one thread, as its rounding depends on them
-        self._first = np.array([axis.absorbing[0] for axis in self._grid.axes])
 
     def is_near(self, nodes: Indices) -> Array:
         """Tell whether the usual interpolation at these nodes (axis, ...) would cross a surface."""
@@ -92,15 +77,6 @@ class Sampler:
                 for part in self._at_nodes(value, nodes[:, first : first + count])
             ]
 
-    def stored_share(self, domain: Phase, field: Field) -> Array:
-        """Return, for each row, the factor by which a domain stores a field's value."""
-        is_live = self._cells.live[domain].get(field.position, np.zeros(self._lattice.count, bool))
-        weight = (
-            self._cells.share[domain][field.position]
-            * self._cells.quadrature[domain][field.position]
-        )
-        return np.asarray(is_live * (weight if is_flux(field, domain) else 1.0))
-
     def _at_points(
         self, value: Expression, positions: Array, is_pressure: bool, inject: bool
     ) -> Iterator[Weights]:
@@ -108,11 +84,6 @@ class Sampler:
         material, phase = self._medium.at_points(positions, is_pressure)
         centre = np.array([a.locate(x) for a, x in zip(grid.axes, positions.T, strict=True)])
         for points in self._by_domain(centre, material, phase):
-            is_welded, windows = self._welded[points.domain].windows(value, points)
-            for window in windows:
-                yield from self._as_stored(*window, inject)
-            if not len((points := points.of(~is_welded)).number):
-                continue
             feet = find_feet(self._cells, grid, points.domain, points.centre)
             is_joint = self._is_joint(value, points, feet)
             yield from self._jointly(value, points, feet, is_joint, inject)
@@ -165,7 +136,8 @@ class Sampler:
             for which in self._batches(is_wanted, axes):
                 nodes, values = self._windows.around(field, some := points.of(which), axes, fit)
                 (weights,) = fit.weights([term], [values], feet.of(which))
-                yield from self._as_stored(field, some, nodes, weights, inject)
+                window = Window(field, some, nodes, weights)
+                yield from as_stored(window, self._grid, self._tables, inject)
 
     def _is_joint(self, value: Expression, points: Points, feet: Feet) -> Array:
         is_close = (feet.beyond != NOTHING) & (np.linalg.norm(feet.offset, axis=0) < _JOINT_DEPTH)
@@ -200,44 +172,4 @@ class Sampler:
             found = fit.weights(value.terms, data, near._replace(offset=near.offset * zoom))
             found = [w * zoom for w in found] if is_gradient(value) else found
             for part, (nodes, _), weights in zip(read, windows, found, strict=True):
-                yield from self._as_stored(*part, nodes, weights, inject)
-
-    def _as_stored(
-        self, field: Field, points: Points, nodes: Array, weights: Array, inject: bool
-    ) -> Iterator[Weights]:
-        """Turn the weights of a field's values into those of the numbers that stand for them."""
-        point, tap = np.nonzero(weights)
-        node, weight = nodes[:, point, tap], weights[point, tap]
-        row, cell = self._lattice.rows(node), node + self._first[:, None]
-        weight /= np.where(row >= 0, self.stored_share(points.domain, field)[row], 1)
-        for index, axis in zip(cell, self._grid.axes, strict=True) if inject else ():
-            staggered = axis.name in field.position
-            weight /= boundaries.quadrature_weights(axis, self._grid.stencil, staggered)[index]
-            weight[np.isin(index, boundaries.dirichlet_nodes(axis, field))] = 0
-        is_state = (row >= 0) & (self._cells.owner(field.position)[row] == SOLID)
-        is_state &= points.domain == FLUID
-        in_grid, in_states = (
-            Weights(field, points.number[point[k]], cell[:, k], weight[k])
-            for k in (~is_state, is_state)
-        )
-        yield in_grid
-        if is_state.any():
-            yield self._of_states(field, in_states, inject)
-
-    def _of_states(self, field: Field, cells: Weights, inject: bool) -> Weights:
-        """Move a fluid's weights from the cells that a solid owns to the coupling's states."""
-        assert self._tables.coupling
-        first, shared = self._tables.coupling.shared[field.position]
-        entry = self._tables.marked.find(cells.place)
-        state = shared.searchsorted(entry)
-        is_stress = field.name.startswith("s")  # which is -p
-        sign = (np.append(shared, -1)[state] == entry) * (-1 if is_stress else 1)
-        states = Weights(None, cells.point, first + state * (sign != 0), sign * cells.weight)
-        if not inject:
-            return states
-        # A state has no source term, so the weights are those of its change.
-        injection = self._tables.coupling.injection
-        shape = injection.shape[1], states.point.max() + 1
-        matrix = scipy.sparse.csr_array((states.weight, (states.place, states.point)), shape)
-        change = (injection @ matrix).tocoo()
-        return Weights(None, change.col, change.row.astype(np.int64), change.data)
+                yield from as_stored(Window(*part, nodes, weights), grid, self._tables, inject)

@@ -23,7 +23,7 @@ from wavesim.physics.grid import Boundary, Grid
 _BEYOND = 4  # the cells that hold the ghost values beyond a boundary
 # A layer spoils an SBP closure if the logarithm of its modulus jumps by so much, over so many cells
 # of the boundary. An interface that crops out steeply crosses the closure in fewer.
-_LAYER_CONTRAST, _LAYER_CELLS = 0.2, 13
+_LAYER_CONTRAST, _LAYER_CELLS = 0.08, 13
 
 
 def find_cut_cells(medium: Medium, grid: Grid) -> CutCells | None:
@@ -51,12 +51,12 @@ def find_cut_cells(medium: Medium, grid: Grid) -> CutCells | None:
     labels = regions.labels.copy()
     labels[*regions.parts.node] = -1
     _mark_edges(welded, grid, labels, _are_other_labels)
-    if not (sharp.any() or (averages and welded.any()) or needs_cutting):
-        return None
-    seeds = sharp | (welded & averages)
-    grid = _without_closures(grid, sharp, welded & averages, medium.nodal)
+    grid = _without_closures(grid, sharp, medium)
     is_cut = any(side.cut for axis in grid.axes for side in axis.boundaries)
     has_sharp = needs_cutting or is_cut or bool(sharp.any())
+    if not (has_sharp or (averages and welded.any())):
+        return None
+    seeds = sharp | (welded & averages)
     grid = replace(
         grid,
         surfaces="sharp" if has_sharp else "welded",
@@ -87,7 +87,7 @@ def _mark_edges(
                 marks[second] |= is_edge
 
 
-def _without_closures(grid: Grid, sharp: Array, welded: Array, material: Material) -> Grid:
+def _without_closures(grid: Grid, sharp: Array, medium: Medium) -> Grid:
     """Make a solid's boundary a cut surface if masked stencils would reach into its SBP closure.
 
     So it does in a tilted solid, since the closure has no interpolation; and if a layer ends within
@@ -100,7 +100,7 @@ def _without_closures(grid: Grid, sharp: Array, welded: Array, material: Materia
             if sides[k].solid and (
                 grid.is_tilted
                 or sharp[along(number, end)].any()
-                or _has_layer(grid, number, k, welded, material)
+                or (medium.regions.averages and _has_layer(grid, number, k, medium.nodal))
             ):
                 kind: Literal["free", "rigid"] = "free" if sides[k].kind == "free" else "rigid"
                 sides[k] = Boundary("absorbing", _BEYOND, is_wall=sides[k].is_wall, cut=kind)
@@ -108,17 +108,18 @@ def _without_closures(grid: Grid, sharp: Array, welded: Array, material: Materia
     return replace(grid, axes=tuple(axes))
 
 
-def _has_layer(grid: Grid, number: int, side: int, welded: Array, material: Material) -> bool:
-    """Tell whether a welded interface runs along one end of an axis, within its closure."""
-    rows = np.arange(boundaries.closure_rows(grid.stencil) + 1)
+def _has_layer(grid: Grid, number: int, side: int, material: Material) -> bool:
+    """Tell whether a welded interface runs along one end of an axis, within its closure.
+
+    A second difference measures its jump, since the closure does suit a smooth gradient.
+    """
+    rows = np.arange(boundaries.closure_rows(grid.stencil) + 2)
     rows = grid.shape[number] - 1 - rows if side else rows
-    if not (is_layered := welded.take(rows, number, mode="clip").any(axis=number)).any():
-        return False
     rho, vp, vs = (
         np.asarray(values.take(rows, number, mode="clip"))
         for values in (material.density, material["vp"], material["vs"])
     )
     moduli = (np.log(np.maximum(rho * speed**2, 1e-30)) for speed in (vp, vs))
-    jump = np.maximum(*(np.abs(np.diff(m, axis=number)).max(axis=number) for m in moduli))
-    is_layered = is_layered & (jump > _LAYER_CONTRAST)
+    jump = np.maximum(*(np.abs(np.diff(m, 2, number)).max(axis=number) for m in moduli))
+    is_layered = jump > _LAYER_CONTRAST
     return bool(scipy.ndimage.minimum_filter(is_layered, _LAYER_CELLS, mode="nearest").any())

@@ -18,7 +18,6 @@ from wavesim.grid.cut.marked import MarkedCells, distinct_keys
 from wavesim.grid.cut.walls import WallCells
 from wavesim.grid.regions import Phase
 from wavesim.physics import attenuation
-from wavesim.physics.attenuation import Relaxation
 from wavesim.physics.equations.base import CellMedium, Equation, Material
 from wavesim.physics.grid import Grid
 from wavesim.physics.stiffness import condensed
@@ -36,7 +35,6 @@ class CutTables:
     coupling: Coupling | None
     is_walled: Array  # the rows through which a wall draws its outflow
     moduli: Mapping[Phase, Means]  # for welded.py; see _moduli
-    relaxation: Relaxation | None
 
     @property
     def state_planes(self) -> Array:
@@ -110,7 +108,7 @@ def make_tables(
     states = coupling.update.shape[0] if coupling else 0
     program = CutProgram((*columns, *numbers), coupled, len(vectors), len(stencils), states)
     stencils = stencils.astype(layout.dtype)
-    for_points = is_walled, _moduli(cells, fluid, solid), material.relaxation
+    for_points = is_walled, _moduli(cells, fluid, solid)
     return CutTables(marked, program, here, vectors, values, stencils, coupling, *for_points)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from wavesim.arrays import Array, spread, take
 from wavesim.grid.acquisition import Survey
+from wavesim.grid.guided_waves import AIRY, Guides
 from wavesim.grid.harmonics import MOST_HARMONICS, with_harmonics
 from wavesim.grid.model import Model
 from wavesim.grid.regions import Phase
@@ -24,7 +25,6 @@ SHARE = 0.7  # of the tolerance, at which a choice of spacing or time step aims
 _SAMPLED = 8  # the shots and points that stand for all
 _RADIATION = {"pressure": 0, "force": 2, "moment": 4}  # the power of f in the radiated energy
 _CROSSINGS = 2  # of a model that is closed along no axis, after which its waves have left
-_AIRY = 0.01  # a fluid with this share of a solid's density, or less, leaves its surface free
 _RAYLEIGH_SPEED = 0.92  # of vs
 
 
@@ -74,6 +74,7 @@ class Predictor:
         )
         varies = model.cut or any(map(np.ptp, (*model.speeds, model.material.density)))
         self._is_direct = self._is_open and not varies
+        self._guides = Guides(model, model.cut) if model.cut and len(grid.axes) > 1 else None
         sources = {f"{source.key}.wavelet": source for source in model.sources}
         self.waves = [self._waves(key, sources.get(key)) for key in model.spectra]
 
@@ -156,11 +157,14 @@ class Predictor:
         spectrum = dispersion.binned(spectrum)
         if source:
             longest = max(distances.max(initial=0), farthest * bool(self._last_area))
+            along = np.eye(len(axes))[None, -1:]
             for vs, depth, surface in _free_surfaces(model, source.positions):
                 if depth * spectrum.centre < vs:  # a source a wavelength deep hardly excites any
                     times = np.array([min(longest / (_RAYLEIGH_SPEED * vs), left)])
-                    along = np.eye(len(axes))[None, -1:]
                     paths.append(Paths(_RAYLEIGH_SPEED * vs, times, along, inverse_q, surface))
+            if self._guides and len(given := pairs[np.isfinite(pairs).all(axis=(1, 2))]):
+                guided, time = self._guides.worst(given, spectrum.centre, left)
+                paths.append(Paths(guided, np.array([time]), along, inverse_q, "interface"))
             spreading = 0 if source.is_surface else len(axes) - 3
             spectrum = _times_power(spectrum, _RADIATION[source.kind] + spreading)
         if not model.equation.is_isotropic:  # a wavefront may face along an axis on any ray
@@ -225,7 +229,7 @@ def _free_surfaces(model: Model, points: Array) -> Iterator[tuple[float, float, 
     if not (cut := model.cut) or not model.speeds.slowest_s.any():
         return
     density, lattice = cut.material.density, cut.lattice
-    is_free = (cut.phase == Phase.VOID) | (density < _AIRY * density.max())
+    is_free = (cut.phase == Phase.VOID) | (density < AIRY * density.max())
     vs = take(model.speeds.slowest_s, lattice.node)
     if (is_exposed := (lattice.spread(cut.mean(is_free)[""], 1) > 0) & (vs > 0)).any():
         points = points.reshape(-1, len(lattice.nodes))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -32,6 +33,11 @@ _QUANTITIES = (
     "the strain of that moment",
     "that stress",
 )
+_CAUSES = dict.fromkeys(["boundary", "cut"], ", which excites Rayleigh waves") | {
+    "interface": ", whose waves run along an interface",
+    "closure": ", whose waves meet the free or rigid boundary of a solid",
+    "": "",
+}
 
 
 def warnings(chosen: Discretisation, survey: acquisition.Survey) -> Iterator[str]:
@@ -189,11 +195,8 @@ def _dispersion(chosen: Discretisation) -> Iterator[str]:
         if wave.misfit(model.grid) > min(wave.step_misfit(dt), tolerance):
             highest = model.spectra[wave.key].highest
             spacing = chosen.predictor.spacing_for(model.grid.stencil, SHARE * tolerance)
-            cause = ""
-            if any(paths.surface for paths in wave.paths):
-                cause = ", which excites Rayleigh waves"
-            elif any(paths.meets_closure for paths in wave.paths):
-                cause = ", whose waves meet the free or rigid boundary of a solid"
+            worst = max(wave.paths, key=lambda p: replace(wave, paths=[p]).misfit(model.grid))
+            cause = _CAUSES[worst.surface or ("closure" if worst.meets_closure else "")]
             yield (
                 f"grid.spacing gives {1 / (highest * model.cell_time):.2g} points per wavelength "
                 f"at {quantity(highest, 'Hz', 3)} of {wave.key}"

@@ -23,6 +23,7 @@ Read = Callable[[GridScenario], tuple[Model, Survey]]
 
 _TRIAL_NODES = {1: 2048, 2: 160, 3: 40}  # along the longest axis, for a first look at the model
 _MOST_ROUNDS = 4
+_SETTLED = 0.92, 1.15  # the ratios of two spacings in a row at which the search ends
 # The cost of a cell's update on an H100, by the order: in 1D and 2D, in 3D, and on a large 2D grid,
 # where the higher orders lose temporal blocking. They are used for all devices, so that a scenario
 # has the same grid everywhere.
@@ -64,9 +65,13 @@ def choose(scenario: GridScenario, read: Read) -> dict[str, Any]:
         model, survey = read(settled(scenario, chosen))
         found = [1 / model.slowest, model.highest_frequency, _least_points(model)]
         was_cut, cut = cut, [side.cut for axis in model.grid.axes for side in axis.boundaries]
-        if known and cut == was_cut and np.all(np.array(found) <= 1.02 * np.array(known)):
+        is_known = known and cut == was_cut and np.all(np.array(found) <= 1.02 * np.array(known))
+        if is_known and not model.cut:
             return chosen
         known, earlier, chosen = found, chosen, _cheapest(scenario, model, survey)
+        # The distances from the points to the interfaces are only known to a cell.
+        if is_known and _SETTLED[0] < chosen["spacing"] / earlier["spacing"] < _SETTLED[1]:
+            return earlier
     return min(earlier, chosen, key=lambda choice: choice["spacing"])
 
 

@@ -24,10 +24,11 @@ _STEP_ERROR = 1e-3  # per period, that an uncorrected time step may add
 _NEGLIGIBLE = 3e-6  # per period; below it the Taylor weights are kept
 _UNRESOLVED = 2.0  # radians per cell at the centre of a band, such as in a pocket of air
 _BINS = 48  # of a spectrum
-# The measured error in the speed of Rayleigh waves is a k^b, for k in radians per cell. These are
-# (a, b) on a free boundary, and on a cut surface or a boundary at order 2. A closure that is not
-# fitted to Rayleigh waves has three times the error.
-_RAYLEIGH_ERRORS = {"boundary": (2.5e-3, 4), "cut": (4e-3, 2)}
+# The measured error in the speed of waves along a surface is a k^b, for k in radians per cell.
+# These are (a, b) for Rayleigh waves on a free boundary, for those on a cut surface or a boundary
+# at order 2, and for waves that an interface guides. A closure that is not fitted to Rayleigh waves
+# has three times the error.
+_SURFACE_ERRORS = {"boundary": (2.5e-3, 4), "cut": (4e-3, 2), "interface": (4e-2, 2.5)}
 # Reflections from a solid's SBP closure err by about a k^b, with k that of the S waves. As
 # measured, a is 0.04 to 0.29 at orders 4 to 16, for free and rigid boundaries, forces and moments.
 _CLOSURE_ERROR = 0.2, 4
@@ -41,7 +42,7 @@ class Paths(NamedTuple):
     times: Array  # of travel
     directions: Array  # unit vectors, as (path, direction, axis); a path's errors are averaged
     inverse_q: float = 0.0
-    surface: str | None = None  # along which they are Rayleigh waves; see _RAYLEIGH_ERRORS
+    surface: str | None = None  # along which they run; see _SURFACE_ERRORS
     ends: Array | None = None  # as (path, source or receiver, axis), if both sample the nodes
     projected: float = 0.0  # the share of the speed that a tilted fluid takes through the nodes
     meets_closure: bool = False  # whether they end on a solid's free or rigid boundary
@@ -106,8 +107,9 @@ def misfit(spectrum: Spectrum, grid: Grid, paths: Paths, dt: float) -> float:
         errors = errors + np.copysign(paths.projected * added, errors)
     slowness = (errors * along**2).sum(axis=-1) - (omega * dt) ** 2 / 24
     if paths.surface:
-        factor, power = _RAYLEIGH_ERRORS[paths.surface if grid.stencil.order > 2 else "cut"]
-        factor *= 3 if power > 2 and not grid.stencil.fits_rayleigh_waves else 1
+        kind = "cut" if (paths.surface, grid.stencil.order) == ("boundary", 2) else paths.surface
+        factor, power = _SURFACE_ERRORS[kind]
+        factor *= 3 if kind == "boundary" and not grid.stencil.fits_rayleigh_waves else 1
         slowness = np.abs(slowness) + factor * (omega / paths.speed * grid.coarsest) ** power
     phase = omega * paths.times[:, None, None]
     if paths.ends is None:

@@ -54,6 +54,15 @@ def medium(host, regions, equation=None):
     return {"equation": equation, **filling(host, equation), "regions": tables}
 
 
+def as_arrays(layers, coordinates, axis="z"):
+    """The medium of flat layers, each with its `top`, on nodes at these coordinates."""
+    index = np.searchsorted([layer["top"] for layer in layers[1:]], coordinates)
+    equation = "elastic" if any(layer["vs"] for layer in layers) else "acoustic"
+    names = sorted({name for layer in layers for name in filling(layer, equation)})
+    values = {name: np.array([layer.get(name, 0.0) for layer in layers])[index] for name in names}
+    return {"equation": equation} | {k: {"data": v, "axes": [axis]} for k, v in values.items()}
+
+
 def record(scenario, receivers, fields, duration, **options):
     """The times, and the traces as (time, receiver, field)."""
     table = {"at": [place(r) for r in receivers], "fields": list(fields), "every": EVERY}

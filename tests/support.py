@@ -100,11 +100,18 @@ def frames(result, name="main", field="p"):
 
 
 def random_medium(equation, shape, lossy=False, seed=0):
-    """`shape` is by axis. A solid has a fluid pocket at its centre."""
+    """`shape` is by axis. A solid has a fluid pocket at its centre.
+
+    It also has a few uniform planes. Without them its boundaries would count as layered, and lose
+    their SBP closure.
+    """
     rng = np.random.default_rng(seed)
 
     def model(low, high):
-        return {"data": rng.uniform(low, high, list(shape.values())), "axes": list(shape)}
+        data = rng.uniform(low, high, list(shape.values()))
+        for axis, count in enumerate(data.shape if equation == "elastic" and data.ndim > 1 else ()):
+            np.moveaxis(data, axis, 0)[[*range(0, count, 12), -1]] = (low + high) / 2
+        return {"data": data, "axes": list(shape)}
 
     medium = {"equation": equation, "vp": model(2000, 3000)}
     if equation != "scalar":

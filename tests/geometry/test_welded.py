@@ -5,22 +5,29 @@ import geometry_cases as cases
 import numpy as np
 import pytest
 from exact_layers import layered
-from geometry_cases import BONE, WATER, grid, medium, place, record, turned
-from support import RICKER, misfit, mostly_slow, run, sweep, traces
+from geometry_cases import BONE, WATER, as_arrays, grid, medium, place, record, turned
+from support import RICKER, misfit, mostly_slow, rough, run, sweep, traces
 
 SOFT = {"vp": 2000.0, "vs": 1000.0, "rho": 2000.0}
 HARD = {"vp": 4000.0, "vs": 2300.0, "rho": 2600.0}  # seven times as stiff
 BARELY_ANISOTROPIC = {"epsilon": 1e-6}, {"epsilon": 1e-3, "tilt": 30.0}
 DEPTHS = [-2.4, -1.3, -0.6, -0.1, 0.1, 0.6, 1.3, 2.4]  # in cells
 SLOPES = (0, 0.0), (90, 0.3), (10, 0.2), (27, 0.1), (45, 0.3)  # degrees, and cells off the nodes
+SHORT = {"kind": "ricker", "frequency": 40.0}
+HEADER = "x,y,z,strike,dip,rake,delay"
+IN_ARRAYS = "arrays"
+JUMPS = (0, IN_ARRAYS), (90, IN_ARRAYS)
+SLIP = np.array([[0, 1.0], [1, 0]])
 slow = pytest.mark.slow
 
 
 def misfits(upper, lower, degrees, source, receivers, points, offset=0.0, extra=None, **kind):
     """Those of p and of the velocity, at each receiver. Places are (along, down) the interface.
 
-    The interface passes `offset` cells from a node. Depths of under 5 are in cells, not metres.
+    The interface passes `offset` cells from a node; with IN_ARRAYS, it is a jump in arrays. Depths
+    of under 5 are in cells, not metres.
     """
+    is_array, offset = (True, 0.5) if offset == IN_ARRAYS else (False, offset)
     spacing, count, turn = cases.wavelength(upper) / points, len(source), np.eye(len(source))
     turn[np.ix_([0, -1], [0, -1])] = turned(degrees)
     source, *receivers = places = np.array([source, *receivers], float)
@@ -46,13 +53,20 @@ def misfits(upper, lower, degrees, source, receivers, points, offset=0.0, extra=
         "medium": medium(upper, [(region, lower | (extra or {}))]),
         "sources": [emitter],
     }
+    if is_array:
+        axis, sign = ("x", -1) if degrees else ("z", 1)
+        nodes = (table := scenario["grid"])["origin"][axis] + spacing * np.arange(
+            table["shape"][axis]
+        )
+        layers = [upper, lower | (extra or {}) | {"top": spacing / 2}]
+        scenario["medium"] = as_arrays(layers, sign * nodes, axis)
     t, found = record(scenario, at[1:], ["p", *(f"v{a}" for a in place(source))], 0.45)
     p, v = layered(t, exact.ricker, [upper, lower | {"top": 0.0}], source, receivers, **kind)
     pairs = (found[..., 0], p), (found[..., 1:] @ turn, v)
     return np.array([[misfit(a[:, k], b[:, k]) for k in range(len(receivers))] for a, b in pairs])
 
 
-@pytest.mark.parametrize(("degrees", "offset"), mostly_slow(*SLOPES))
+@pytest.mark.parametrize(("degrees", "offset"), mostly_slow(JUMPS[0], *SLOPES, JUMPS[1], quick=2))
 def test_receivers_at_an_interface_between_solids(degrees, offset, check):
     """By reciprocity, this holds for explosions and forces there too."""
     line = [(80, depth) for depth in DEPTHS]
@@ -61,7 +75,7 @@ def test_receivers_at_an_interface_between_solids(degrees, offset, check):
     check(v, 0.07)
 
 
-@pytest.mark.parametrize(("degrees", "offset"), mostly_slow(*SLOPES, quick=2))
+@pytest.mark.parametrize(("degrees", "offset"), mostly_slow(JUMPS[1], *SLOPES, JUMPS[0], quick=3))
 def test_velocities_at_an_interface_between_fluids(degrees, offset, check):
     line = [(80, depth) for depth in DEPTHS]
     check(misfits(WATER, BONE, degrees, (0, -120), line, 6, offset)[1], 0.04)
@@ -69,13 +83,20 @@ def test_velocities_at_an_interface_between_fluids(degrees, offset, check):
 
 def double_couple(degrees, offset, depth, points, extra=None):
     """It slips along the interface, where the strain jumps most."""
-    moment, far = np.array([[0, 1.0], [1, 0]]), [(80, -90), (120, 110)]
-    return misfits(SOFT, HARD, degrees, (0, depth), far, points, offset, extra, moment=moment)[1]
+    far = [(80, -90), (120, 110)]
+    return misfits(SOFT, HARD, degrees, (0, depth), far, points, offset, extra, moment=SLIP)[1]
 
 
 @pytest.mark.parametrize(("degrees", "offset"), mostly_slow(*SLOPES))
 def test_a_double_couple_at_an_interface(degrees, offset, check):
     check([double_couple(degrees, offset, depth, 6) for depth in (-0.5, 0.1, 0.5)], 0.2)
+
+
+@pytest.mark.parametrize("extra", mostly_slow(None, *BARELY_ANISOTROPIC))
+@pytest.mark.parametrize("degrees", mostly_slow(0, 90))
+def test_a_double_couple_at_a_jump_in_arrays(degrees, extra, check):
+    depths = -0.5, 0.1, 0.5, 1.5
+    check([double_couple(degrees, IN_ARRAYS, depth, 6, extra) for depth in depths], 0.1)
 
 
 @slow
@@ -86,10 +107,72 @@ def test_a_double_couple_at_an_interface_converges(extra, check):
 
 @slow
 @pytest.mark.parametrize("extra", [None, *BARELY_ANISOTROPIC])
-def test_points_at_an_interface_in_3d(extra, check):
+@pytest.mark.parametrize("offset", [0.2, IN_ARRAYS])
+def test_points_at_an_interface_in_3d(offset, extra, check):
     moment = np.array([[0.3, 0.5, 1], [0.5, -0.3, -0.7], [1, -0.7, 0]])
     line = [(90, 50, depth) for depth in (-0.6, 0.1, 60)]
-    check(misfits(SOFT, HARD, 0, (0, 0, 0.5), line, 6, 0.2, extra, moment=moment)[1], 0.15)
+    check(misfits(SOFT, HARD, 0, (0, 0, 0.5), line, 6, offset, extra, moment=moment)[1], 0.15)
+
+
+@rough
+@pytest.mark.parametrize("axis", ["z", "y", "x"])
+@pytest.mark.quick(1)
+def test_a_fault_through_layers_is_the_sum_of_its_patches(axis, backend, tmp_path):
+    """The weights of over 32 points are separable, and those of fewer are listed."""
+    rng, layers = np.random.default_rng(0), [SOFT, HARD | {"top": 73.0}, SOFT | {"top": 97.0}]
+    patches = np.c_[rng.uniform(40, 130, (40, 3)), rng.uniform(0, 90, (40, 3)), rng.random(40) / 50]
+    stations = [place(position) for position in rng.uniform(40, 130, (40, 3))]
+
+    def gather(some):
+        np.savetxt(
+            path := tmp_path / "fault.csv", patches[some], "%.6f", ",", header=HEADER, comments=""
+        )
+        receivers = [stations] if len(some) > 32 else [stations[:20], stations[20:]]
+        scenario = {
+            "grid": {"shape": dict.fromkeys("xyz", 18), "spacing": 10.0},
+            "medium": as_arrays(layers, 10.0 * np.arange(18), axis),
+            "boundary": {"absorbing_cells": 6},
+            "time": {"steps": 60, "dt": 0.001, "dispersion_correction": False},
+            "sources": [{"kind": "moment", "points": {"file": str(path)}, "wavelet": SHORT}],
+            "receivers": [
+                {"name": f"part{k}", "at": at, "fields": ["vx", "vz", "sxx", "div"]}
+                for k, at in enumerate(receivers)
+            ],
+        }
+        groups = run(scenario, backend=backend).traces.values()
+        return np.concatenate([[field[0] for field in group.values()] for group in groups], -1)
+
+    whole, halves = gather(range(40)), gather(range(20)) + gather(range(20, 40))
+    assert max(map(misfit, whole, halves)) < 1e-3
+
+
+@rough
+@pytest.mark.parametrize("seed", sweep(range(6), 2))
+def test_a_force_and_a_geophone_in_a_rough_solid_can_be_exchanged(seed):
+    rng, shape = np.random.default_rng(seed), {"z": 36, "x": 40}
+    vs = rng.uniform(900, 1500, (36, 40 if seed % 2 else 1)) * np.ones(40)
+    arrays = {k: {"data": v, "axes": [*shape]} for k, v in {"vp": 2 * vs, "vs": vs}.items()}
+    ends = [place(position) for position in rng.uniform(0, 120, (2, 2))]
+
+    def trace(source, receiver, along, field):
+        force = {"kind": "force", "direction": {along: 1.0}, "at": source, "wavelet": SHORT}
+        scenario = {
+            "grid": {"shape": shape, "spacing": 10.0},
+            "medium": {"equation": "elastic", "rho": 2000.0, **arrays},
+            "boundary": {
+                "z_min": "free",
+                "z_max": "rigid",
+                "x_min": "periodic",
+                "x_max": "periodic",
+            },
+            "time": {"steps": 200, "dt": 0.001},
+            "run": {"precision": "float64"},
+            "sources": [force],
+            "receivers": [{"at": receiver, "fields": [field]}],
+        }
+        return traces(run(scenario), field=field)[1]
+
+    assert misfit(trace(*ends, "x", "vz"), trace(*ends[::-1], "z", "vx")) < 1e-10
 
 
 @pytest.mark.parametrize("degrees", [0, 90])
@@ -100,44 +183,3 @@ def test_an_interface_on_the_nodes_is_second_order_accurate(degrees, extra):
     far, options = [(150, -60), (150, 70)], {"extra": extra, "force": [0.6, 0.8]}
     coarse, fine = (misfits(SOFT, HARD, degrees, (0, -60), far, n, **options) for n in (8, 16))
     assert fine.max() < coarse.max() / 3
-
-
-def under_a_free_boundary(layers, source, receivers, spacing="auto", **kind):
-    """The misfit at each receiver, of the pressure in water or else of the velocity."""
-    host, *others = layers
-    regions = [({"kind": "layer", "top": layer["top"]}, layer) for layer in others]
-    emitter, fields = {"at": place(source), "wavelet": RICKER}, ["vx", "vz"] if kind else ["p"]
-    emitter |= {"kind": "force", "direction": place(kind["force"])} if kind else {}
-    scenario = {
-        "grid": {"extent": {"x": [0.0, 900.0], "z": [0.0, 300.0]}, "spacing": spacing},
-        "medium": medium(host, regions),
-        "boundary": {"z_min": "free"},
-        "time": {"duration": 1.0},
-        "sources": [emitter],
-        "receivers": [{"at": [place(r) for r in receivers], "fields": fields, "every": 0.004}],
-    }
-    result = run(scenario)
-    found, t = (
-        np.stack([traces(result, field=f)[1] for f in fields], -1),
-        traces(result, field=fields[0])[0],
-    )
-    p, v = layered(
-        np.asarray(t), exact.ricker, [host | {"top": 0.0}, *others], source, receivers, **kind
-    )
-    expected = v if kind else p[..., None]
-    return [misfit(found[:, k], expected[:, k]) for k in range(len(receivers))]
-
-
-@pytest.mark.parametrize("depth", [50.0, *sweep([33.0, 51.0, 104.0], 3)])
-def test_shallow_water_over_a_harder_fluid(depth, check):
-    """Its guided waves feel a shift of the seabed by a tenth of a cell."""
-    layers = [WATER, {"vp": 2500.0, "vs": 0.0, "rho": 2200.0, "top": depth}]
-    check(under_a_free_boundary(layers, (200, 6), [(400, 9), (800, 9)], 5.0), 0.02)
-
-
-@pytest.mark.parametrize("depth", [15.0, *sweep([8.0, 11.3, 22.0, 30.0, 60.0], 2)])
-def test_a_weathered_layer_under_a_free_boundary(depth, check):
-    """It ends among the rows of the SBP closure, or just under them."""
-    layers = [{"vp": 1500.0, "vs": 750.0, "rho": 1800.0}, cases.ROCK | {"top": depth}]
-    errors = under_a_free_boundary(layers, (200, 130), [(400, 0), (800, 0)], force=[0.6, 0.8])
-    check(errors, 0.1)

@@ -4,7 +4,7 @@ import exact
 import numpy as np
 import pytest
 from scipy.interpolate import CubicSpline
-from support import RICKER, misfit, refusal, run, small, traces
+from support import RICKER, misfit, refusal, rough, run, small, traces
 
 from wavesim.physics.attenuation import Relaxation
 from wavesim.planning import make_plan
@@ -134,6 +134,7 @@ def test_a_run_without_q_pays_nothing():
     assert memory() == memory(qp=np.inf) == memory(attenuation=zero) < memory(qp=1e6)
 
 
+@rough
 def test_q_of_a_fluid_may_be_anything_for_shear_and_is_stored_as_used():
     depth = np.arange(31)
     medium = WATER | {"equation": "elastic", "qp": 80.0}

@@ -256,7 +256,8 @@ def lossy_solid(**tables):
 @rough
 @pytest.mark.quick(1)
 def test_traces_snapshots_and_maps_tell_the_same_story(backend):
-    result = run(lossy_solid(), backend=backend)
+    """By default, a receiver at one of this medium's jumps has a rule that frames lack."""
+    result = run(lossy_solid(), backend=backend, set={"medium.sampling": "nodes"})
     for field in result.traces["main"]:
         at_nodes = frames(result, field=field)[:, [0, 12, 3], [7, 0, 9]]
         assert misfit(traces(result, field=field)[1], at_nodes) < 1e-5

@@ -124,7 +124,7 @@ def _welded(model: Model, cut: CutTables | None, record: Recording) -> WeldedMed
             places = (footprint.nodes(shots) if footprint else shots).reshape(-1, len(grid.axes))
             nodes = grid.nearest_nodes(places[~np.isnan(places[:, 0])])
             distinct = np.unique(np.ravel_multi_index(nodes, grid.shape))
-            if is_at_jump(welded, value, np.array(np.unravel_index(distinct, grid.shape))).any():
+            if is_at_jump(medium, value, np.array(np.unravel_index(distinct, grid.shape))).any():
                 return welded
     return None
 

@@ -1,6 +1,7 @@
 """The interpolation weights of the sources and receivers of a batch of shots."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,11 +15,12 @@ from wavesim.codegen.layout import Layout
 from wavesim.codegen.program import STATES
 from wavesim.grid import channels, separable, slabs
 from wavesim.grid.cut.sampling import Sampler
-from wavesim.grid.cut.welded_sampling import WeldedSampler, is_at_jump
+from wavesim.grid.cut.welded_sampling import WeldedSampler
 from wavesim.grid.plan import GridPlan
 from wavesim.grid.recording import ReceiverGroup
 from wavesim.grid.separable import Separable
 from wavesim.grid.shear_artefact import Canceller
+from wavesim.physics import interpolation
 from wavesim.physics.interpolation import Interpolator
 from wavesim.physics.sources import SourceGroup
 from wavesim.physics.terms import Expression, Field, Sum
@@ -94,15 +96,14 @@ class PointWeights:
     def _of_source(self, source: SourceGroup, shot: int) -> Sequence[Part]:
         """Return the adjoint of sampling, summed over the points that share each signal."""
         shares, factors = source.shares(shot), source.weights_of_terms(shot)
-        is_pressure, positions, found = (
-            source.kind == "pressure",
-            source.positions[shot],
-            list[Part](),
-        )
+        is_pressure, positions = source.kind == "pressure", source.positions[shot]
         # The points of a surface share few signals, so their sum is smaller.
-        is_apart = self._is_separable(source.pattern, positions) & (not source.is_surface)
-        if len(apart := np.flatnonzero(is_apart)):
-            each = factors or [np.ones(len(positions))] * len(source.pattern.terms)
+        suits = self._suits(positions) & (not source.is_surface)
+        each = np.array(factors or [np.ones(len(positions))] * len(source.pattern.terms))
+        found, positions = self._at_interfaces(
+            source.pattern, each, is_pressure, positions, shares, suits, inject=True
+        )
+        if len(apart := np.flatnonzero(suits & self._is_plain(positions))):
             terms = [(t, f[apart]) for t, f in zip(source.pattern.terms, each, strict=True)]
             kept = separable.weights_of(self._layout, terms, positions[apart], 0 * apart, True)
             theirs = shares.tocsr()[apart].sorted_indices()
@@ -127,7 +128,7 @@ class PointWeights:
         if not (count := np.isfinite(positions[:, 0]).sum()):
             return
         if count > _MANY_POINTS:
-            is_near = self._is_near(value, positions)[:, None]
+            is_near = self._is_near(positions)[:, None]
             for term in value.terms:
                 interpolator = Interpolator(layout.grid, leaf := term.leaves[0], inject)
                 row, cell, weight = interpolator.summed(
@@ -135,13 +136,46 @@ class PointWeights:
                 )
                 yield Weights(leaf.field.name, row, layout.offsets(cell), term.factor * weight)
             positions = np.where(is_near, positions, np.nan) if is_near.any() else positions[:0]
-        for field, point, offset, weight in self._in_pieces(value, is_pressure, positions, inject):
-            offsets, which = np.unique(offset, return_inverse=True)
-            matrix = scipy.sparse.csr_array(
-                (weight, (which, point)), (len(offsets), shares.shape[0])
-            )
-            summed = (matrix @ shares).tocoo()
-            yield Weights(field, summed.col, offsets[summed.row], summed.data)
+        for part in self._in_pieces(value, is_pressure, positions, inject):
+            yield _shared(part, shares)
+
+    def _at_interfaces(
+        self,
+        value: Expression,
+        factors: Array,
+        is_pressure: bool,
+        positions: Array,
+        shares: Matrix,
+        suits: Array,
+        inject: bool,
+    ) -> tuple[list[Part], Array]:
+        """Return the weights of the points at welded interfaces, and the positions without them.
+
+        `factors` is (term, point). The weights of the points that it `suits` may stay separable.
+        """
+        layout, welded, found = self._layout, self._welded, list[Part]()
+        if not (welded and welded.domains(value)):
+            return found, positions
+        is_near = welded.is_at_jump(value, layout.grid.nearest_nodes(positions))
+        near = np.flatnonzero((is_near | self._is_near(positions)) & ~np.isnan(positions[:, 0]))
+        left, shares = positions.copy(), shares.tocsr()
+        sites = welded.sites(value, factors[:, near], positions[near], is_pressure)
+        for site in sites if len(near) else ():
+            left[taken := near[site.points.number]] = np.nan
+            if site.flat_axis is None:
+                parts = self._located(welded.listed(value, site, inject), near)
+                found += (_shared(part, shares) for part in _by_field(parts))
+            elif suits[taken].any() and site.flat_axis < 2:
+                own, products = shares[taken].sorted_indices(), welded.products(value, site, inject)
+                row = 0 * taken if inject else own.indices
+                kept = separable.of_products(layout, products, row)
+                found += (replace(part, shares=own if inject else None) for part in kept)
+            else:
+                products = welded.products(value, site, inject)
+                every = np.arange(len(taken))
+                entries = ((p.field, *interpolation.listed(p.along, every)) for p in products)
+                found += (_shared(p, shares) for p in _by_field(self._located(entries, taken)))
+        return found, left
 
     def _of_canceller(self, canceller: Canceller, shot: int) -> Sequence[Part]:
         return [
@@ -163,18 +197,23 @@ class PointWeights:
         positions, count = group.positions[shot], group.positions.shape[1]
         for name, factors in channels.components(group, field, shot, self._layout.grid.names):
             value = self._plan.program.scheme.observables[name].value
+            places = group.footprint.nodes(positions) if group.footprint else positions
+            channel, every = np.arange(count).repeat(factors.shape[1]), np.arange(len(places))
+            each = np.tile(factors.ravel(), (len(value.terms), 1))
+            suits = self._suits(positions) if not group.footprint else np.zeros(len(places), bool)
+            channels_of = scipy.sparse.csr_array((np.ones(len(places)), (every, channel)))
+            found, places = self._at_interfaces(
+                value, each, name == "p", places, channels_of, suits, inject=False
+            )
+            yield from found
             if group.footprint:
-                channel = np.arange(count).repeat(factors.shape[1])
-                shares = scipy.sparse.csr_array(
-                    (factors.ravel(), (np.arange(len(channel)), channel))
-                )
-                nodes = group.footprint.nodes(positions)
-                yield from self._summed(value, name == "p", nodes, shares, inject=False)
+                shares = scipy.sparse.csr_array((factors.ravel(), (every, channel)))
+                yield from self._summed(value, name == "p", places, shares, inject=False)
                 continue
-            if len(apart := np.flatnonzero(is_apart := self._is_separable(value, positions))):
+            if len(apart := np.flatnonzero(is_apart := suits & self._is_plain(places))):
                 terms = [(term, factors[apart, 0]) for term in value.terms]
-                yield from separable.weights_of(self._layout, terms, positions[apart], apart, False)
-            others = np.where(is_apart[:, None], np.nan, positions)
+                yield from separable.weights_of(self._layout, terms, places[apart], apart, False)
+            others = np.where(is_apart[:, None], np.nan, places)
             for part in self._in_pieces(value, name == "p", others, inject=False):
                 yield part._replace(weight=part.weight * factors[part.row, 0])
 
@@ -223,10 +262,13 @@ class PointWeights:
             else:
                 yield part._replace(row=part.row + first, offset=part.offset + start)
 
-    def _is_separable(self, value: Expression, positions: Array) -> Array:
-        """The first version summed the weights in another order."""
-        suits = separable.suits(self._layout.grid, positions) & (self._plan.choices["numerics"] > 1)
-        return np.asarray(suits & ~self._is_near(value, positions) if suits.any() else suits)
+    def _suits(self, positions: Array) -> Array:
+        """Tell whose weights to keep separable. The first version summed them in another order."""
+        suits = separable.suits(self._layout.grid, positions)
+        return suits if self._plan.choices["numerics"] > 1 else np.zeros_like(suits)
+
+    def _is_plain(self, positions: Array) -> Array:
+        return np.asarray(~np.isnan(positions[:, 0]) & ~self._is_near(positions))
 
     def _in_pieces(
         self, value: Expression, is_pressure: bool, positions: Array, inject: bool
@@ -239,26 +281,17 @@ class PointWeights:
     def _of_points(
         self, value: Expression, is_pressure: bool, positions: Array, inject: bool
     ) -> Iterator[Weights]:
-        """Take the rules of a welded interface, else a fit near a surface, else a windowed sinc."""
-        left = positions.copy()
-        if self._welded and len(near := np.flatnonzero(self._is_near(value, positions))):
-            is_taken, windows = self._welded.at_points(value, left[near], is_pressure, inject)
-            yield from self._located(windows, near)
-            left[near[is_taken]] = np.nan
-        if self._sampler and len(near := np.flatnonzero(self._is_near(None, left))):
-            found = self._sampler.at_points(value, left[near], is_pressure, inject)
+        """Interpolate with a windowed sinc, or near a surface from the point's own side."""
+        is_near = self._is_near(positions)
+        if self._sampler and len(near := np.flatnonzero(is_near)):
+            found = self._sampler.at_points(value, positions[near], is_pressure, inject)
             yield from self._located(found, near)
-            left[near] = np.nan
-        yield from self._interpolated(value, left, inject)
+        yield from self._interpolated(value, np.where(is_near[:, None], np.nan, positions), inject)
 
-    def _is_near(self, value: Expression | None, positions: Array) -> Array:
-        """Tell which points lie near a cut cell, or at an array's jump that spoils this value."""
-        is_near = np.zeros(len(positions), bool)
-        if not (welded := self._plan.welded):
-            return is_near
-        nodes = self._layout.grid.nearest_nodes(positions)
-        is_near |= self._sampler.is_near(nodes) if self._sampler else False
-        is_near |= is_at_jump(welded, value, nodes) if value else False
+    def _is_near(self, positions: Array) -> Array:
+        if not self._sampler:
+            return np.zeros(len(positions), bool)
+        is_near = self._sampler.is_near(self._layout.grid.nearest_nodes(positions))
         return np.asarray(is_near & ~np.isnan(positions[:, 0]))
 
     def _located(
@@ -274,3 +307,19 @@ class PointWeights:
             leaf = term.leaves[0]
             point, cell, weight = Interpolator(layout.grid, leaf, inject).weights(positions)
             yield Weights(leaf.field.name, point, layout.offsets(cell), term.factor * weight)
+
+
+def _shared(part: Weights, shares: Matrix) -> Weights:
+    """Sum the weights of points into rows, by their `shares` as (point, row)."""
+    offsets, which = np.unique(part.offset, return_inverse=True)
+    shape = len(offsets), shares.shape[0]
+    summed = (scipy.sparse.csr_array((part.weight, (which, part.row)), shape) @ shares).tocoo()
+    return Weights(part.field, summed.col, offsets[summed.row], summed.data)
+
+
+def _by_field(parts: Iterable[Weights]) -> Iterator[Weights]:
+    found = defaultdict(list)
+    for field, *arrays in parts:
+        found[field].append(arrays)
+    for field, listed in found.items():
+        yield Weights(field, *map(np.concatenate, zip(*listed, strict=True)))

@@ -8,7 +8,7 @@ templates/points.h.
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ import numpy as np
 from wavesim.arrays import Array, Matrix
 from wavesim.codegen.layout import Layout
 from wavesim.physics.grid import Grid
-from wavesim.physics.interpolation import RADIUS, Interpolator
+from wavesim.physics.interpolation import RADIUS, Interpolator, Product
 from wavesim.physics.terms import Derivative, Expression, Field, Leaf, Term, stencil_axes
 
 TAPS = 2 * RADIUS
@@ -116,27 +116,37 @@ def weights_of(
     inject: bool,
 ) -> Iterator[Separable]:
     """Each term comes with a factor for every point."""
-    grid, alike = layout.grid, defaultdict(list)
+    grid, products = layout.grid, []
 
     @functools.cache
     def along(name: str, leaf: Leaf) -> tuple[Array, Array]:
         return Interpolator(grid, leaf, inject).along(name, positions[:, grid.names.index(name)])
 
     for term, factors in terms:
-        alike[_kind(grid, term)].append((term.leaves[0], term.factor * factors))
+        leaf = term.leaves[0]
+        (z, of_z), *others = (
+            along(a, leaf if a in stencil_axes(leaf) else leaf.field) for a in grid.names
+        )
+        scaled = z, of_z * (term.factor * factors)[:, None]
+        products.append(Product(leaf.field, [scaled, *others], _kind(grid, term)[1]))
+    return of_products(layout, products, row)
+
+
+def of_products(layout: Layout, products: Iterable[Product], row: Array) -> Iterator[Separable]:
+    """Those of one field must have the same cells."""
+    grid, alike = layout.grid, defaultdict(list)
+    for product in products:
+        alike[product.field, product.last_order].append(product.along)
     for (field, _), group in alike.items():
-        weights = []
-        for leaf, factors in group:
-            (z, of_z), (y, of_y), (x, of_x) = (
-                along(a, leaf if a in stencil_axes(leaf) else leaf.field) for a in grid.names
-            )
-            weights.append((of_z * factors[:, None], of_y))
+        (z, _), (y, _), (x, of_x) = group[0]
         first = np.minimum(
             x.min(axis=1), grid.axes[-1].count(grid.names[-1] in field.position) - TAPS
         )
         taps = np.zeros(x.shape)  # a boundary may have mirrored some onto others
         np.add.at(taps, (np.arange(len(x))[:, None], x - first[:, None]), of_x)
-        cells = np.array([z, y], np.int32)
+        pads = [[(0, 0), (0, max(z.shape[1], y.shape[1]) - own.shape[1])] for own in (z, y)]
+        cells = np.array([np.pad(z, pads[0], "edge"), np.pad(y, pads[1], "edge")], np.int32)
+        weights = [[np.pad(along[k][1], pads[k]) for k in (0, 1)] for along in group]
         values = np.array(weights, layout.dtype), taps.astype(layout.dtype)
         yield Separable(field.name, row, layout.origin + first, layout.strides[:2], cells, *values)
 
@@ -191,7 +201,7 @@ def _listed(parts: Sequence[Separable], columns: Columns) -> tuple[list[Array], 
 
     The points count on from part to part.
     """
-    most = sum(len(part.row) for part in parts) * TAPS**2
+    most = sum(len(part.row) * part.cells.shape[-1] ** 2 for part in parts)
     found = [np.empty(most, dtype) for dtype in (np.int32, np.int32, parts[0].taps.dtype)]
     first, stop, stops = 0, 0, {}
     for part in parts:

@@ -5,7 +5,9 @@ near a solid's boundary, come from the Lagrange polynomial through the same cell
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -62,6 +64,25 @@ def _used(distance: Array, missing: Array) -> Array:
     return np.asarray(~missing & (np.abs(distance) < RADIUS))
 
 
+class Product(NamedTuple):
+    """Weights of a field that are a product over the axes."""
+
+    field: Field
+    along: Sequence[tuple[Array, Array]]  # the cells and weights on each axis, as (point, tap)
+    last_order: int = 0  # of the derivative along the last axis
+
+
+def listed(along: Sequence[tuple[Array, Array]], point: Array) -> tuple[Array, Array, Array]:
+    """Return a product for some points as COO: the point, the cell (axis, entry), the weight."""
+    cell, weight = np.empty((0, len(point)), np.int64), np.ones(len(point))
+    for cells, weights in along:
+        entry, tap = np.nonzero((weights != 0)[point])
+        point = point[entry]
+        cell = np.vstack([cell[:, entry], cells[point, tap]])
+        weight = weight[entry] * weights[point, tap]
+    return point, cell, weight
+
+
 @dataclass(frozen=True)
 class Interpolator:
     """Samples a field or its derivative at arbitrary points.
@@ -78,15 +99,9 @@ class Interpolator:
 
         `positions` is (point, axis). Rows of NaN are padding, and get no entries.
         """
-        point = np.flatnonzero(~np.isnan(positions[:, 0]))
-        cell, weight = np.empty((0, len(point)), np.int64), np.ones(len(point))
-        for axis, column in zip(self.grid.axes, positions.T, strict=True):
-            cells, weights = self.along(axis.name, np.nan_to_num(column, nan=axis.origin))
-            entry, tap = np.nonzero((weights != 0)[point])
-            point = point[entry]
-            cell = np.vstack([cell[:, entry], cells[point, tap]])
-            weight = weight[entry] * weights[point, tap]
-        return point, cell, weight
+        pairs = zip(self.grid.axes, positions.T, strict=True)
+        along = [self.along(axis.name, np.nan_to_num(x, nan=axis.origin)) for axis, x in pairs]
+        return listed(along, np.flatnonzero(~np.isnan(positions[:, 0])))
 
     def summed(self, positions: Array, shares: Matrix) -> tuple[Array, Array, Array]:
         """Like `weights`, but sum the points with their shares, which are (point, signal).
@@ -133,8 +148,11 @@ class Interpolator:
         cell = cell % count if axis.periodic else cell.clip(0, count - 1)
         return cell, np.full(cell.shape, 1 / cell.shape[1])
 
-    def along(self, name: str, coordinates: Array) -> tuple[Array, Array]:
-        """Return the cells and weights on one axis, as (point, tap). Ghost cells are mirrored."""
+    def along(self, name: str, coordinates: Array, order: int = 0) -> tuple[Array, Array]:
+        """Return the cells and weights on one axis, as (point, tap). Ghost cells are mirrored.
+
+        `order` is that of a further derivative along it. Two in all are the most.
+        """
         axis, field = self.grid[name], self.operand.field
         staggered = name in field.position
         count = axis.count(staggered)
@@ -142,7 +160,11 @@ class Interpolator:
         cell = np.floor(centre).astype(np.int64) + np.arange(1 - RADIUS, RADIUS + 1)
         distance, (low, high) = cell - centre, axis.boundaries
         missing = (low.solid & (cell < 0)) | (high.solid & (cell >= count))
-        if isinstance(self.operand, Derivative) and self.operand.axis == name:
+        order += isinstance(self.operand, Derivative) and self.operand.axis == name
+        if order == 2:
+            slopes = [lagrange(distance - x, _used(distance, missing))[1] for x in (-0.01, 0.01)]
+            weight = (slopes[1] - slopes[0]) / 0.02
+        elif order:
             weight = lagrange(distance, _used(distance, missing))[1]
         else:
             beta = _REFINED_BETA if self.grid.is_refined else KAISER_BETA

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import scipy.ndimage
 
 from wavesim.arrays import Array, Indices, take
 from wavesim.grid.cut.cells import VOID
@@ -20,7 +19,7 @@ from wavesim.physics.grid import ON_NODE, Grid
 
 LEAST_JUMP = 0.1  # that spoils the interpolation of a strain by about 5%
 _LEAST_KINK = 0.02  # the jump from which a velocity's kink is taken out, beside a larger one
-_NORMAL_RADIUS = 3  # in cells, within which a staircase's mean normal is taken
+_BESIDE = 2  # in cells from a point, where further lines tell along which axis a staircase runs
 
 
 class Interface(NamedTuple):
@@ -31,13 +30,14 @@ class Interface(NamedTuple):
     distance: Array  # in metres
     near: Material
     far: Material
+    is_flat: bool  # whether it counts as normal to a grid axis, all around these points
 
     def of(self, points: Array) -> "Interface":
         """Keep these points, which ascend too, and number them anew."""
         kept = np.isin(self.point, points)
         near, far = (side.map(lambda values: values[kept]) for side in (self.near, self.far))
         point = points.searchsorted(self.point[kept])
-        return Interface(point, self.normal[kept], self.distance[kept], near, far)
+        return Interface(point, self.normal[kept], self.distance[kept], near, far, self.is_flat)
 
 
 def find_interfaces(medium: Medium, centre: Array, reach: int) -> list[Interface]:
@@ -53,13 +53,14 @@ def has_arrays(medium: Medium) -> bool:
 def roughness(medium: Medium, nodes: Array, reach: int) -> Array:
     """Return about the largest jump of an array within so many cells of nodes (axis, point).
 
-    It is a second difference along an axis, so that a smooth gradient has none.
+    It is a second difference along each axis, so that a smooth gradient has none.
     """
-    found = np.zeros(nodes.shape[1])
-    for step in np.eye(len(nodes), dtype=int) if has_arrays(medium) else ():
-        line = nodes[..., None] + step[:, None, None] * np.arange(-reach, reach + 1)
-        second = np.diff(_levels(medium, line, reach), 2)
-        found = np.fmax(found, np.fmax.reduce(np.abs(second), axis=(0, 2)))
+    found = np.zeros(nodes.shape)
+    for number, step in enumerate(np.eye(len(nodes), dtype=int)):
+        if has_arrays(medium) and any(values.shape[number] > 1 for values in medium.nodal.arrays):
+            line = nodes[..., None] + step[:, None, None] * np.arange(-reach, reach + 1)
+            second = np.diff(_levels(medium, line), 2)
+            found[number] = np.fmax.reduce(np.abs(second), axis=(0, 2), initial=0)
     return found
 
 
@@ -67,6 +68,7 @@ def _of_regions(medium: Medium, centre: Array, reach: int) -> Iterator[Interface
     grid = medium.regions.grid
     origin, spacing = np.transpose([(axis.origin, axis.spacing) for axis in grid.axes])
     points = origin + centre.T * spacing
+    are_layers = sum(count > 1 for count in medium.regions.labels.shape) < 2
     for number, point, feet, normal in on_shapes(medium, grid, points, reach):
         is_inside = medium.regions.shapes[number - 1][0].distance(points[point])
         normal = np.where(is_inside[:, None] <= ON_NODE * grid.finest, normal, -normal)
@@ -78,42 +80,26 @@ def _of_regions(medium: Medium, centre: Array, reach: int) -> Iterator[Interface
         distance = np.linalg.norm(feet - points[point], axis=1)
         kept = is_own & (phase == beyond) & (phase < VOID)
         near, far = (side.map(lambda values: values[kept]) for side in (near, far))  # noqa: B023
-        yield Interface(point[kept], normal[kept], distance[kept], near, far)
+        yield Interface(point[kept], normal[kept], distance[kept], near, far, are_layers)
 
 
 def _of_arrays(medium: Medium, centre: Array, reach: int) -> Iterator[Interface]:
-    """Walk from each point along the axis that is nearest to the normal, in both directions."""
+    """Walk from each point in both directions, along the axis on which most lines meet a jump."""
     grid, nearest = medium.regions.grid, np.rint(centre).astype(int)
-    point = np.flatnonzero(roughness(medium, nearest, reach - 1) > LEAST_JUMP)
-    if not len(point):
-        return
-    node, spacing = nearest[:, point], np.array([axis.spacing for axis in grid.axes])
-    normal = _staircase_normals(medium, node)
-    step = np.eye(len(node), dtype=int)[np.abs(normal * spacing).argmax(axis=1)]
-    cell = (normal * spacing * step).sum(axis=1)  # its signed length along the normal
+    point = np.flatnonzero(roughness(medium, nearest, reach - 1).max(axis=0) > LEAST_JUMP)
+    node, steps = nearest[:, point], np.eye(len(centre), dtype=int)
+    shifts = _BESIDE * np.r_[0 * steps[:1], steps, -steps]
+    met = np.sum([roughness(medium, node + shift[:, None], reach + 1) for shift in shifts], axis=0)
+    step = steps[met.argmax(axis=0)]
     offset = ((centre[:, point] - node) * step.T).sum(axis=0)
     line = node[..., None] + step.T[..., None] * np.arange(-reach, reach + 1)
-    levels = _levels(medium, line, reach)
+    levels, spacing = _levels(medium, line), step @ [axis.spacing for axis in grid.axes]
     for side, k in itertools.product((-1, 1), range(reach)):
         ends = reach + side * k, reach + side * (k + 1)
         kept = (np.abs(levels[..., ends[0]] - levels[..., ends[1]]) > _LEAST_KINK).any(axis=0)
         near, far = (nodal_material(medium, line[:, kept, end]) for end in ends)
-        away = side * np.sign(cell)[:, None] * normal
-        distance = (k + 0.5 - side * offset) * np.abs(cell)
-        yield Interface(point[kept], away[kept], distance[kept], near, far)
-
-
-def _staircase_normals(medium: Medium, nodes: Array) -> Array:
-    """Return the main direction of the smoothed gradients around nodes, as (point, axis)."""
-    count, width = len(nodes), 2 * _NORMAL_RADIUS + 1
-    offsets = np.indices([width] * count).reshape(count, 1, -1) - _NORMAL_RADIUS
-    levels = _levels(medium, nodes[..., None] + offsets, offsets.shape[-1] // 2)
-    levels, axes = levels.reshape(2, -1, *[width] * count), range(2, 2 + count)
-    pairs = zip(medium.regions.grid.axes, axes, strict=True)
-    slopes = [np.nan_to_num(np.gradient(levels, axis.spacing, axis=k)) for axis, k in pairs]
-    smooth = np.array([scipy.ndimage.gaussian_filter(s, 1.0, axes=axes) for s in slopes])
-    smooth = smooth.reshape(count, 2, -1, width**count) * np.exp(-(offsets**2).sum(axis=0) / 8)
-    return np.asarray(np.linalg.eigh(np.einsum("alpt,blpt->pab", smooth, smooth))[1][..., -1])
+        distance = (k + 0.5 - side * offset) * spacing
+        yield Interface(point[kept], 1.0 * side * step[kept], distance[kept], near, far, True)
 
 
 def nodal_material(medium: Medium, nodes: Indices) -> Material:
@@ -121,10 +107,10 @@ def nodal_material(medium: Medium, nodes: Indices) -> Material:
     return medium.nodal.map(lambda values: take(values, inside))
 
 
-def _levels(medium: Medium, nodes: Array, own: int) -> Array:
+def _levels(medium: Medium, nodes: Array) -> Array:
     """Return the two logarithms that may jump, at nodes (axis, point, tap).
 
-    They are NaN where the region or the phase differs from that of the tap `own`.
+    They are NaN where the region or the phase differs from that of the middle tap.
     """
     inside, nodal = _inside(medium.regions.grid, nodes), medium.nodal
     shear = nodal.properties.get("vs", np.zeros([1] * len(nodes)))
@@ -132,7 +118,8 @@ def _levels(medium: Medium, nodes: Array, own: int) -> Array:
         take(values, inside)
         for values in (nodal.density, nodal["vp"], shear, medium.regions.labels, medium.phase)
     )
-    is_like = (label == label[:, [own]]) & (phase == phase[:, [own]])
+    own = [nodes.shape[-1] // 2]
+    is_like = (label == label[:, own]) & (phase == phase[:, own])
     levels = np.log([rho * vp**2, rho * np.where(vs > 0, vs, 1) ** 2], dtype=float)
     return np.where(is_like, levels, np.nan)
 

@@ -27,6 +27,9 @@ class Window(NamedTuple):
     points: Points
     nodes: Array  # (axis, point, tap)
     weights: Array  # (point, tap)
+    # If the nodes are a line across a flat interface: the order of the derivative along each of
+    # the other axes, per cell.
+    orders: tuple[int, ...] = ()
 
 
 class Weights(NamedTuple):
@@ -49,7 +52,7 @@ def as_stored(
     window: Window, grid: Grid, tables: CutTables | None, inject: bool
 ) -> Iterator[Weights]:
     """With `inject`, give the adjoint."""
-    field, points, nodes, weights = window
+    field, points, nodes, weights, _ = window
     point, tap = np.nonzero(weights)
     node, weight, number = nodes[:, point, tap], weights[point, tap], points.number[point]
     cell = node + np.array([axis.absorbing[:1] for axis in grid.axes])

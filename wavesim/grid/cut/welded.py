@@ -40,7 +40,7 @@ from wavesim.physics.attenuation import Relaxation
 from wavesim.physics.equations.base import Material
 from wavesim.physics.grid import Grid
 from wavesim.physics.interpolation import lagrange
-from wavesim.physics.terms import Derivative, Expression, Field, Position, Scheme, shifted
+from wavesim.physics.terms import Derivative, Expression, Field, Leaf, Position, Scheme, shifted
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,11 @@ class Site(NamedTuple):
     """Some points, and the interfaces around them."""
 
     points: Points
+    factors: Array  # of the value's terms, as (term, point)
     interfaces: list[Interface]
     normal: Array  # (point, axis), of the interface that matters most
     radius: int  # of the Lagrange polynomial, in cells
+    flat_axis: int | None  # the normal of flat interfaces, along which alone the rules are applied
 
     @property
     def along(self) -> Array:
@@ -74,19 +76,18 @@ class Site(NamedTuple):
         return np.asarray(np.eye(n.shape[1]) - n[:, None] * n[..., None])
 
 
-def of_divergence(value: Expression, grid: Grid) -> float:
-    """Return the factor by which a gradient is a multiple of the divergence, or else zero."""
-    gradient = _gradient_of(value, grid)
-    first = float(gradient[0, 0])
-    return first * np.allclose(gradient, first * np.eye(len(gradient)), 1e-9, 0)
+def is_divergence(value: Expression, grid: Grid) -> bool:
+    """Tell whether a gradient is a multiple of the divergence."""
+    gradient = _gradients_of(value, grid).sum(axis=0)
+    return np.allclose(gradient, gradient[0, 0] * np.eye(len(gradient)), 1e-9, 0)
 
 
-def _gradient_of(value: Expression, grid: Grid) -> Array:
-    """Return the factors of ∂v_a/∂b in a value, as (a, b)."""
-    found, number = np.zeros((len(grid.axes), len(grid.axes))), grid.names.index
-    for term in value.terms:
+def _gradients_of(value: Expression, grid: Grid) -> Array:
+    """Return the factors of ∂v_a/∂b in a value, as (term, a, b)."""
+    found, number = np.zeros((len(value.terms), len(grid.axes), len(grid.axes))), grid.names.index
+    for own, term in zip(found, value.terms, strict=True):
         if isinstance(d := term.leaves[0], Derivative):
-            found[number(d.field.position), number(d.axis)] += term.factor * grid[d.axis].spacing
+            own[number(d.field.position), number(d.axis)] = term.factor * grid[d.axis].spacing
     return found
 
 
@@ -121,12 +122,13 @@ class Welded(ABC):
             nodes, weights = self._window(position, site)
             added = self._contrasts(through, position, nodes, site, np.linalg.inv)
             for k, part in zip(group, added, strict=True):
-                summed = (weights * (factors[..., k, None] + part)).sum(axis=0)
-                yield Window(fields[k], site.points, nodes, summed)
+                yield from self._windows(
+                    fields[k], site, nodes, weights * (factors[..., k, None] + part)
+                )
 
     def _kinks(self, position: Position, site: Site) -> Iterator[tuple[Interface, Array]]:
         """Yield each interface, and what interpolation makes of a unit change of slope at it."""
-        nodes, weights = self._window(position, site, is_wrapped=False)
+        nodes, weights = self._window(position, site)
         offset = nodes - self._centres(position, site.points)[..., None]
         for interface in site.interfaces:
             step = interface.normal * self._spacings
@@ -135,19 +137,41 @@ class Welded(ABC):
             ramp = self._grid.stencil.ramp((beyond - interface.distance[:, None]) / cell) * cell
             yield interface, (weights[0, interface.point] * ramp).sum(axis=1)
 
-    def _differenced(self, d: Derivative, site: Site, nodes: Array, weights: Array) -> Window:
-        """Turn the weights of a derivative into those of its field, by the scheme's stencils."""
+    def _windows(self, leaf: Leaf, site: Site, nodes: Array, weights: Array) -> Iterator[Window]:
+        """Turn the weights of a leaf and of its slopes, as `_window` has them, into its field's."""
+        d = leaf if isinstance(leaf, Derivative) else None
+        if site.flat_axis is None:
+            summed = weights.sum(axis=0)
+            nodes, summed = self._differenced(d, site, nodes, summed) if d else (nodes, summed)
+            yield Window(leaf.field, site.points, self._wrapped(nodes), summed)
+            return
+        for slope, own in zip(["", *self._names], weights, strict=False):
+            read, orders = nodes, [int(a == slope) for a in self._names]
+            if not own.any():
+                continue
+            if d and (number := self._names.index(d.axis)) != site.flat_axis:
+                orders[number] += 1
+                own = own / self._spacings[number]
+            elif d:
+                read, own = self._differenced(d, site, nodes, own)
+            yield Window(leaf.field, site.points, read, own, tuple(orders))
+
+    def _differenced(
+        self, d: Derivative, site: Site, nodes: Array, weights: Array
+    ) -> tuple[Array, Array]:
+        """Turn a derivative's nodes and weights into its field's, by the scheme's stencils."""
         number, width = self._names.index(d.axis), 2 * site.radius
-        shape = len(weights), *[width] * len(nodes)
-        stencils = self._stencils(d, nodes.reshape(len(nodes), -1))
+        shape = len(weights), *self._widths(site)
+        stencils = self._stencils(d, self._wrapped(nodes).reshape(len(nodes), -1))
         parts = (weights.ravel() * stencils.T).reshape(-1, *shape) / self._spacings[number]
-        summed = np.zeros((width + len(parts) - 1, *shape[:-1]))
+        parts = np.moveaxis(parts, number + 2, 1)
+        summed = np.zeros((width + len(parts) - 1, *parts.shape[2:]))
         for tap, part in enumerate(parts):
-            summed[tap : tap + width] += np.moveaxis(part, number + 1, 0)
+            summed[tap : tap + width] += part
         summed, corner = np.moveaxis(summed, 0, number + 1), nodes[:, :, :1].copy()
         corner[number] += (d.axis not in d.field.position) - self._grid.stencil.radius
         read = corner + np.indices(summed.shape[1:]).reshape(len(nodes), 1, -1)
-        return Window(d.field, site.points, self._wrapped(read), summed.reshape(len(weights), -1))
+        return read, summed.reshape(len(weights), -1)
 
     def _stencils(self, d: Derivative, nodes: Array) -> Array:
         """Return a derivative's stencil at each of these nodes, as (node, tap)."""
@@ -161,22 +185,26 @@ class Welded(ABC):
         stencil[entry >= 0] = masked
         return np.asarray(table[stencil])
 
-    def _window(
-        self, position: Position, site: Site, is_wrapped: bool = True
-    ) -> tuple[Array, Array]:
+    def _widths(self, site: Site) -> list[int]:
+        axes = range(len(self._names))
+        return [2 * site.radius if site.flat_axis in (None, number) else 1 for number in axes]
+
+    def _window(self, position: Position, site: Site) -> tuple[Array, Array]:
         """Return a position's nodes around each point, as (axis, point, tap).
 
-        With them come the weights for the value, and then for its derivative along each axis.
+        With them come the weights for the value, and then for its derivative along each axis. Along
+        a flat interface there is only the nearest node, and the derivative is left to be taken.
         """
-        centre, taps = self._centres(position, site.points), np.arange(2 * site.radius)
-        corner = np.floor(centre).astype(int)[..., None] + 1 - site.radius
-        pairs = [lagrange(x, np.ones(x.shape, bool)) for x in corner + taps - centre[..., None]]
+        widths, corners, pairs = self._widths(site), [], []
+        for centre, width in zip(self._centres(position, site.points), widths, strict=True):
+            corners.append(np.floor(centre + 1 - width / 2).astype(int)[:, None])
+            x = corners[-1] + np.arange(width) - centre[:, None]
+            pairs.append(lagrange(x, np.ones(x.shape, bool)) if width > 1 else [1 + 0 * x] * 2)
         weights = [
             reduce(_outer, (pair[number == along] for number, pair in enumerate(pairs))) / spacing
             for along, spacing in enumerate([1.0, *self._spacings], -1)
         ]
-        nodes = corner + np.indices([len(taps)] * len(centre)).reshape(len(centre), 1, -1)
-        return self._wrapped(nodes) if is_wrapped else nodes, np.array(weights)
+        return corners + np.indices(widths).reshape(len(widths), 1, -1), np.array(weights)
 
     def _centres(self, position: Position, points: Points) -> Array:
         return np.asarray(points.centre - np.array([[a in position] for a in self._names]) / 2)
@@ -243,7 +271,7 @@ class WeldedSolid(Welded):
         inverse = np.linalg.inv(traction @ own @ traction.mT)
         if not value.fields[0].half_step:
             fields = [self._scheme.fields[f"s{name}"] for name in stiffness.strains(names)]
-            wanted = np.tile(_factors_of(value, fields), (1, len(own), 1))
+            wanted = _factors_of(value, fields, site)[None]
             tangential = own - own @ traction.mT @ inverse @ traction @ own
             of_gradient = np.einsum("psr,pr,sab->pab", tangential, wanted[0], self._strains)
             of_slopes = np.einsum(
@@ -251,13 +279,14 @@ class WeldedSolid(Welded):
             )
             yield from self._of_fluxes(fields, np.r_[wanted, of_slopes], site, tangential)
             return
-        gradient = np.tile(_gradient_of(value, self._grid), (1, len(own), 1, 1))
-        for term in (term for term in value.terms if isinstance(term.leaves[0], Field)):
-            a = names.index((leaf := term.leaves[0]).field.position)
-            nodes, weights = self._window(leaf.field.position, site)
-            yield Window(leaf.field, site.points, nodes, term.factor * weights[0])
-            error = self._errors(leaf.field.position, site)[:, a]
-            gradient -= term.factor * np.einsum("ps,sab->pab", error, self._strains)
+        gradient = np.einsum("tp,tab->pab", site.factors, _gradients_of(value, self._grid))[None]
+        velocities = [self._scheme.fields[f"v{a}"] for a in names]
+        for a, wanted in enumerate(_factors_of(value, velocities, site).T):
+            if wanted.any():
+                nodes, weights = self._window(names[a], site)
+                yield from self._windows(velocities[a], site, nodes, wanted[:, None] * weights[:1])
+                error = self._errors(names[a], site)[:, a]
+                gradient -= np.einsum("p,ps,sab->pab", wanted, error, self._strains)
 
         def of_stresses(gradient: Array) -> Array:
             """Return the factors of Σ w (Cⱼ - C) εⱼ."""
@@ -276,8 +305,9 @@ class WeldedSolid(Welded):
             for strain, part in zip(group, added, strict=True):
                 for a, b in np.argwhere(self._strains[strain]).tolist():
                     d = Derivative(self._scheme.fields[f"v{self._names[a]}"], self._names[b])
-                    summed = (weights * (gradient[..., a, b, None] + part)).sum(axis=0)
-                    yield self._differenced(d, site, nodes, summed)
+                    yield from self._windows(
+                        d, site, nodes, weights * (gradient[..., a, b, None] + part)
+                    )
 
     def _unkinked(self, gradient: Array, site: Site) -> Array:
         """Return the factors of the strains' derivatives that take the kink out of a gradient.
@@ -287,14 +317,15 @@ class WeldedSolid(Welded):
         found = np.zeros((len(self._names), len(gradient), len(self._strains)))
         for position, group in self._groups.items():
             there = gradient * self._strains[group].any(axis=0)
-            found -= np.einsum("pab,pbm,pas->mps", there, site.along, self._errors(position, site))
+            if (lateral := there @ site.along).any():
+                found -= np.einsum("pam,pas->mps", lateral, self._errors(position, site))
         return found
 
     def _errors(self, position: Position, site: Site) -> Array:
         """Return the error of interpolating each velocity, as (point, axis, the point's strain)."""
         own = self._moduli(site.points.material)
         found = np.zeros((len(own), len(self._names), own.shape[1]))
-        for (point, normal, _, near, far), error in self._kinks(position, site):
+        for (point, normal, _, near, far, _), error in self._kinks(position, site):
             traction = stiffness.across(normal, self._names).mT
             for sign, other in (-1, self._moduli(near)), (1, self._moduli(far)):
                 slope = np.linalg.solve(
@@ -332,32 +363,32 @@ class WeldedFluid(Welded):
     def weights(self, value: Expression, site: Site) -> Iterator[Window]:
         material, count = site.points.material, len(site.normal)
         if is_gradient(value):
-            yield from self._divergence(np.full(count, of_divergence(value, self._grid)), site)
+            factors = _gradients_of(value, self._grid)[:, 0, 0] @ site.factors
+            yield from self._divergence(factors, site)
             return
         fields = [self._scheme.fields[f"v{a}"] for a in self._names]
-        wanted = _factors_of(value, fields)
+        wanted = _factors_of(value, fields, site)
         bulk, rho = self._bulk(material)[:, 0, 0], material.density
         # The slope of the normal velocity is the divergence, less that along the interface.
         of_dilatation, of_along = np.zeros((2, count))
-        for a in np.flatnonzero(wanted):
-            for (point, normal, _, near, far), error in self._kinks(self._names[a], site):
-                share = wanted[a] * normal[:, a] * error
+        for a in np.flatnonzero(wanted.any(axis=0)):
+            for (point, normal, _, near, far, _), error in self._kinks(self._names[a], site):
+                share = wanted[point, a] * normal[:, a] * error
                 softening = (1 / self._bulk(far) - 1 / self._bulk(near))[:, 0, 0]
                 of_dilatation[point] -= share * bulk[point] * softening
                 of_along[point] += share * rho[point] * (1 / far.density - 1 / near.density)
         of_slopes = np.einsum("p,pma->mpa", of_along, site.along)
-        factors = np.r_[np.tile(wanted, (1, count, 1)), of_slopes]
+        factors = np.r_[wanted[None], of_slopes]
         yield from self._of_fluxes(fields, factors, site, site.along / rho[:, None, None])
         yield from self._divergence(of_dilatation, site)
 
     def _divergence(self, factors: Array, site: Site) -> Iterator[Window]:
         nodes, weights = self._window("", site)
         ratio = self._in_cells("", nodes, self._bulk) / self._bulk(site.points.material)[:, None]
+        weights = factors[:, None] * weights[:1] * ratio[..., 0, 0]
         for a in self._names:
             d = Derivative(self._scheme.fields[f"v{a}"], a)
-            yield self._differenced(
-                d, site, nodes, factors[:, None] * weights[0] * ratio[..., 0, 0]
-            )
+            yield from self._windows(d, site, nodes, weights)
 
     def _bulk(self, material: Material) -> Array:
         return self._lossy(material).moduli("vp")[0][:, None, None]
@@ -370,8 +401,10 @@ class WeldedFluid(Welded):
         return {name: [number] for number, name in enumerate(self._names)}
 
 
-def _factors_of(value: Expression, fields: list[Field]) -> Array:
-    return np.array([sum(t.factor for t in value.terms if t.leaves[0] == f) for f in fields], float)
+def _factors_of(value: Expression, fields: list[Field], site: Site) -> Array:
+    """Return them as (point, field)."""
+    of_terms = [[term.factor * (term.leaves[0] == f) for f in fields] for term in value.terms]
+    return np.asarray(site.factors.T @ of_terms)
 
 
 def _outer(first: Array, second: Array) -> Array:

@@ -1,7 +1,13 @@
-"""Picks the sources and receivers that lie at a welded interface, and gives them its rules."""
+"""Picks the sources and receivers that lie at a welded interface, and gives them its rules.
+
+An interface counts as *flat* if it is a jump in an array, or if all regions are layers along one
+axis. Away from sharp surfaces, the rules then apply along that axis alone, and the other axes take
+the usual interpolation. So the weights are products, which take a fraction of the time and memory.
+"""
 
 import functools
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -10,20 +16,22 @@ from wavesim.grid.cut import interfaces
 from wavesim.grid.cut.cells import FLUID, SOLID
 from wavesim.grid.cut.interfaces import Interface
 from wavesim.grid.cut.stored import Weights, Window, as_stored
-from wavesim.grid.cut.welded import Site, WeldedFluid, WeldedMedium, WeldedSolid, of_divergence
+from wavesim.grid.cut.welded import Site, WeldedFluid, WeldedMedium, WeldedSolid, is_divergence
 from wavesim.grid.cut.windows import Points, is_gradient, signature_of
 from wavesim.grid.medium import Medium
 from wavesim.grid.regions import Phase
-from wavesim.physics import boundaries
-from wavesim.physics.terms import Expression, Scheme
+from wavesim.physics import boundaries, interpolation
+from wavesim.physics.interpolation import Interpolator, Product, mirrored
+from wavesim.physics.terms import Expression, Field, Scheme
 
 # Of the Lagrange polynomial, in cells. A point takes the first that keeps clear of sharp surfaces.
 _RADII = 3, 2, 1
 # In cells from an interface, for a value and for a gradient. Beyond, a fit is as good and cheaper.
 _REACH = 2, 3
-_VELOCITY_JUMP = 0.3  # in an array; within a cell of a smaller one, a sinc errs by under 2%
+# By the distance in cells, the jump in an array at which a sinc gets a velocity about 2% wrong.
+_VELOCITY_JUMPS = {1: 0.3, 2: 0.9}
 _ALIGNED = 0.999  # the cosine from a normal to a grid axis: about 2.5°
-_POINTS_AT_ONCE = 256
+_POINTS_AT_ONCE = 256, 4096  # at any interface, and at a flat one
 
 
 def applies(medium: Medium, value: Expression, domain: Phase) -> bool:
@@ -34,17 +42,16 @@ def applies(medium: Medium, value: Expression, domain: Phase) -> bool:
         return "vs" in medium.nodal.properties
     if medium.equation.is_pseudo_acoustic or not value.fields[0].half_step:
         return False
-    return not is_gradient(value) or bool(of_divergence(value, medium.regions.grid))
+    return not is_gradient(value) or is_divergence(value, medium.regions.grid)
 
 
-def is_at_jump(welded: WeldedMedium, value: Expression, nodes: Array) -> Array:
+def is_at_jump(medium: Medium, value: Expression, nodes: Array) -> Array:
     """Tell at which nodes (axis, point) an array's jump would spoil the usual interpolation."""
-    medium = welded.medium
-    if not any(applies(medium, value, domain) for domain in welded.domains):
-        return np.zeros(nodes.shape[1], bool)
+    limits = {_REACH[is_gradient(value)]: interfaces.LEAST_JUMP}
     if value.fields[0].half_step and not is_gradient(value):
-        return interfaces.roughness(medium, nodes, 1) > _VELOCITY_JUMP
-    return interfaces.roughness(medium, nodes, _REACH[is_gradient(value)]) > interfaces.LEAST_JUMP
+        limits = _VELOCITY_JUMPS
+    found = [interfaces.roughness(medium, nodes, reach) > jump for reach, jump in limits.items()]
+    return np.asarray(np.any(found, axis=(0, 1)))
 
 
 class WeldedSampler:
@@ -53,63 +60,100 @@ class WeldedSampler:
         self._rules = {FLUID: WeldedFluid(welded, scheme), SOLID: WeldedSolid(welded, scheme)}
         self._blocked = functools.cache(self._blocked_nodes)
 
-    def at_points(
-        self, value: Expression, positions: Array, is_pressure: bool, inject: bool
-    ) -> tuple[Array, Iterator[Weights]]:
-        """Return which of these points have a rule, and their weights."""
-        grid, is_taken, sites = self._grid, np.zeros(len(positions), bool), list[Site]()
-        if domains := [d for d in self._welded.domains if applies(self._medium, value, d)]:
-            material, phase = self._medium.at_points(positions, is_pressure)
-            centre = np.array([a.locate(x) for a, x in zip(grid.axes, positions.T, strict=True)])
-        for domain in domains:
+    def domains(self, value: Expression) -> list[Phase]:
+        return [d for d in self._welded.domains if applies(self._medium, value, d)]
+
+    def is_at_jump(self, value: Expression, nodes: Array) -> Array:
+        return is_at_jump(self._medium, value, nodes)
+
+    def sites(
+        self, value: Expression, factors: Array, positions: Array, is_pressure: bool
+    ) -> Iterator[Site]:
+        """Yield the points that have a rule. `factors` are those of the terms, as (term, point)."""
+        material, phase = self._medium.at_points(positions, is_pressure)
+        centre = np.array([a.locate(x) for a, x in zip(self._grid.axes, positions.T, strict=True)])
+        for domain in self.domains(value):
             every = Points(np.arange(len(phase)), centre, np.nan * phase, material, domain)
-            has_rule = material["vs"] > 0 if domain == SOLID else True
-            sites += self._sites(value, every.of((phase == domain) & has_rule))
-        for site in sites:
-            is_taken[site.points.number] = True
+            if domain == SOLID:
+                has_rule = material["vs"] > 0
+            else:  # whose rule for a gradient is that of the divergence
+                has_rule = (factors == factors[0]).all(axis=0) | (not is_gradient(value))
+            yield from self._sites(value, factors, every.of((phase == domain) & has_rule))
 
-        def windows() -> Iterator[Window]:
-            for site in sites:
-                yield from self._rules[site.points.domain].weights(value, site)
+    def listed(self, value: Expression, site: Site, inject: bool) -> Iterator[Weights]:
+        for window in self._rules[site.points.domain].weights(value, site):
+            yield from as_stored(window, self._grid, self._welded.tables, inject)
 
-        tables = self._welded.tables
-        return is_taken, (part for w in windows() for part in as_stored(w, grid, tables, inject))
+    def products(self, value: Expression, site: Site, inject: bool) -> Iterator[Product]:
+        """Return the weights at a flat interface. Those of a field share their cells."""
+        grid, lines = self._grid, defaultdict[Field, list[Window]](list)
+        normal = site.flat_axis
+        assert normal is not None
+        for window in self._rules[site.points.domain].weights(value, site):
+            lines[window.field].append(window)
 
-    def _sites(self, value: Expression, points: Points) -> Iterator[Site]:
-        radii = np.select([self._is_clear(points, radius) for radius in _RADII], _RADII)
+        @functools.cache
+        def across(field: Field, number: int, order: int) -> tuple[Array, Array]:
+            axis = grid.axes[number]
+            coordinates = axis.origin + site.points.centre[number] * axis.spacing
+            return Interpolator(grid, field, inject).along(axis.name, coordinates, order)
+
+        for field, windows in lines.items():
+            nodes, summed = _summed(windows, normal, site.points.centre[normal])
+            for orders, weights in summed.items():
+                cells = nodes + grid.axes[normal].absorbing[0]
+                own = mirrored(grid, grid.names[normal], field, cells, weights, inject)
+                along = [own if k == normal else across(field, k, n) for k, n in enumerate(orders)]
+                yield Product(field, along, orders[-1])
+
+    def _sites(self, value: Expression, factors: Array, points: Points) -> Iterator[Site]:
+        radii = np.select([self._is_clear(points, r) for r in _RADII], _RADII)
         points, radii = points.of(radii > 0), radii[radii > 0]
         found = interfaces.find_interfaces(self._medium, points.centre, _RADII[0] + 1)
         normal, stiffening = self._strongest(found, len(radii))
         is_taken, reach = np.zeros(len(radii), bool), _REACH[is_gradient(value)]
+        is_flat = self._is_far_from_sharp(points, self._flat_reach)
         for interface in found:
             limit = np.minimum(radii[interface.point], reach) * self._grid.coarsest
             is_taken[interface.point[interface.distance < limit]] = True
+            cosine = np.abs((interface.normal * normal[interface.point]).sum(axis=1))
+            is_flat[interface.point] &= interface.is_flat & (cosine > _ALIGNED)
         is_taken &= stiffening != 0
         if not value.fields[0].half_step:
             # An oblique interface's cells lack the coupling of shear and normal strain. That error
             # of the soft side's strain would be large in the stiff side's stress.
             is_taken &= (stiffening > 0) | (np.abs(normal).max(axis=1) > _ALIGNED)
-        for radius in _RADII:
-            taken = np.flatnonzero(is_taken & (radii == radius))
-            for first in range(0, len(taken), _POINTS_AT_ONCE):
-                some = taken[first : first + _POINTS_AT_ONCE]
-                yield Site(points.of(some), [i.of(some) for i in found], normal[some], radius)
+        axes = np.where(is_flat, np.abs(normal).argmax(axis=1), -1)
+        for radius, axis in np.unique(np.c_[radii, axes][is_taken], axis=0).tolist():
+            taken = np.flatnonzero(is_taken & (radii == radius) & (axes == axis))
+            for first in range(0, len(taken), count := _POINTS_AT_ONCE[axis >= 0]):
+                own = points.of(some := taken[first : first + count])
+                near = [part for part in (i.of(some) for i in found) if len(part.point)]
+                flat_axis = axis if axis >= 0 else None
+                yield Site(own, factors[:, own.number], near, normal[some], radius, flat_axis)
+
+    @property
+    def _flat_reach(self) -> int:
+        """In cells; that far, a product needs plain stencils and whole cells."""
+        return max(interpolation.RADIUS, _RADII[0] + self._grid.stencil.radius) + 1
 
     def _is_clear(self, points: Points, radius: int) -> Array:
         """Tell which points' windows meet no sharp surface, and their stencils no boundary."""
-        node, stencil = np.rint(points.centre).astype(int), self._grid.stencil
-        is_clear = np.ones(len(points.number), bool)
-        if tables := self._welded.tables:
-            is_blocked = self._blocked(points.domain, radius)
-            is_clear = ~tables.marked.cut.lattice.look_up(is_blocked, node)
-        for axis, cell in zip(self._grid.axes, node, strict=True):
+        is_clear, stencil = self._is_far_from_sharp(points, radius), self._grid.stencil
+        for axis, node in zip(self._grid.axes, np.rint(points.centre), strict=True):
             low, high = (
                 radius + (boundaries.closure_rows(stencil) if side.solid else stencil.radius)
                 for side in axis.boundaries
             )
-            cell = cell + axis.absorbing[0]
+            cell = node + axis.absorbing[0]
             is_clear &= axis.periodic | ((cell >= low) & (cell < axis.cells - high))
         return is_clear
+
+    def _is_far_from_sharp(self, points: Points, cells: int) -> Array:
+        if not (tables := self._welded.tables):
+            return np.ones(len(points.number), bool)
+        nodes = np.rint(points.centre).astype(int)
+        return ~tables.marked.cut.lattice.look_up(self._blocked(points.domain, cells), nodes)
 
     def _blocked_nodes(self, domain: Phase, radius: int) -> Array:
         tables = self._welded.tables
@@ -127,9 +171,22 @@ class WeldedSampler:
         That is positive if the far side is the stiffer, and zero if there is no interface.
         """
         normal, best = np.zeros((count, len(self._grid.axes))), np.zeros(count)
-        for point, direction, distance, near, far in found:
+        for point, direction, distance, near, far, _ in found:
             contrast = signature_of(far, SOLID) - signature_of(near, SOLID)
             score = contrast / (distance + self._grid.finest / 2) ** 2
             better = np.flatnonzero(np.abs(score) > np.abs(best[point]))
             normal[point[better]], best[point[better]] = direction[better], score[better]
         return normal, best
+
+
+def _summed(
+    windows: Iterable[Window], axis: int, centre: Array
+) -> tuple[Array, dict[tuple[int, ...], Array]]:
+    """Return the nodes (point, tap) along an axis, and the weights there by their derivatives."""
+    middle = np.floor(centre).astype(int)[:, None]
+    offsets = [(window, window.nodes[axis] - middle) for window in windows]
+    taps = np.arange(min(k.min() for _, k in offsets), max(k.max() for _, k in offsets) + 1)
+    found = defaultdict[tuple[int, ...], Array](lambda: np.zeros((len(middle), len(taps))))
+    for window, offset in offsets:
+        found[window.orders][np.arange(len(middle))[:, None], offset - taps[0]] += window.weights
+    return middle + taps, found

@@ -28,7 +28,7 @@ def scenario_of(layers, source, receivers, spacing="auto", is_array=False, **kin
             else medium(host, regions)
         ),
         "boundary": {"z_min": "free"} if "top" in host else {},
-        "time": {"duration": 0.3 + width / 1300},
+        "time": {"duration": 0.3 + width / 900},
         "sources": [emitter],
         "receivers": [{"at": [place(r) for r in receivers], "fields": fields, "every": 0.004}],
     }
@@ -98,7 +98,7 @@ def random_waveguide(seed):
     return (layers, source, receivers), {} if has_water else FORCE
 
 
-@pytest.mark.parametrize("seed", sweep(range(36), 2))
+@pytest.mark.parametrize("seed", sweep(range(60), 2))
 def test_an_automatic_grid_suits_guided_waves(seed, check):
     """The tolerance is 1%. The prediction is rough, most of all for waves below their cut-off."""
     setting, kind = random_waveguide(seed)

@@ -28,7 +28,7 @@ _BINS = 48  # of a spectrum
 # These are (a, b) for Rayleigh waves on a free boundary, for those on a cut surface or a boundary
 # at order 2, and for waves that an interface guides. A closure that is not fitted to Rayleigh waves
 # has three times the error.
-_SURFACE_ERRORS = {"boundary": (2.5e-3, 4), "cut": (4e-3, 2), "interface": (4e-2, 2.5)}
+_SURFACE_ERRORS = {"boundary": (2.5e-3, 4), "cut": (4e-3, 2), "interface": (4e-2, 2.25)}
 # Reflections from a solid's SBP closure err by about a k^b, with k that of the S waves. As
 # measured, a is 0.04 to 0.29 at orders 4 to 16, for free and rigid boundaries, forces and moments.
 _CLOSURE_ERROR = 0.2, 4

@@ -13,7 +13,7 @@ from wavesim.codegen import structs
 from wavesim.codegen.program import STATES
 from wavesim.errors import ScenarioError
 from wavesim.grid import separable
-from wavesim.grid.point_weights import Part, Weights
+from wavesim.grid.point_parts import Part, Weights
 from wavesim.grid.separable import Entries, Separable
 
 Csr = list[Array]  # the starts of the rows, the columns and the weights
@@ -22,11 +22,11 @@ _LONGEST_TABLE = 1 << 22
 
 
 class Tables(NamedTuple):
-    """The matrix is the first, plus the second times the third."""
+    """The matrix is the sum of the first two, times the third."""
 
     listed: Csr
     separable: Entries | None = None
-    shares: Csr | None = None  # from the signals to the separable points of sources
+    shares: Csr | None = None  # from the signals to the points of sources that are kept apart
 
 
 class Vectors:
@@ -44,12 +44,25 @@ class Vectors:
             raise ScenarioError("the points touch over 2³¹ values of the fields; use fewer")
 
     def injection(self, parts: Sequence[Part], signals: int, dtype: np.dtype) -> Tables:
-        listed = _csr(self._matrix(parts, signals).T, dtype)
-        if not (apart := [part for part in parts if isinstance(part, Separable)]):
-            return Tables(listed)
+        apart = [part for part in parts if isinstance(part, Separable)]
         apart.sort(key=lambda part: self._fields.index(part.field))
-        entries = separable.scattering(apart, self._columns, self.values, self._lanes)
-        return Tables(listed, entries, _stacked_shares(apart, dtype))
+        listed = [part for part in parts if isinstance(part, Weights)]
+        if not apart and all(part.shares is None for part in listed):
+            return Tables(_csr(self._matrix(listed, signals).T, dtype))
+        # The separable points come first, then the signals as they are, and then the other points.
+        shares = [(part.shares, int(part.row[0])) for part in apart if part.shares is not None]
+        first = sum(own.shape[0] for own, _ in shares)
+        shares.append((scipy.sparse.eye_array(signals, format="csr"), 0))
+        count = first + signals
+        for k, part in enumerate(listed):
+            listed[k] = part._replace(row=part.row + (first if part.shares is None else count))
+            if part.shares is not None:
+                shares.append((part.shares, part.first_signal))
+                count += part.shares.shape[0]
+        entries = None
+        if apart:
+            entries = separable.scattering(apart, self._columns, self.values, self._lanes)
+        return Tables(_csr(self._matrix(listed, count).T, dtype), entries, _stacked(shares, dtype))
 
     def sampling(self, parts: Sequence[Part], rows: int, dtype: np.dtype) -> Tables:
         apart = [part for part in parts if isinstance(part, Separable)]
@@ -99,10 +112,10 @@ class PointMatrix:
         """Multiply each row of `x`, and store the product in that row of `out`."""
         if not out.size:
             return
-        self._multiply(self._listed, x, out)
         if self._shares:
             signals, x = x, self._backend.xp.empty((len(x), len(self._shares[0]) - 1), x.dtype)
             self._multiply(self._shares, signals, x)
+        self._multiply(self._listed, x, out)
         if self._separable:
             outputs, width = len(self._separable[0]), self._separable[-1].shape[1]
             members = *self._members(self._separable, x, out, outputs), bool(self._shares), width
@@ -127,9 +140,8 @@ def _csr(matrix: Matrix, dtype: np.dtype) -> Csr:
     ]
 
 
-def _stacked_shares(parts: Sequence[Separable], dtype: np.dtype) -> Csr:
-    """Return their shares one below the other, with the columns of their signals."""
-    shares = [(part.shares, int(part.row[0])) for part in parts if part.shares is not None]
+def _stacked(shares: Sequence[tuple[Matrix, int]], dtype: np.dtype) -> Csr:
+    """Return them one below the other. Each comes with the column of its first signal."""
     starts = np.cumsum(_joined([np.zeros(1, int), *(np.diff(own.indptr) for own, _ in shares)]))
     columns, weights = np.empty(starts[-1], np.int64), np.empty(starts[-1], dtype)
     stop = 0

@@ -1,44 +1,28 @@
 """The interpolation weights of the sources and receivers of a batch of shots."""
 
 import itertools
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 
 from wavesim.arrays import Array, Matrix
-from wavesim.codegen.layout import Layout
 from wavesim.codegen.program import STATES
 from wavesim.grid import channels, separable, slabs
 from wavesim.grid.cut.sampling import Sampler
 from wavesim.grid.cut.welded_sampling import WeldedSampler
 from wavesim.grid.plan import GridPlan
+from wavesim.grid.point_parts import Part, Weights, by_field, in_slab, placed
 from wavesim.grid.recording import ReceiverGroup
-from wavesim.grid.separable import Separable
 from wavesim.grid.shear_artefact import Canceller
-from wavesim.physics import interpolation
 from wavesim.physics.interpolation import Interpolator
 from wavesim.physics.sources import SourceGroup
 from wavesim.physics.terms import Expression, Field, Sum
 
 _POINTS_AT_ONCE = 2048  # in 3D, each may have a thousand weights
 _MANY_POINTS = 256  # of a source or a group of elements, beyond which their weights are not listed
-
-
-class Weights(NamedTuple):
-    """Interpolation weights of one array in COO form. A row is a receiver, or a source signal."""
-
-    field: str
-    row: Array
-    offset: Array  # in the field's array; the coupling's states count on from its end
-    weight: Array
-
-
-Part = Weights | Separable
 
 
 class PointWeights:
@@ -68,8 +52,10 @@ class PointWeights:
                 signals.append((source, self._signals_of(source, shot)))
                 first, stop = stop, stop + signals[-1][1].shape[1]
             if source.varies_by_shot or (source.key,) not in self._weights:
-                self._weights[source.key,] = list(map(self._in_slab, compute(shot)))
-            weights += self._placed(self._weights[source.key,], self._slab, slot, first)
+                self._weights[source.key,] = [in_slab(part, self._slab) for part in compute(shot)]
+            weights += placed(
+                self._weights[source.key,], self._plan.program, self._slab, slot, first
+            )
         return weights, signals
 
     def of_receivers(self, shots: range) -> Iterator[tuple[ReceiverGroup, str, list[Part]]]:
@@ -78,7 +64,7 @@ class PointWeights:
                 weights, count = list[Part](), len(slabs.own_points(group, self._slab).own)
                 for slot, shot in enumerate(shots):
                     parts = self._of_group(group, field, shot)
-                    weights += self._placed(parts, self._layout, slot, slot * count)
+                    weights += placed(parts, self._plan.program, self._layout, slot, slot * count)
                 yield group, field, weights
 
     def forget(self) -> None:
@@ -137,7 +123,7 @@ class PointWeights:
                 yield Weights(leaf.field.name, row, layout.offsets(cell), term.factor * weight)
             positions = np.where(is_near, positions, np.nan) if is_near.any() else positions[:0]
         for part in self._in_pieces(value, is_pressure, positions, inject):
-            yield _shared(part, shares)
+            yield part.shared(shares)
 
     def _at_interfaces(
         self,
@@ -162,19 +148,13 @@ class PointWeights:
         sites = welded.sites(value, factors[:, near], positions[near], is_pressure)
         for site in sites if len(near) else ():
             left[taken := near[site.points.number]] = np.nan
-            if site.flat_axis is None:
-                parts = self._located(welded.listed(value, site, inject), near)
-                found += (_shared(part, shares) for part in _by_field(parts))
-            elif suits[taken].any() and site.flat_axis < 2:
+            if site.flat_axis in (0, 1) and suits[taken].any():
                 own, products = shares[taken].sorted_indices(), welded.products(value, site, inject)
-                row = 0 * taken if inject else own.indices
-                kept = separable.of_products(layout, products, row)
+                kept = separable.of_products(layout, products, 0 * taken if inject else own.indices)
                 found += (replace(part, shares=own if inject else None) for part in kept)
             else:
-                products = welded.products(value, site, inject)
-                every = np.arange(len(taken))
-                entries = ((p.field, *interpolation.listed(p.along, every)) for p in products)
-                found += (_shared(p, shares) for p in _by_field(self._located(entries, taken)))
+                listed = by_field(self._located(welded.weights(value, site, inject), near))
+                found += (part.shared(shares) for part in listed)
         return found, left
 
     def _of_canceller(self, canceller: Canceller, shot: int) -> Sequence[Part]:
@@ -229,38 +209,10 @@ class PointWeights:
             is_near = sampler.is_near(nodes := layout.grid.nearest_nodes(positions))
             near = np.flatnonzero(is_near)
             found = sampler.at_nodes(value, nodes[:, near]) if len(near) else ()
-            for field, row, offset, weight in self._located(found, near - own.start):
-                kept = (row >= 0) & (row < len(own))
-                yield Weights(field, row[kept], offset[kept], weight[kept])
+            for part in self._located(found, near - own.start):
+                yield part.only((part.row >= 0) & (part.row < len(own)))
             mine = np.where(is_near[own.start : own.stop, None], np.nan, mine)
         yield from self._interpolated(value, mine, inject=False)
-
-    def _in_slab(self, part: Part) -> Part:
-        """Drop a source's weights in other slabs. Every rank has room for all states."""
-        slab, whole = self._slab, self._layout
-        if not slab.slab or part.field == STATES:
-            return part
-        first, stop, shift = slab.planes.start, slab.planes.stop, slab.origin - whole.origin
-        if isinstance(part, Separable):
-            weights = part.weights.copy()
-            weights[:, 0] *= (part.cells[0] >= first) & (part.cells[0] < stop)
-            return replace(part, start=part.start + shift, weights=weights)
-        planes = (part.offset - whole.origin) // whole.strides[0]
-        kept = (planes >= first) & (planes < stop)
-        return Weights(part.field, part.row[kept], part.offset[kept] + shift, part.weight[kept])
-
-    def _placed(
-        self, parts: Sequence[Part], layout: Layout, slot: int, first: int
-    ) -> Iterator[Part]:
-        """Move one shot's weights to its slot in the batch, and number their rows from `first`."""
-        for part in parts:
-            start = slot * layout.size
-            if part.field == STATES:
-                start = layout.shots * layout.size + slot * self._plan.program.shapes[STATES][1]
-            if isinstance(part, Separable):
-                yield replace(part, row=part.row + first, start=part.start + start)
-            else:
-                yield part._replace(row=part.row + first, offset=part.offset + start)
 
     def _suits(self, positions: Array) -> Array:
         """Tell whose weights to keep separable. The first version summed them in another order."""
@@ -307,19 +259,3 @@ class PointWeights:
             leaf = term.leaves[0]
             point, cell, weight = Interpolator(layout.grid, leaf, inject).weights(positions)
             yield Weights(leaf.field.name, point, layout.offsets(cell), term.factor * weight)
-
-
-def _shared(part: Weights, shares: Matrix) -> Weights:
-    """Sum the weights of points into rows, by their `shares` as (point, row)."""
-    offsets, which = np.unique(part.offset, return_inverse=True)
-    shape = len(offsets), shares.shape[0]
-    summed = (scipy.sparse.csr_array((part.weight, (which, part.row)), shape) @ shares).tocoo()
-    return Weights(part.field, summed.col, offsets[summed.row], summed.data)
-
-
-def _by_field(parts: Iterable[Weights]) -> Iterator[Weights]:
-    found = defaultdict(list)
-    for field, *arrays in parts:
-        found[field].append(arrays)
-    for field, listed in found.items():
-        yield Weights(field, *map(np.concatenate, zip(*listed, strict=True)))

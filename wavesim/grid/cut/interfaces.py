@@ -16,6 +16,7 @@ from wavesim.grid.cut.feet import TINY, on_shapes
 from wavesim.grid.medium import Medium
 from wavesim.physics.equations.base import Material
 from wavesim.physics.grid import ON_NODE, Grid
+from wavesim.physics.interpolation import RADIUS
 
 LEAST_JUMP = 0.1  # that spoils the interpolation of a strain by about 5%
 _LEAST_KINK = 0.02  # the jump from which a velocity's kink is taken out, beside a larger one
@@ -41,8 +42,11 @@ class Interface(NamedTuple):
 
 
 def find_interfaces(medium: Medium, centre: Array, reach: int) -> list[Interface]:
-    """Return those within so many cells. `centre` is (axis, point), in node numbers."""
-    found = [*_of_regions(medium, centre, reach), *_of_arrays(medium, centre, reach)]
+    """Return an array's within `reach` cells, and all of regions that a sinc would cross.
+
+    `centre` is (axis, point), in node numbers.
+    """
+    found = [*_of_regions(medium, centre, RADIUS + 1), *_of_arrays(medium, centre, reach)]
     return [interface for interface in found if len(interface.point)]
 
 

@@ -26,7 +26,8 @@ from wavesim.physics.terms import Expression, Field, Scheme
 
 # Of the Lagrange polynomial, in cells. A point takes the first that keeps clear of sharp surfaces.
 _RADII = 3, 2, 1
-# In cells from an interface, for a value and for a gradient. Beyond, a fit is as good and cheaper.
+# In cells from an interface, for a value and for a gradient. Beyond, a fit is as good, and cheaper
+# unless the interface is flat.
 _REACH = 2, 3
 # By the distance in cells, the jump in an array at which a sinc gets a velocity about 2% wrong.
 _VELOCITY_JUMPS = {1: 0.3, 2: 0.9}
@@ -80,9 +81,14 @@ class WeldedSampler:
                 has_rule = (factors == factors[0]).all(axis=0) | (not is_gradient(value))
             yield from self._sites(value, factors, every.of((phase == domain) & has_rule))
 
-    def listed(self, value: Expression, site: Site, inject: bool) -> Iterator[Weights]:
-        for window in self._rules[site.points.domain].weights(value, site):
-            yield from as_stored(window, self._grid, self._welded.tables, inject)
+    def weights(self, value: Expression, site: Site, inject: bool) -> Iterator[Weights]:
+        if site.flat_axis is None:
+            for window in self._rules[site.points.domain].weights(value, site):
+                yield from as_stored(window, self._grid, self._welded.tables, inject)
+            return
+        for field, along, _ in self.products(value, site, inject):
+            point, cell, weight = interpolation.listed(along, np.arange(len(site.normal)))
+            yield Weights(field, site.points.number[point], cell, weight)
 
     def products(self, value: Expression, site: Site, inject: bool) -> Iterator[Product]:
         """Return the weights at a flat interface. Those of a field share their cells."""
@@ -118,7 +124,7 @@ class WeldedSampler:
             is_taken[interface.point[interface.distance < limit]] = True
             cosine = np.abs((interface.normal * normal[interface.point]).sum(axis=1))
             is_flat[interface.point] &= interface.is_flat & (cosine > _ALIGNED)
-        is_taken &= stiffening != 0
+        is_taken = (is_taken | is_flat) & (stiffening != 0)
         if not value.fields[0].half_step:
             # An oblique interface's cells lack the coupling of shear and normal strain. That error
             # of the soft side's strain would be large in the stiff side's stress.

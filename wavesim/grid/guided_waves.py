@@ -55,7 +55,9 @@ class Guides:
         divisors, distances, speeds = nearest[:, which.reshape(-1, 2)]
         length, speed = np.linalg.norm(pairs[:, 1] - pairs[:, 0], axis=1), speeds.min(axis=1)
         along = np.sqrt(np.maximum(length**2 - distances.sum(axis=1) ** 2, 0))
-        times = np.minimum(along.clip(0, self._extent) / speed, duration) / divisors.mean(axis=1)
+        speed = np.maximum(speed, length / max(duration, 1e-30))  # a slower wave arrives too late
+        times = along.clip(0, self._extent) / speed / divisors.mean(axis=1)
+        times *= speed <= self._model.fastest
         worst = (times / speed**2).argmax()
         return float(speed[worst]), float(times[worst])
 

@@ -115,11 +115,11 @@ def _has_layer(grid: Grid, number: int, side: int, material: Material) -> bool:
     """
     rows = np.arange(boundaries.closure_rows(grid.stencil) + 2)
     rows = grid.shape[number] - 1 - rows if side else rows
-    rho, vp, vs = (
-        np.asarray(values.take(rows, number, mode="clip"))
-        for values in (material.density, material["vp"], material["vs"])
-    )
-    moduli = (np.log(np.maximum(rho * speed**2, 1e-30)) for speed in (vp, vs))
-    jump = np.maximum(*(np.abs(np.diff(m, 2, number)).max(axis=number) for m in moduli))
-    is_layered = jump > _LAYER_CONTRAST
+    rho, is_layered = material.density, np.array(False)
+    for speed in material["vp"], material["vs"]:
+        planes = ([v.take(row, number, mode="clip") for v in (rho, speed)] for row in rows)
+        levels = [np.log(np.maximum(density * c**2, 1e-30)) for density, c in planes]
+        for before, level, after in zip(levels, levels[1:], levels[2:], strict=False):
+            second = (after - level) - (level - before)
+            is_layered = is_layered | np.asarray(np.abs(second) > _LAYER_CONTRAST)
     return bool(scipy.ndimage.minimum_filter(is_layered, _LAYER_CELLS, mode="nearest").any())

@@ -27,8 +27,9 @@ class Lattice:
         self._first, self._periodic = -margins[:, 0].astype(int), [a.periodic for a in grid.axes]
         is_near = self.dilated(np.pad(seeds, margins.astype(int), "edge"), _REACH)
         place = np.array(np.nonzero(is_near))
-        self.count, self._rows = place.shape[1], np.full(is_near.shape, -1, np.int32)
-        self._rows[is_near] = own = np.arange(self.count, dtype=np.int32)
+        self.count, own = place.shape[1], np.arange(place.shape[1], dtype=np.int32)
+        self._rows = np.zeros(is_near.shape, np.int32)  # from one, as zeros take no memory
+        self._rows[is_near] = own + 1
         self._flat = np.flatnonzero(is_near)
         self.cell = place + self._first[:, None]
         self.node = np.clip(self.cell, 0, self.nodes[:, None] - 1)
@@ -58,7 +59,7 @@ class Lattice:
 
     def rows(self, cell: Indices) -> Array:
         """Return the row of each cell, given as (axis, ...), or -1 if it is not in the set."""
-        return np.asarray(self._rows[*self._places(cell)])
+        return np.asarray(self._rows[*self._places(cell)] - 1)
 
     def bits_along(
         self, is_set: Array, cell: Array, axis: int, table: Array, entry: Array

@@ -59,7 +59,12 @@ class WeldedSampler:
     def __init__(self, welded: WeldedMedium, scheme: Scheme) -> None:
         self._welded, self._grid, self._medium = welded, welded.grid, welded.medium
         self._rules = {FLUID: WeldedFluid(welded, scheme), SOLID: WeldedSolid(welded, scheme)}
-        self._blocked = functools.cache(self._blocked_nodes)
+        # In cells. A product needs plain stencils and whole cells as far as the first of these.
+        self._reaches = (
+            max(interpolation.RADIUS, _RADII[0] + self._grid.stencil.radius) + 1,
+            *_RADII,
+        )
+        self._closeness = functools.cache(self._closeness_of)
 
     def domains(self, value: Expression) -> list[Phase]:
         return [d for d in self._welded.domains if applies(self._medium, value, d)]
@@ -118,7 +123,7 @@ class WeldedSampler:
         found = interfaces.find_interfaces(self._medium, points.centre, _RADII[0] + 1)
         normal, stiffening = self._strongest(found, len(radii))
         is_taken, reach = np.zeros(len(radii), bool), _REACH[is_gradient(value)]
-        is_flat = self._is_far_from_sharp(points, self._flat_reach)
+        is_flat = self._is_far_from_sharp(points, self._reaches[0])
         for interface in found:
             limit = np.minimum(radii[interface.point], reach) * self._grid.coarsest
             is_taken[interface.point[interface.distance < limit]] = True
@@ -138,11 +143,6 @@ class WeldedSampler:
                 flat_axis = axis if axis >= 0 else None
                 yield Site(own, factors[:, own.number], near, normal[some], radius, flat_axis)
 
-    @property
-    def _flat_reach(self) -> int:
-        """In cells; that far, a product needs plain stencils and whole cells."""
-        return max(interpolation.RADIUS, _RADII[0] + self._grid.stencil.radius) + 1
-
     def _is_clear(self, points: Points, radius: int) -> Array:
         """Tell which points' windows meet no sharp surface, and their stencils no boundary."""
         is_clear, stencil = self._is_far_from_sharp(points, radius), self._grid.stencil
@@ -159,9 +159,11 @@ class WeldedSampler:
         if not (tables := self._welded.tables):
             return np.ones(len(points.number), bool)
         nodes = np.rint(points.centre).astype(int)
-        return ~tables.marked.cut.lattice.look_up(self._blocked(points.domain, cells), nodes)
+        closeness = tables.marked.cut.lattice.look_up(self._closeness(points.domain), nodes)
+        return np.asarray(closeness <= sum(reach > cells for reach in self._reaches))
 
-    def _blocked_nodes(self, domain: Phase, radius: int) -> Array:
+    def _closeness_of(self, domain: Phase) -> Array:
+        """Count, for each node, the `_reaches` within which a sharp surface lies."""
         tables = self._welded.tables
         assert tables
         cells = tables.marked.cut
@@ -169,7 +171,11 @@ class WeldedSampler:
         is_blocked = is_partial | (cells.thin[""] > 0) | tables.is_walled
         if domain == SOLID:
             is_blocked |= cells.mean(cells.material["vs"] == 0)[""] > 0
-        return cells.lattice.dilated(cells.lattice.mask(is_blocked), radius)
+        mask = cells.lattice.mask(is_blocked)
+        count = np.zeros(mask.shape, np.uint8)
+        for reach in self._reaches:
+            count[cells.lattice.dilated(mask, reach)] += 1
+        return count
 
     def _strongest(self, found: list[Interface], count: int) -> tuple[Array, Array]:
         """Return the normal of the strongest interface near each point, and a measure of it.

@@ -28,8 +28,8 @@ from wavesim.grid.cut.interfaces import has_arrays
 from wavesim.grid.cut.sampling import fields_like, fields_read
 from wavesim.grid.cut.tables import CutTables
 from wavesim.grid.cut.walls import find_walls
-from wavesim.grid.cut.welded import WeldedMedium
-from wavesim.grid.cut.welded_sampling import applies, is_at_jump
+from wavesim.grid.cut.welded_sampling import domains_with_rule, is_at_jump
+from wavesim.grid.cut.welded_windows import WeldedMedium
 from wavesim.grid.history import history_steps, weight_counts
 from wavesim.grid.model import Model
 from wavesim.grid.point_tables import Footprint
@@ -119,7 +119,7 @@ def _welded(model: Model, cut: CutTables | None, record: Recording) -> WeldedMed
     if cut or not has_arrays(medium):
         return welded if cut else None
     for positions, value, footprint in _point_groups(model, record):
-        if any(applies(medium, value, domain) for domain in welded.domains):
+        if domains_with_rule(welded, value):
             shots = positions if positions.strides[0] else positions[:1]
             places = (footprint.nodes(shots) if footprint else shots).reshape(-1, len(grid.axes))
             nodes = grid.nearest_nodes(places[~np.isnan(places[:, 0])])
@@ -153,7 +153,7 @@ def _program(
     cut = welded.tables if welded else None
 
     def read(value: Expression) -> list[Field]:
-        if welded and any(applies(model.medium, value, domain) for domain in welded.domains):
+        if welded and domains_with_rule(welded, value):
             return fields_like(scheme, value.fields[0])
         return fields_read(cut.marked.cut, scheme, value) if cut else value.fields
 

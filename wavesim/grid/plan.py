@@ -7,7 +7,7 @@ from wavesim.arrays import Array
 from wavesim.codegen.program import Program
 from wavesim.grid.aperture import Aperture
 from wavesim.grid.cut.tables import CutTables
-from wavesim.grid.cut.welded import WeldedMedium
+from wavesim.grid.cut.welded_windows import WeldedMedium
 from wavesim.grid.recording import Recording
 from wavesim.grid.shear_artefact import Canceller
 from wavesim.physics.sources import SourceGroup

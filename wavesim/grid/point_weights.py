@@ -12,7 +12,7 @@ from wavesim.arrays import Array, Matrix
 from wavesim.codegen.program import STATES
 from wavesim.grid import channels, separable, slabs
 from wavesim.grid.cut.sampling import Sampler
-from wavesim.grid.cut.welded_sampling import WeldedSampler
+from wavesim.grid.cut.welded_sampling import WeldedSampler, domains_with_rule, is_at_jump
 from wavesim.grid.plan import GridPlan
 from wavesim.grid.point_parts import Part, Weights, by_field, in_slab, placed
 from wavesim.grid.recording import ReceiverGroup
@@ -140,9 +140,9 @@ class PointWeights:
         `factors` is (term, point). The weights of the points that it `suits` may stay separable.
         """
         layout, welded, found = self._layout, self._welded, list[Part]()
-        if not (welded and welded.domains(value)):
+        if not (welded and (model := self._plan.welded) and domains_with_rule(model, value)):
             return found, positions
-        is_near = welded.is_at_jump(value, layout.grid.nearest_nodes(positions))
+        is_near = is_at_jump(model.medium, value, layout.grid.nearest_nodes(positions))
         near = np.flatnonzero((is_near | self._is_near(positions)) & ~np.isnan(positions[:, 0]))
         left, shares = positions.copy(), shares.tocsr()
         sites = welded.sites(value, factors[:, near], positions[near], is_pressure)
@@ -179,13 +179,14 @@ class PointWeights:
             value = self._plan.program.scheme.observables[name].value
             places = group.footprint.nodes(positions) if group.footprint else positions
             channel, every = np.arange(count).repeat(factors.shape[1]), np.arange(len(places))
-            each = np.tile(factors.ravel(), (len(value.terms), 1))
             suits = self._suits(positions) if not group.footprint else np.zeros(len(places), bool)
-            channels_of = scipy.sparse.csr_array((np.ones(len(places)), (every, channel)))
-            found, places = self._at_interfaces(
-                value, each, name == "p", places, channels_of, suits, inject=False
-            )
-            yield from found
+            if self._welded:
+                each = np.tile(factors.ravel(), (len(value.terms), 1))
+                channels_of = scipy.sparse.csr_array((np.ones(len(places)), (every, channel)))
+                found, places = self._at_interfaces(
+                    value, each, name == "p", places, channels_of, suits, inject=False
+                )
+                yield from found
             if group.footprint:
                 shares = scipy.sparse.csr_array((factors.ravel(), (every, channel)))
                 yield from self._summed(value, name == "p", places, shares, inject=False)

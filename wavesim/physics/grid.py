@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from wavesim.arrays import Array
+from wavesim.arrays import Array, Indices
 from wavesim.physics.stencils import Stencil
 
 BoundaryKind = Literal["absorbing", "free", "rigid", "periodic"]
@@ -166,9 +166,13 @@ class Grid:
     def nearest_nodes(self, positions: Array) -> Array:
         """Return (axis, ...) for positions (..., axis). NaN gives the first node."""
         pairs = zip(self.axes, np.moveaxis(positions, -1, 0), strict=True)
-        nodes = ((axis, np.rint(np.nan_to_num(axis.locate(x)))) for axis, x in pairs)
-        kept = [k % a.nodes if a.periodic else k.clip(0, a.nodes - 1) for a, k in nodes]
-        return np.array(kept, int)
+        nodes = [np.rint(np.nan_to_num(axis.locate(x))) for axis, x in pairs]
+        return np.array(self.inside(nodes), int)
+
+    def inside(self, nodes: Indices) -> list[Array]:
+        """Wrap node numbers around periodic axes, and clip them to the others."""
+        pairs = zip(nodes, self.axes, strict=True)
+        return [k % a.nodes if a.periodic else k.clip(0, a.nodes - 1) for k, a in pairs]
 
     @property
     def mesh(self) -> dict[str, Array]:

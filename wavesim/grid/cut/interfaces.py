@@ -15,7 +15,7 @@ from wavesim.grid.cut.cells import VOID
 from wavesim.grid.cut.feet import TINY, on_shapes
 from wavesim.grid.medium import Medium
 from wavesim.physics.equations.base import Material
-from wavesim.physics.grid import ON_NODE, Grid
+from wavesim.physics.grid import ON_NODE
 from wavesim.physics.interpolation import RADIUS
 
 LEAST_JUMP = 0.1  # that spoils the interpolation of a strain by about 5%
@@ -107,7 +107,7 @@ def _of_arrays(medium: Medium, centre: Array, reach: int) -> Iterator[Interface]
 
 
 def nodal_material(medium: Medium, nodes: Indices) -> Material:
-    inside = _inside(medium.regions.grid, nodes)
+    inside = medium.regions.grid.inside(nodes)
     return medium.nodal.map(lambda values: take(values, inside))
 
 
@@ -116,7 +116,7 @@ def _levels(medium: Medium, nodes: Array) -> Array:
 
     They are NaN where the region or the phase differs from that of the middle tap.
     """
-    inside, nodal = _inside(medium.regions.grid, nodes), medium.nodal
+    inside, nodal = medium.regions.grid.inside(nodes), medium.nodal
     shear = nodal.properties.get("vs", np.zeros([1] * len(nodes)))
     rho, vp, vs, label, phase = (
         take(values, inside)
@@ -126,9 +126,3 @@ def _levels(medium: Medium, nodes: Array) -> Array:
     is_like = (label == label[:, own]) & (phase == phase[:, own])
     levels = np.log([rho * vp**2, rho * np.where(vs > 0, vs, 1) ** 2], dtype=float)
     return np.where(is_like, levels, np.nan)
-
-
-def _inside(grid: Grid, nodes: Indices) -> list[Array]:
-    """The medium continues beyond the grid as it is on the boundary, unless it is periodic."""
-    pairs = zip(nodes, grid.axes, strict=True)
-    return [k % axis.nodes if axis.periodic else k.clip(0, axis.nodes - 1) for k, axis in pairs]

@@ -16,7 +16,8 @@ from wavesim.grid.cut import interfaces
 from wavesim.grid.cut.cells import FLUID, SOLID
 from wavesim.grid.cut.interfaces import Interface
 from wavesim.grid.cut.stored import Weights, Window, as_stored
-from wavesim.grid.cut.welded import Site, WeldedFluid, WeldedMedium, WeldedSolid, is_divergence
+from wavesim.grid.cut.welded import WeldedFluid, WeldedSolid, is_divergence
+from wavesim.grid.cut.welded_windows import Site, WeldedMedium
 from wavesim.grid.cut.windows import Points, is_gradient, signature_of
 from wavesim.grid.medium import Medium
 from wavesim.grid.regions import Phase
@@ -35,7 +36,11 @@ _ALIGNED = 0.999  # the cosine from a normal to a grid axis: about 2.5°
 _POINTS_AT_ONCE = 256, 4096  # at any interface, and at a flat one
 
 
-def applies(medium: Medium, value: Expression, domain: Phase) -> bool:
+def domains_with_rule(welded: WeldedMedium, value: Expression) -> list[Phase]:
+    return [domain for domain in welded.domains if _has_rule(welded.medium, value, domain)]
+
+
+def _has_rule(medium: Medium, value: Expression, domain: Phase) -> bool:
     """Tell whether a value has a rule. A fluid's pressure is smooth enough to need none."""
     if not medium.regions.averages:
         return False
@@ -66,19 +71,13 @@ class WeldedSampler:
         )
         self._closeness = functools.cache(self._closeness_of)
 
-    def domains(self, value: Expression) -> list[Phase]:
-        return [d for d in self._welded.domains if applies(self._medium, value, d)]
-
-    def is_at_jump(self, value: Expression, nodes: Array) -> Array:
-        return is_at_jump(self._medium, value, nodes)
-
     def sites(
         self, value: Expression, factors: Array, positions: Array, is_pressure: bool
     ) -> Iterator[Site]:
         """Yield the points that have a rule. `factors` are those of the terms, as (term, point)."""
         material, phase = self._medium.at_points(positions, is_pressure)
         centre = np.array([a.locate(x) for a, x in zip(self._grid.axes, positions.T, strict=True)])
-        for domain in self.domains(value):
+        for domain in domains_with_rule(self._welded, value):
             every = Points(np.arange(len(phase)), centre, np.nan * phase, material, domain)
             if domain == SOLID:
                 has_rule = material["vs"] > 0

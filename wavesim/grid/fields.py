@@ -50,7 +50,8 @@ class Fields:
         for name, values in plan.coefficients.items():
             self._set_coefficient(name, values)
         setting = program, backend, self.arrays, plan.split
-        self.cut = CutArrays(plan.cut, *setting) if plan.cut else None
+        sampler = plan.weigher.sampler
+        self.cut = CutArrays(plan.cut, sampler, *setting) if plan.cut and sampler else None
 
     def nodes(self, name: str) -> DeviceArray:
         return self._layout.nodes_of(self.arrays[name])

@@ -17,8 +17,8 @@ from wavesim.grid import (
     channels,
     elliptic_zone,
     energy,
+    point_memory,
     points,
-    separable,
     shear_artefact,
     slabs,
     timestep,
@@ -33,6 +33,7 @@ from wavesim.grid.cut.welded_windows import WeldedMedium
 from wavesim.grid.history import history_steps, weight_counts
 from wavesim.grid.model import Model
 from wavesim.grid.point_tables import Footprint
+from wavesim.grid.point_weights import Weigher
 from wavesim.grid.recording import Recording
 from wavesim.grid.sampling import Sampling
 from wavesim.grid.shear_artefact import Canceller
@@ -53,7 +54,7 @@ class OnDevice(NamedTuple):
     program: Program
     coefficients: Mapping[str, Array]
     cut: CutTables | None
-    welded: WeldedMedium | None
+    weigher: Weigher
     cancellers: Sequence[Canceller]
     memory: Memory
 
@@ -62,6 +63,7 @@ def plan_device(
     model: Model,
     sampling: Sampling,
     speed: float,
+    numerics: int,
     shots: int,
     backend: Backend,
     options: PlanOptions,
@@ -77,16 +79,23 @@ def plan_device(
     cancellers = shear_artefact.cancellers(model)
     welded = _welded(model, cut, record)
     program = _program(model, layout, coefficients, welded, bool(cancellers), record)
-    extra_bytes = dtype.itemsize * _extra_values(model, program, sampling)
+    weigher = Weigher(layout, program.scheme, welded, keeps_products=numerics > 1)
+    sizes = point_memory.table_sizes(weigher, program, model.sources, record.receivers, shots)
+    weight_bytes = point_memory.device_bytes(sizes, dtype.itemsize)
+    extra_bytes = dtype.itemsize * _extra_values(model, program, sampling) + weight_bytes
     program = batching.arrange(program, shots, extra_bytes, backend, options)
     batch = min(split.allgather(program.layout.shots))
     program = replace(program, layout=replace(program.layout, shots=batch))
     kept = sum(len(s.group.fields) * weight_counts(s, sampling.steps)[1] for s in record.series)
     shared_bytes = dtype.itemsize * kept + (cut.bytes if cut else 0)
+    shared_bytes += points.chunk_bytes(program.layout, sum(s.listed + s.entries for s in sizes))
     memory = _memory(program, shared_bytes, extra_bytes, sampling, backend, split)
-    memory = replace(memory, setup=_setup_bytes(model, program, sampling))
-    host.check_memory("sources and receivers: preparing the run", memory.setup)
-    return OnDevice(program, coefficients, cut, welded, cancellers, memory)
+    setup = _setup_bytes(model, program, sampling) + point_memory.host_bytes(sizes, batch)
+    is_on_host = backend.xp is np  # otherwise the tables are made there, and then copied
+    memory = replace(memory, setup=setup + batch * weight_bytes * (not is_on_host))
+    needed = memory.setup + memory.device * is_on_host
+    host.check_memory("sources and receivers: preparing the run", needed)
+    return OnDevice(program, coefficients, cut, weigher, cancellers, memory)
 
 
 def _discretise(
@@ -219,22 +228,11 @@ def _extra_values(model: Model, program: Program, sampling: Sampling) -> int:
         + energy.sums_size(layout)
         + sum(slabs.own_nodes(area.window, layout) for area in probed)
         + sum(histories)
-        + _weight_bytes(model, program, record) // program.layout.dtype.itemsize
     )
 
 
 def _own_values(area: Area, layout: Layout) -> int:
     return len(area.fields) * slabs.own_nodes(area.window, layout)
-
-
-def _weight_bytes(model: Model, program: Program, record: Recording) -> int:
-    """Estimate those of the first shot's points. The sums over surfaces are small, and left out."""
-    grid, observables = model.grid, program.scheme.observables
-    groups = [(s.positions[0], s.pattern) for s in model.sources if not s.is_surface]
-    for group in (group for group in record.receivers if not (group.footprint or group.on_nodes)):
-        names = (k for field in group.fields for k in channels.observables(field, grid.names))
-        groups += [(group.positions[0], observables[name].value) for name in names]
-    return sum(separable.table_bytes(grid, *group) for group in groups)
 
 
 def _signal_bytes(model: Model, record: Recording, shots: int) -> int:
@@ -249,8 +247,7 @@ def _setup_bytes(model: Model, program: Program, sampling: Sampling) -> int:
     """Estimate the temporary arrays. Near sharp surfaces, each node of an area has some."""
     record, shots, axes = sampling.recording, program.layout.shots, len(model.grid.axes)
     block = max((weight_counts(series, sampling.steps)[0] for series in record.series), default=0)
-    found = _weight_bytes(model, program, record) * shots
-    found += max(_signal_bytes(model, record, shots), _RESAMPLING_COPIES * 8 * block)
+    found = max(_signal_bytes(model, record, shots), _RESAMPLING_COPIES * 8 * block)
     if model.cut and model.grid.surfaces == "sharp":
         for area in (*record.snapshots, *record.maps):
             ranges = (

@@ -7,7 +7,7 @@ from wavesim.arrays import Array
 from wavesim.codegen.program import Program
 from wavesim.grid.aperture import Aperture
 from wavesim.grid.cut.tables import CutTables
-from wavesim.grid.cut.welded_windows import WeldedMedium
+from wavesim.grid.point_weights import Weigher
 from wavesim.grid.recording import Recording
 from wavesim.grid.shear_artefact import Canceller
 from wavesim.physics.sources import SourceGroup
@@ -33,7 +33,7 @@ class GridPlan(Plan):
     misfit: float  # that dispersion is predicted to cause
     tolerance: float
     cut: CutTables | None
-    welded: WeldedMedium | None  # if there are cut cells, or points at the jumps of an array
+    weigher: Weigher  # of the sources and receivers
     aperture: Aperture | None  # with it, what the device holds is that of the first subgrid
 
     @property

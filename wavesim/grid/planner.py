@@ -66,8 +66,8 @@ def plan_grid(
     if cuts := aperture.find(model, sampling, survey):  # the first subgrid stands for all
         stepped, outputs = aperture.cut_out(cuts, 0, choices)
         most = int(np.diff([*cuts.first_shots, survey.shots]).max())
-    program, coefficients, cut, welded, cancellers, memory = plan_device(
-        stepped, outputs, speed, most, backend, options, warnings
+    program, coefficients, cut, weigher, cancellers, memory = plan_device(
+        stepped, outputs, speed, choices["numerics"], most, backend, options, warnings
     )
     method = f"{scenario.medium.equation} wave equation in {program.layout.dtype}"
     as_given = {"grid": scenario.grid, "boundary": scenario.boundary}
@@ -118,7 +118,7 @@ def plan_grid(
         misfit=chosen.misfit,
         tolerance=scenario.accuracy.tolerance,
         cut=cut,
-        welded=welded,
+        weigher=weigher,
         aperture=cuts,
         split=options.split,
     )
@@ -132,7 +132,8 @@ def plan_subgrid(plan: GridPlan, shot: int, backend: Backend) -> GridPlan:
     if model.grid.has_supergrid:  # which the whole model may lack, and which may have to damp less
         speed = min(speed, timestep.choose(model, plan.dt, plan.dt, (), False).speed)
     options = PlanOptions(least_batch=plan.batch_size, split=plan.split)
-    device = plan_device(model, sampling, speed, plan.batch_size, backend, options, [])
+    numerics = plan.choices["numerics"]
+    device = plan_device(model, sampling, speed, numerics, plan.batch_size, backend, options, [])
     return replace(
         plan,
         **device._asdict(),

@@ -34,11 +34,11 @@ class Vectors:
 
     def __init__(self, lanes: int, fields: Sequence[str], parts: Sequence[Part]) -> None:
         self._lanes, self._fields = lanes, fields
-        vectors = _joined(
-            [p.vectors(lanes) if isinstance(p, Separable) else p.offset // lanes for p in parts]
+        touched = (
+            p.vectors(lanes) if isinstance(p, Separable) else _unrepeated(p.offset // lanes)
+            for p in parts
         )
-        vectors = np.sort(vectors[np.diff(vectors, prepend=-1) != 0])
-        self.vectors = vectors[np.diff(vectors, prepend=-1) != 0]
+        self.vectors = _unrepeated(np.sort(_joined(list(touched))))
         self.values = len(fields) * len(self.vectors) * lanes
         if self.values >= 2**31 and any(isinstance(part, Separable) for part in parts):
             raise ScenarioError("the points touch over 2³¹ values of the fields; use fewer")
@@ -92,10 +92,11 @@ class Vectors:
     def _matrix(self, parts: Sequence[Part], rows: int) -> Matrix:
         """Return the listed weights as a matrix whose columns are the kernel's values."""
         weights = [part for part in parts if isinstance(part, Weights)]
-        columns = _joined([self._columns(part.field, part.offset) for part in weights])
-        indices = _joined([part.row for part in weights]), columns
+        index = np.int32 if max(rows, self.values) < 2**31 else np.int64
+        columns = _joined([self._columns(p.field, p.offset).astype(index) for p in weights], index)
+        indices = _joined([part.row for part in weights], index), columns
         return scipy.sparse.csr_array(
-            (_joined([part.weight for part in weights]), indices), (rows, self.values)
+            (_joined([part.weight for part in weights], float), indices), (rows, self.values)
         )
 
 
@@ -132,7 +133,7 @@ class PointMatrix:
 
 
 def _csr(matrix: Matrix, dtype: np.dtype) -> Csr:
-    matrix = matrix.tocsr().sorted_indices()
+    (matrix := matrix.tocsr()).sort_indices()
     return [
         matrix.indptr.astype(np.int64),
         matrix.indices.astype(np.int64),
@@ -152,5 +153,10 @@ def _stacked(shares: Sequence[tuple[Matrix, int]], dtype: np.dtype) -> Csr:
     return [starts, columns, weights]
 
 
-def _joined(parts: list[Array]) -> Array:
-    return np.concatenate([np.empty(0, np.int64), *parts])
+def _unrepeated(numbers: Array) -> Array:
+    """Drop each that equals the one before it."""
+    return np.asarray(numbers[np.diff(numbers, prepend=-1) != 0])
+
+
+def _joined(parts: list[Array], dtype: type = np.int64) -> Array:
+    return np.concatenate([np.empty(0, dtype), *parts], dtype=dtype)

@@ -30,32 +30,43 @@ class Weights(NamedTuple):
     def only(self, kept: Array) -> "Weights":
         return self._replace(row=self.row[kept], offset=self.offset[kept], weight=self.weight[kept])
 
-    def shared(self, shares: Matrix) -> "Weights":
-        """Sum the weights of points into rows, by their `shares` as (point, row).
+    def summed(self, shares: Matrix) -> "Weights":
+        """Sum the weights of points into rows, by their `shares` as (point, row)."""
+        offsets, matrix = self._by_cell(shares.shape[0])
+        summed = (matrix @ shares).tocoo()
+        return Weights(self.field, summed.col.astype(np.int32), offsets[summed.row], summed.data)
 
-        The patches of a fault each mix several signals. Their weights are fewer if kept apart.
-        """
+    def with_shares(self, shares: Matrix) -> "Weights":
+        """Keep the points apart, and attach their shares in the signals."""
+        offsets, matrix = self._by_cell(shares.shape[0])
+        points = np.flatnonzero(np.bincount((matrix := matrix.tocoo()).col))
+        row = points.searchsorted(matrix.col).astype(np.int32)
+        return Weights(self.field, row, offsets[matrix.row], matrix.data, shares[points])
+
+    def _by_cell(self, points: int) -> tuple[Array, Matrix]:
+        """Return the distinct offsets, and the weights as (offset, point)."""
         offsets, which = np.unique(self.offset, return_inverse=True)
-        shape = len(offsets), shares.shape[0]
-        matrix = scipy.sparse.csr_array((self.weight, (which, self.row)), shape)
-        if (summed := matrix @ shares).nnz <= 2 * matrix.nnz:
-            summed = summed.tocoo()
-            return Weights(self.field, summed.col, offsets[summed.row], summed.data)
-        points, row = np.unique((matrix := matrix.tocoo()).col, return_inverse=True)
-        own = shares.tocsr()[points].sorted_indices()
-        return Weights(self.field, row.astype(np.int32), offsets[matrix.row], matrix.data, own)
+        shape = len(offsets), points
+        return offsets, scipy.sparse.csr_array((self.weight, (which, self.row)), shape)
 
 
 Part = Weights | Separable
 
 
+def joined(parts: Sequence[Weights]) -> Weights:
+    """They must be of one field, and have no shares."""
+    if len(parts) == 1:
+        return parts[0]
+    arrays = zip(*((part.row, part.offset, part.weight) for part in parts), strict=True)
+    row, offset, weight = map(np.concatenate, arrays)
+    return Weights(parts[0].field, row, offset, weight)
+
+
 def by_field(parts: Iterable[Weights]) -> Iterator[Weights]:
     found = defaultdict(list)
     for part in parts:
-        found[part.field].append((part.row, part.offset, part.weight))
-    for field, arrays in found.items():
-        row, offset, weight = map(np.concatenate, zip(*arrays, strict=True))
-        yield Weights(field, row, offset, weight)
+        found[part.field].append(part)
+    return (joined(found.pop(field)) for field in list(found))
 
 
 def in_slab(part: Part, slab: Layout) -> Part:
@@ -80,7 +91,9 @@ def placed(
         start = slot * layout.size
         if part.field == STATES:
             start = layout.shots * layout.size + slot * program.shapes[STATES][1]
-        if isinstance(part, Separable):
+        if not (start or first):  # which saves a copy
+            yield part
+        elif isinstance(part, Separable):
             yield replace(part, row=part.row + first, start=part.start + start)
         elif part.shares is None:
             yield part._replace(row=part.row + first, offset=part.offset + start)

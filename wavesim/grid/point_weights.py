@@ -1,262 +1,213 @@
-"""The interpolation weights of the sources and receivers of a batch of shots."""
+"""Chooses the way in which each source or receiver is interpolated, and computes its weights.
 
-import itertools
+A point at a welded interface takes that interface's rules, and any other near a surface takes a
+fit to its own side. The rest take a windowed sinc. Offsets are those in one shot's whole grid.
+"""
+
+import functools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 
 from wavesim.arrays import Array, Matrix
+from wavesim.codegen.layout import Layout
 from wavesim.codegen.program import STATES
-from wavesim.grid import channels, separable, slabs
+from wavesim.grid import separable
+from wavesim.grid.cut import stored
 from wavesim.grid.cut.sampling import Sampler
 from wavesim.grid.cut.welded_sampling import WeldedSampler, domains_with_rule, is_at_jump
-from wavesim.grid.plan import GridPlan
-from wavesim.grid.point_parts import Part, Weights, by_field, in_slab, placed
-from wavesim.grid.recording import ReceiverGroup
-from wavesim.grid.shear_artefact import Canceller
-from wavesim.physics.interpolation import Interpolator
-from wavesim.physics.sources import SourceGroup
-from wavesim.physics.terms import Expression, Field, Sum
+from wavesim.grid.cut.welded_windows import WeldedMedium
+from wavesim.grid.point_parts import Part, Weights, by_field, joined
+from wavesim.grid.point_sets import PointSet
+from wavesim.grid.separable import TAPS
+from wavesim.physics import interpolation
+from wavesim.physics.interpolation import Interpolator, Product
+from wavesim.physics.terms import Derivative, Leaf, Scheme, stencil_axes
 
-_POINTS_AT_ONCE = 2048  # in 3D, each may have a thousand weights
-_MANY_POINTS = 256  # of a source or a group of elements, beyond which their weights are not listed
+WEIGHTS_AT_ONCE = 1 << 18  # of one field
+_PRODUCTS_AT_ONCE = 4096
+_MANY_POINTS = 256  # beyond which their weights are summed without being listed first
 
 
-class PointWeights:
-    """It lasts for a whole run, and computes what all shots share only once.
+class Form(NamedTuple):
+    """How the weights of a set of points are kept, so that they are few."""
 
-    Of a split grid, it gives the sources' weights within the slab, with their offsets there. Those
-    of this rank's receivers may lie in any slab, so they have offsets in the whole grid.
-    """
+    is_separable: Array  # for each point: as a product along the axes, if its weights are one
+    is_summed: bool  # otherwise in the rows, rather than point by point
 
-    def __init__(self, plan: GridPlan, sampler: Sampler | None) -> None:
-        self._plan, self._layout, self._sampler = plan, plan.program.layout.whole, sampler
-        self._slab = plan.program.layout
-        self._welded = WeldedSampler(plan.welded, plan.program.scheme) if plan.welded else None
-        self._signals: dict[str, Array] = {}  # by the source's key
-        self._weights: dict[tuple[str, ...], Sequence[Part]] = {}
 
-    def of_sources(self, shots: range) -> tuple[list[Part], list[tuple[SourceGroup, Array]]]:
-        """Return all source weights, and the signals. Weight row i takes signal column i.
+class Weigher:
+    """Without `keeps_products`, it lists all weights, as the first version did."""
 
-        The columns go source by source, so that a cell sums them in one order in any batch.
-        """
-        weights, signals, stop = list[Part](), list[tuple[SourceGroup, Array]](), 0
-        sources = [(source, partial(self._of_source, source)) for source in self._plan.sources]
-        sources += [(c.injection, partial(self._of_canceller, c)) for c in self._plan.cancellers]
-        for (source, compute), (slot, shot) in itertools.product(sources, enumerate(shots)):
-            if not (slot and source.shares_signals):
-                signals.append((source, self._signals_of(source, shot)))
-                first, stop = stop, stop + signals[-1][1].shape[1]
-            if source.varies_by_shot or (source.key,) not in self._weights:
-                self._weights[source.key,] = [in_slab(part, self._slab) for part in compute(shot)]
-            weights += placed(
-                self._weights[source.key,], self._plan.program, self._slab, slot, first
-            )
-        return weights, signals
+    def __init__(
+        self, layout: Layout, scheme: Scheme, welded: WeldedMedium | None, keeps_products: bool
+    ) -> None:
+        self._layout, self._grid, self._scheme = layout.whole, layout.grid, scheme
+        self._medium, self._keeps_products = welded, keeps_products
+        self._welded = WeldedSampler(welded, scheme) if welded else None
+        self.sampler = Sampler(welded.tables, scheme) if welded and welded.tables else None
+        # If so, all ranks of a split grid must make the same calls, as each holds a part of it.
+        self.reads_medium = bool(welded)
 
-    def of_receivers(self, shots: range) -> Iterator[tuple[ReceiverGroup, str, list[Part]]]:
-        for group in self._plan.recording.receivers:
-            for field in group.fields:
-                weights, count = list[Part](), len(slabs.own_points(group, self._slab).own)
-                for slot, shot in enumerate(shots):
-                    parts = self._of_group(group, field, shot)
-                    weights += placed(parts, self._plan.program, self._layout, slot, slot * count)
-                yield group, field, weights
+    def form(self, points: PointSet) -> Form:
+        """A fault's patches each mix many signals, so their sums would have too many weights."""
+        count, summed = len(points.rows), points.count_when_summed(self._grid)
+        # A separable point has one entry for as many weights as it has taps.
+        is_sparse = self._keeps_products and count <= TAPS * summed
+        is_summed = summed <= 2 * count if points.inject else summed < count
+        return Form(separable.suits(self._grid, points.positions) & is_sparse, is_summed)
 
-    def forget(self) -> None:
-        self._signals.clear()
-        self._weights.clear()
-
-    def _signals_of(self, source: SourceGroup, shot: int) -> Array:
-        if not (source.shares_signals and source.key in self._signals):
-            plan, staggered = self._plan, self._layout.grid.stencil.staggered
-            self._signals[source.key] = source.signals(
-                shot, plan.recording.steps, plan.dt, staggered, plan.transform
-            )
-        return self._signals[source.key]
-
-    def _of_source(self, source: SourceGroup, shot: int) -> Sequence[Part]:
-        """Return the adjoint of sampling, summed over the points that share each signal."""
-        shares, factors = source.shares(shot), source.weights_of_terms(shot)
-        is_pressure, positions = source.kind == "pressure", source.positions[shot]
-        # The points of a surface share few signals, so their sum is smaller.
-        suits = self._suits(positions) & (not source.is_surface)
-        each = np.array(factors or [np.ones(len(positions))] * len(source.pattern.terms))
-        found, positions = self._at_interfaces(
-            source.pattern, each, is_pressure, positions, shares, suits, inject=True
-        )
-        if len(apart := np.flatnonzero(suits & self._is_plain(positions))):
-            terms = [(t, f[apart]) for t, f in zip(source.pattern.terms, each, strict=True)]
-            kept = separable.weights_of(self._layout, terms, positions[apart], 0 * apart, True)
-            theirs = shares.tocsr()[apart].sorted_indices()
-            found += [replace(part, shares=theirs) for part in kept]
-            positions = positions.copy()
-            positions[apart] = np.nan
-        if np.isnan(positions[:, 0]).all():
-            return found
-        parts: list[tuple[Expression, Matrix]] = [(source.pattern, shares)]
-        if factors:
-            pairs = zip(source.pattern.terms, factors, strict=True)
-            parts = [(Sum((term,)), scipy.sparse.diags_array(f) @ shares) for term, f in pairs]
-        for value, own in parts:
-            found += self._summed(value, is_pressure, positions, own, inject=True)
+    def is_special(self, points: PointSet) -> Array:
+        """Tell which points may need more than a windowed sinc."""
+        found = self._is_near(points.positions)
+        if self._medium and domains_with_rule(self._medium, points.value):
+            nodes = self._grid.nearest_nodes(points.positions)
+            found |= is_at_jump(self._medium.medium, points.value, nodes)
         return found
 
-    def _summed(
-        self, value: Expression, is_pressure: bool, positions: Array, shares: Matrix, inject: bool
-    ) -> Iterator[Weights]:
-        """Sum the weights of points into rows, by their `shares` as (point, row)."""
-        layout = self._layout
-        if not (count := np.isfinite(positions[:, 0]).sum()):
+    def weights(self, points: PointSet, form: Form) -> Iterator[Part]:
+        is_left = np.ones(len(points.rows), bool)
+        if len(special := np.flatnonzero(self.is_special(points))):
+            special = self._by_place(points, special)
+            yield from self._at_interfaces(points, form, special, is_left)
+            near = special[is_left[special] & self._is_near(points.positions[special])]
+            is_left[near] = False
+            for piece in self._pieces(near):
+                yield from self._fitted(points.of(piece), form)
+        if len(apart := np.flatnonzero(is_left & form.is_separable)):
+            yield from self._separable(self._products(some := points.of(apart)), some)
+        rest = np.flatnonzero(is_left & ~form.is_separable)
+        if len(rest) > _PRODUCTS_AT_ONCE:
+            rest = self._by_place(points, rest)
+        for piece in self._pieces(rest, _PRODUCTS_AT_ONCE):
+            yield from self._listed(self._products(some := points.of(piece)), some, form)
+
+    def on_nodes(self, name: str, positions: Array, own: range) -> Iterator[Part]:
+        """Return the weights that a probe has, for the `own` positions."""
+        layout, grid, value = self._layout, self._grid, self._scheme.observables[name].value
+        rows, mine = np.arange(len(own)), positions[own.start : own.stop]
+        if self._scheme.is_nodal(name):
+            cells = grid.nearest_nodes(mine) + [axis.absorbing[:1] for axis in grid.axes]
+            yield Weights(name, rows, layout.offsets(cells), np.ones(len(own)))
             return
-        if count > _MANY_POINTS:
-            is_near = self._is_near(positions)[:, None]
-            for term in value.terms:
-                interpolator = Interpolator(layout.grid, leaf := term.leaves[0], inject)
-                row, cell, weight = interpolator.summed(
-                    np.where(is_near, np.nan, positions), shares
-                )
-                yield Weights(leaf.field.name, row, layout.offsets(cell), term.factor * weight)
-            positions = np.where(is_near, positions, np.nan) if is_near.any() else positions[:0]
-        for part in self._in_pieces(value, is_pressure, positions, inject):
-            yield part.shared(shares)
+        if self.sampler and grid.surfaces == "sharp":
+            is_near = self.sampler.is_near(nodes := grid.nearest_nodes(positions))
+            near = np.flatnonzero(is_near)
+            found = self.sampler.at_nodes(value, nodes[:, near]) if len(near) else ()
+            for part in self._located(found):
+                part = part._replace(row=near[part.row] - own.start)
+                yield part.only((part.row >= 0) & (part.row < len(own)))
+            rows = rows[~is_near[own.start : own.stop]]
+        for piece in self._pieces(rows, _PRODUCTS_AT_ONCE):
+            factors = np.ones((len(value.terms), len(piece)))
+            some = PointSet(value, False, mine[piece], factors, piece)
+            yield from self._listed(self._products(some), some, Form(np.array(False), False))
 
     def _at_interfaces(
-        self,
-        value: Expression,
-        factors: Array,
-        is_pressure: bool,
-        positions: Array,
-        shares: Matrix,
-        suits: Array,
-        inject: bool,
-    ) -> tuple[list[Part], Array]:
-        """Return the weights of the points at welded interfaces, and the positions without them.
-
-        `factors` is (term, point). The weights of the points that it `suits` may stay separable.
-        """
-        layout, welded, found = self._layout, self._welded, list[Part]()
-        if not (welded and (model := self._plan.welded) and domains_with_rule(model, value)):
-            return found, positions
-        is_near = is_at_jump(model.medium, value, layout.grid.nearest_nodes(positions))
-        near = np.flatnonzero((is_near | self._is_near(positions)) & ~np.isnan(positions[:, 0]))
-        left, shares = positions.copy(), shares.tocsr()
-        sites = welded.sites(value, factors[:, near], positions[near], is_pressure)
-        for site in sites if len(near) else ():
-            left[taken := near[site.points.number]] = np.nan
-            if site.flat_axis in (0, 1) and suits[taken].any():
-                own, products = shares[taken].sorted_indices(), welded.products(value, site, inject)
-                kept = separable.of_products(layout, products, 0 * taken if inject else own.indices)
-                found += (replace(part, shares=own if inject else None) for part in kept)
-            else:
-                listed = by_field(self._located(welded.weights(value, site, inject), near))
-                found += (part.shared(shares) for part in listed)
-        return found, left
-
-    def _of_canceller(self, canceller: Canceller, shot: int) -> Sequence[Part]:
-        return [
-            Weights(field, np.full(len(weight), signal), self._layout.offsets(cell), weight)
-            for field, signal, cell, weight in canceller.weights(shot, self._plan.program.scheme)
-        ]
-
-    def _of_group(self, group: ReceiverGroup, field: str, shot: int) -> Sequence[Part]:
-        if group.positions.strides[0] or (group.name, field) not in self._weights:
-            own, found = slabs.own_points(group, self._slab).own, list[Part]()
-            if group.on_nodes:
-                found += self._on_nodes(field, group.positions[shot], own)
-            elif own or self._welded:  # all ranks read the medium, as each holds a part of it
-                found += (part for part in self._of_channels(group, field, shot) if own)
-            self._weights[group.name, field] = found
-        return self._weights[group.name, field]
-
-    def _of_channels(self, group: ReceiverGroup, field: str, shot: int) -> Iterator[Part]:
-        positions, count = group.positions[shot], group.positions.shape[1]
-        for name, factors in channels.components(group, field, shot, self._layout.grid.names):
-            value = self._plan.program.scheme.observables[name].value
-            places = group.footprint.nodes(positions) if group.footprint else positions
-            channel, every = np.arange(count).repeat(factors.shape[1]), np.arange(len(places))
-            suits = self._suits(positions) if not group.footprint else np.zeros(len(places), bool)
-            if self._welded:
-                each = np.tile(factors.ravel(), (len(value.terms), 1))
-                channels_of = scipy.sparse.csr_array((np.ones(len(places)), (every, channel)))
-                found, places = self._at_interfaces(
-                    value, each, name == "p", places, channels_of, suits, inject=False
-                )
-                yield from found
-            if group.footprint:
-                shares = scipy.sparse.csr_array((factors.ravel(), (every, channel)))
-                yield from self._summed(value, name == "p", places, shares, inject=False)
-                continue
-            if len(apart := np.flatnonzero(is_apart := suits & self._is_plain(places))):
-                terms = [(term, factors[apart, 0]) for term in value.terms]
-                yield from separable.weights_of(self._layout, terms, places[apart], apart, False)
-            others = np.where(is_apart[:, None], np.nan, places)
-            for part in self._in_pieces(value, name == "p", others, inject=False):
-                yield part._replace(weight=part.weight * factors[part.row, 0])
-
-    def _on_nodes(self, name: str, positions: Array, own: range) -> Iterator[Weights]:
-        """Return the weights that a probe has, for the `own` positions."""
-        layout, scheme, sampler = self._layout, self._plan.program.scheme, self._sampler
-        value, mine = scheme.observables[name].value, positions[own.start : own.stop]
-        if scheme.is_nodal(name):
-            cells = layout.grid.nearest_nodes(mine) + [a.absorbing[:1] for a in layout.grid.axes]
-            yield Weights(name, np.arange(len(mine)), layout.offsets(cells), np.ones(len(mine)))
+        self, points: PointSet, form: Form, special: Array, is_left: Array
+    ) -> Iterator[Part]:
+        """Yield the weights of those that have a rule, and clear them in `is_left`."""
+        if not (self._welded and self._medium and domains_with_rule(self._medium, points.value)):
             return
-        if sampler and layout.grid.surfaces == "sharp":
-            is_near = sampler.is_near(nodes := layout.grid.nearest_nodes(positions))
-            near = np.flatnonzero(is_near)
-            found = sampler.at_nodes(value, nodes[:, near]) if len(near) else ()
-            for part in self._located(found, near - own.start):
-                yield part.only((part.row >= 0) & (part.row < len(own)))
-            mine = np.where(is_near[own.start : own.stop, None], np.nan, mine)
-        yield from self._interpolated(value, mine, inject=False)
+        near, value, inject = points.of(special), points.value, points.inject
+        for site in self._welded.sites(value, near.factors, near.positions, near.is_pressure):
+            is_left[taken := special[site.points.number]] = False
+            if site.flat_axis is None:
+                found = self._located(self._welded.weights(value, site, inject))
+                yield from (_in_rows(part, near, form) for part in by_field(found))
+            elif site.flat_axis < 2 and form.is_separable[taken].any():
+                products = self._welded.products(value, site, inject)
+                yield from self._separable(products, points.of(taken))
+            else:
+                products = self._welded.products(value, site, inject)
+                yield from self._listed(products, points.of(taken), form)
 
-    def _suits(self, positions: Array) -> Array:
-        """Tell whose weights to keep separable. The first version summed them in another order."""
-        suits = separable.suits(self._layout.grid, positions)
-        return suits if self._plan.choices["numerics"] > 1 else np.zeros_like(suits)
+    def _fitted(self, points: PointSet, form: Form) -> Iterator[Weights]:
+        assert self.sampler
+        found = self.sampler.at_points(
+            points.value, points.factors, points.positions, points.is_pressure, points.inject
+        )
+        return (_in_rows(part, points, form) for part in by_field(self._located(found)))
 
-    def _is_plain(self, positions: Array) -> Array:
-        return np.asarray(~np.isnan(positions[:, 0]) & ~self._is_near(positions))
+    def _products(self, points: PointSet) -> Iterator[Product]:
+        """Return the windowed sinc of each term."""
+        grid = self._grid
 
-    def _in_pieces(
-        self, value: Expression, is_pressure: bool, positions: Array, inject: bool
+        @functools.cache
+        def along(name: str, leaf: Leaf) -> tuple[Array, Array]:
+            coordinates = points.positions[:, grid.names.index(name)]
+            return Interpolator(grid, leaf, points.inject).along(name, coordinates)
+
+        for term, factors in zip(points.value.terms, points.factors, strict=True):
+            leaf = term.leaves[0]
+            parts = [along(a, leaf if a in stencil_axes(leaf) else leaf.field) for a in grid.names]
+            last_order = isinstance(leaf, Derivative) and leaf.axis == grid.names[-1]
+            yield Product(leaf.field, parts, int(last_order), term.factor * factors)
+
+    def _separable(self, products: Iterable[Product], points: PointSet) -> Iterator[Part]:
+        rows = 0 * points.rows if points.inject else points.rows
+        for part in separable.of_products(self._layout, products, rows):
+            yield replace(part, shares=points.shares)
+
+    def _listed(
+        self, products: Iterable[Product], points: PointSet, form: Form
     ) -> Iterator[Weights]:
-        for start in range(0, len(positions), _POINTS_AT_ONCE):
-            some = positions[start : start + _POINTS_AT_ONCE]
-            for part in self._of_points(value, is_pressure, some, inject):
-                yield part._replace(row=part.row + start)
+        """The products of a field are added up. The first version did that later."""
+        alike, count = defaultdict(list), len(points.rows)
+        for number, product in enumerate(products):
+            alike[product.field if self._keeps_products else number].append(product)
+        for group in alike.values():
+            if form.is_summed and count > _MANY_POINTS:
+                yield self._summed(group, points.as_matrix())
+                continue
+            for piece in self._pieces(np.arange(count)):
+                part = joined([self._of_product(product, piece) for product in group])
+                if points.inject or form.is_summed or len(group) > 1:
+                    yield _in_rows(part, points, form)
+                else:
+                    yield part._replace(row=points.rows.astype(np.int32)[part.row])
 
-    def _of_points(
-        self, value: Expression, is_pressure: bool, positions: Array, inject: bool
-    ) -> Iterator[Weights]:
-        """Interpolate with a windowed sinc, or near a surface from the point's own side."""
-        is_near = self._is_near(positions)
-        if self._sampler and len(near := np.flatnonzero(is_near)):
-            found = self._sampler.at_points(value, positions[near], is_pressure, inject)
-            yield from self._located(found, near)
-        yield from self._interpolated(value, np.where(is_near[:, None], np.nan, positions), inject)
+    def _of_product(self, product: Product, which: Array) -> Weights:
+        point, cell, weight = interpolation.listed(product.along, which)
+        offset = self._layout.offsets(cell)
+        return Weights(product.field.name, point, offset, product.factors[point] * weight)
+
+    def _summed(self, products: Sequence[Product], shares: Matrix) -> Weights:
+        parts = []
+        for field, along, _, factors in products:
+            own = scipy.sparse.diags_array(factors) @ shares
+            row, cell, weight = interpolation.summed(along, own)
+            parts.append(Weights(field.name, row, self._layout.offsets(cell), weight))
+        if len(parts) == 1:
+            return parts[0]
+        return joined(parts).summed(scipy.sparse.eye_array(shares.shape[1], format="csr"))
+
+    def _pieces(self, which: Array, size: int = 0) -> Iterator[Array]:
+        """Take so many at a time that their temporary arrays are small."""
+        size = size or WEIGHTS_AT_ONCE // TAPS ** len(self._grid.axes)
+        return (which[first : first + size] for first in range(0, len(which), size))
+
+    def _by_place(self, points: PointSet, which: Array) -> Array:
+        """Sort them, so that those which add to the same weights mostly fall into one piece."""
+        return which[np.lexsort((points.blocks(self._grid)[which], points.rows[which]))]
 
     def _is_near(self, positions: Array) -> Array:
-        if not self._sampler:
+        if not self.sampler:
             return np.zeros(len(positions), bool)
-        is_near = self._sampler.is_near(self._layout.grid.nearest_nodes(positions))
-        return np.asarray(is_near & ~np.isnan(positions[:, 0]))
+        return self.sampler.is_near(self._grid.nearest_nodes(positions))
 
-    def _located(
-        self, found: Iterable[tuple[Field | None, Array, Array, Array]], rows: Array
-    ) -> Iterator[Weights]:
+    def _located(self, found: Iterable[stored.Weights]) -> Iterator[Weights]:
         for field, point, place, weight in found:
             name, offset = (field.name, self._layout.offsets(place)) if field else (STATES, place)
-            yield Weights(name, rows[point], offset, weight)
+            yield Weights(name, point, offset, weight)
 
-    def _interpolated(self, value: Expression, positions: Array, inject: bool) -> Iterator[Weights]:
-        layout = self._layout
-        for term in value.terms:
-            leaf = term.leaves[0]
-            point, cell, weight = Interpolator(layout.grid, leaf, inject).weights(positions)
-            yield Weights(leaf.field.name, point, layout.offsets(cell), term.factor * weight)
+
+def _in_rows(part: Weights, points: PointSet, form: Form) -> Weights:
+    """Turn the weights of points into those of their rows, or attach their shares in the rows."""
+    if points.inject and not form.is_summed:
+        return part.with_shares(points.as_matrix())
+    return part.summed(points.as_matrix())

@@ -14,15 +14,13 @@ import numpy as np
 
 from wavesim.arrays import DeviceArray
 from wavesim.backends.base import Backend, Kernels
-from wavesim.codegen.layout import Layout, vector_mask
+from wavesim.codegen.layout import Layout
 from wavesim.codegen.program import MOST_STEPS, STATES
 from wavesim.grid import slabs
-from wavesim.grid.energy import Drive
 from wavesim.grid.plan import GridPlan
-from wavesim.grid.point_matrices import PointMatrix, Vectors
-from wavesim.grid.point_weights import PointWeights
+from wavesim.grid.point_batches import PointTables
+from wavesim.grid.point_matrices import PointMatrix
 from wavesim.grid.recording import ReceiverGroup
-from wavesim.grid.remote_samples import RemoteSamples
 from wavesim.solver.stepper import TraceSamples
 
 _CHUNK_BYTES = 32 << 20
@@ -49,32 +47,13 @@ def buffered_steps(receivers: Sequence[ReceiverGroup], layout: Layout) -> int:
     return max(steps, _steps_within(_CHUNK_BYTES, step_bytes * layout.shots, MOST_STEPS))
 
 
-class PointTables:
-    """All that a batch needs from the host. It may be made while the batch before it steps."""
+def chunk_bytes(layout: Layout, values: int) -> int:
+    """Estimate those of a chunk's source terms and samples, if a shot has at most so many values.
 
-    def __init__(self, plan: GridPlan, shots: range, weigher: PointWeights) -> None:
-        program, layout, self.shots = plan.program, plan.program.layout, shots
-        (injected, signals), recorded = weigher.of_sources(shots), list(weigher.of_receivers(shots))
-        if shots.stop == plan.shots:  # no later batch needs them
-            weigher.forget()
-        self.sources = Vectors(layout.lanes, program.scheme.injected, injected)
-        self.receivers = Vectors(
-            layout.lanes, program.sampled, [w for *_, ws in recorded for w in ws]
-        )
-        self.remote = RemoteSamples(plan, self.receivers.vectors) if layout.slab else None
-        self.sampled = (self.remote or self.receivers).vectors
-        self.masks = [
-            vector_mask(own, program.mask_words) for own in (self.sources.vectors, self.sampled)
-        ]
-        self.drive, self.injection = Drive.of(plan, signals), None
-        if signals:
-            self.signals = np.hstack([values for _, values in signals], dtype=layout.dtype)
-            self.injection = self.sources.injection(injected, self.signals.shape[1], layout.dtype)
-        self.sampling = [
-            (group, field, self.receivers.sampling(weights, rows, layout.dtype))
-            for group, field, weights in recorded
-            for rows in [len(shots) * len(slabs.own_points(group, layout).own)]
-        ]
+    Its steps are a power of two, so on average it fills three quarters of its room.
+    """
+    unlimited = _most_steps(layout, layout.shots) * layout.shots * values * layout.dtype.itemsize
+    return min(unlimited, _CHUNK_BYTES * 3 // 4)
 
 
 class Points:
@@ -91,11 +70,10 @@ class Points:
             changed = np.r_[changed, (starts + plan.cut.vectors * layout.lanes).ravel()]
         kernels.set_points(len(shots), changed, sampled * layout.lanes)
 
-        most = min(max(_CHUNK_UPDATES // (layout.grid.cells * len(shots)), 8), MOST_STEPS)
         samples = len(plan.program.sampled) * len(sampled) * layout.lanes
         step_bytes = (sources.values + max(samples, tables.receivers.values)) * dtype.itemsize
         step_bytes = max(plan.split.allgather(step_bytes))
-        self.chunk_steps = _steps_within(_CHUNK_BYTES, step_bytes, most)
+        self.chunk_steps = _steps_within(_CHUNK_BYTES, step_bytes, _most_steps(layout, len(shots)))
         self._masks = xp.asarray(masks[0][:, 0] | masks[1][:, 0]), xp.asarray(np.hstack(masks))
         first_state = layout.shots * layout.size // layout.lanes
         in_fields, in_states = np.split(sampled, [sampled.searchsorted(first_state)])
@@ -188,6 +166,10 @@ class _Recorder:
     buffer: DeviceArray  # (sample, shot and receiver)
     first: int = 0  # the number of the buffer's first sample
     held: int = 0
+
+
+def _most_steps(layout: Layout, shots: int) -> int:
+    return min(max(_CHUNK_UPDATES // (layout.grid.cells * shots), 8), MOST_STEPS)
 
 
 def _steps_within(budget: int, bytes_per_step: float, most: int) -> int:

@@ -17,11 +17,9 @@ import numpy as np
 from wavesim.arrays import Array, Matrix
 from wavesim.codegen.layout import Layout
 from wavesim.physics.grid import Grid
-from wavesim.physics.interpolation import RADIUS, Interpolator, Product
-from wavesim.physics.terms import Derivative, Expression, Field, Leaf, Term, stencil_axes
+from wavesim.physics.interpolation import RADIUS, Product
 
 TAPS = 2 * RADIUS
-_ENTRY_BYTES = 12
 _MANY_POINTS = 32  # in a group; fewer are not worth a second kernel
 _POINTS_AT_ONCE = 512
 
@@ -89,54 +87,14 @@ def suits(grid: Grid, positions: Array) -> Array:
     if len(grid.axes) < 3 or len(positions) <= _MANY_POINTS or last.periodic or last.cells <= TAPS:
         return np.zeros(len(positions), bool)
     z, y, x = (axis.locate(k) % 1 > 0 for axis, k in zip(grid.axes, positions.T, strict=True))
-    is_given = ~np.isnan(positions[:, 0])
-    return np.asarray(is_given if 2 * (x & (y | z)).sum() > is_given.sum() else x & y & z)
-
-
-def table_bytes(grid: Grid, positions: Array, value: Expression) -> int:
-    """Return about the bytes of a group's weights, whether or not they are separable."""
-    is_apart, cells = (
-        suits(grid, positions),
-        [a.locate(x) for a, x in zip(grid.axes, positions.T, strict=True)],
-    )
-    entries = len({_kind(grid, term) for term in value.terms}) * TAPS**2 * is_apart.sum()
-    for field in value.fields:
-        between = sum(
-            (k - (a in field.position) / 2) % 1 > 0 for a, k in zip(grid.names, cells, strict=True)
-        )
-        entries += (TAPS**between * ~is_apart).sum()
-    return int(_ENTRY_BYTES * entries)
-
-
-def weights_of(
-    layout: Layout,
-    terms: Sequence[tuple[Term, Array]],
-    positions: Array,
-    row: Array,
-    inject: bool,
-) -> Iterator[Separable]:
-    """Each term comes with a factor for every point."""
-    grid, products = layout.grid, []
-
-    @functools.cache
-    def along(name: str, leaf: Leaf) -> tuple[Array, Array]:
-        return Interpolator(grid, leaf, inject).along(name, positions[:, grid.names.index(name)])
-
-    for term, factors in terms:
-        leaf = term.leaves[0]
-        (z, of_z), *others = (
-            along(a, leaf if a in stencil_axes(leaf) else leaf.field) for a in grid.names
-        )
-        scaled = z, of_z * (term.factor * factors)[:, None]
-        products.append(Product(leaf.field, [scaled, *others], _kind(grid, term)[1]))
-    return of_products(layout, products, row)
+    return np.asarray((x & y & z) | (2 * (x & (y | z)).sum() > len(positions)))
 
 
 def of_products(layout: Layout, products: Iterable[Product], row: Array) -> Iterator[Separable]:
     """Those of one field must have the same cells."""
     grid, alike = layout.grid, defaultdict(list)
-    for product in products:
-        alike[product.field, product.last_order].append(product.along)
+    for field, ((z, of_z), *others), last_order, factors in products:
+        alike[field, last_order].append([(z, of_z * factors[:, None]), *others])
     for (field, _), group in alike.items():
         (z, _), (y, _), (x, of_x) = group[0]
         first = np.minimum(
@@ -188,12 +146,6 @@ def _sort(places: Array) -> Array:
     np.right_shift(keys, 32, out=places, casting="unsafe")
     keys &= 0xFFFFFFFF
     return keys
-
-
-def _kind(grid: Grid, term: Term) -> tuple[Field, bool]:
-    """Terms of one kind have the same taps."""
-    leaf = term.leaves[0]
-    return leaf.field, isinstance(leaf, Derivative) and leaf.axis == grid.names[-1]
 
 
 def _listed(parts: Sequence[Separable], columns: Columns) -> tuple[list[Array], dict[str, int]]:

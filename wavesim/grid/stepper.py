@@ -16,8 +16,8 @@ from wavesim.grid.cut.device import MEMORIES, VELOCITIES
 from wavesim.grid.energy import EnergyMonitor, growth_cause
 from wavesim.grid.fields import Fields
 from wavesim.grid.plan import GridPlan
-from wavesim.grid.point_weights import PointWeights
-from wavesim.grid.points import Points, PointTables
+from wavesim.grid.point_batches import BatchWeights, PointTables
+from wavesim.grid.points import Points
 from wavesim.grid.probes import Maps, Probe
 from wavesim.solver.stepper import Area, Map, Snapshots, Stepper, TraceSamples
 from wavesim.split import Span, own_part
@@ -32,7 +32,7 @@ class GridStepper(Stepper):
         program, scheme, grid = plan.program, plan.program.scheme, plan.program.layout.grid
         self.backend, self._plan, self._scheme, self.shots = backend, plan, scheme, range(0)
         self._fields, self.kernels = Fields(plan, backend), backend.compile(program)
-        self._weigher = PointWeights(plan, cut.sampler if (cut := self._fields.cut) else None)
+        self._weights = BatchWeights(plan)
         self._maps = Maps(plan, backend, self.kernels, self._fields)
         self._probes = {
             (request.name, name): (request, self._probe(request, name))
@@ -206,11 +206,11 @@ class GridStepper(Stepper):
         """Also start on those of the batch that is likely to follow."""
         plan, tables = self._plan, self._next_tables and self._next_tables.result()
         if not tables or tables.shots != shots:
-            tables = PointTables(plan, shots, self._weigher)
+            tables = PointTables(plan, shots, self._weights)
         following, self._next_tables = range(plan.shots)[shots.stop :][: plan.batch_size], None
         if following and plan.prepares_ahead:
             thread = ThreadPoolExecutor(1, "wavesim-prepare")
-            self._next_tables = thread.submit(PointTables, plan, following, self._weigher)
+            self._next_tables = thread.submit(PointTables, plan, following, self._weights)
             thread.shutdown(wait=False)
         return tables
 

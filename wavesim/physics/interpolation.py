@@ -69,7 +69,8 @@ class Product(NamedTuple):
 
     field: Field
     along: Sequence[tuple[Array, Array]]  # the cells and weights on each axis, as (point, tap)
-    last_order: int = 0  # of the derivative along the last axis
+    last_order: int  # of the derivative along the last axis
+    factors: Array  # of each point
 
 
 def listed(along: Sequence[tuple[Array, Array]], point: Array) -> tuple[Array, Array, Array]:
@@ -81,6 +82,38 @@ def listed(along: Sequence[tuple[Array, Array]], point: Array) -> tuple[Array, A
         cell = np.vstack([cell[:, entry], cells[point, tap]])
         weight = weight[entry] * weights[point, tap]
     return point, cell, weight
+
+
+def summed(along: Sequence[tuple[Array, Array]], shares: Matrix) -> tuple[Array, Array, Array]:
+    """Like `listed`, but sum all points into rows by their `shares`, which are (point, row).
+
+    The first result is then the row. The sum is one sparse product, of the weights along the last
+    axis with those along the others.
+    """
+    shares, (*across, last) = shares.tocoo(), along
+    point, count = shares.row, len(shares.row)
+    if not count:
+        return point, np.zeros((len(along), 0), np.int64), np.zeros(0)
+    *shape, length = (int(cells.max()) + 1 for cells, _ in along)
+    line, weight = np.zeros((count, 1), np.int64), shares.data[:, None]
+    for size, (cells, weights) in zip(shape, across, strict=True):
+        line = (line[:, :, None] * size + cells[point, None]).reshape(count, -1)
+        weight = (weight[:, :, None] * weights[point, None]).reshape(count, -1)
+    rows, which = np.unique(shares.col, return_inverse=True)
+    factors = (
+        (line, weight, math.prod(shape)),
+        (which[:, None] * length + last[0][point], last[1][point], len(rows) * length),
+    )
+    left, right = (
+        scipy.sparse.csr_array(
+            (w.ravel(), k.ravel(), k.shape[1] * np.arange(count + 1)), (count, n)
+        )
+        for k, w, n in factors
+    )
+    total = (right.T.tocsr() @ left).tocoo()
+    which, cell = np.divmod(total.row, length)
+    others = np.unravel_index(total.col, shape) if across else ()
+    return rows.astype(np.int32)[which], np.array([*others, cell], np.int64), total.data
 
 
 @dataclass(frozen=True)
@@ -102,43 +135,6 @@ class Interpolator:
         pairs = zip(self.grid.axes, positions.T, strict=True)
         along = [self.along(axis.name, np.nan_to_num(x, nan=axis.origin)) for axis, x in pairs]
         return listed(along, np.flatnonzero(~np.isnan(positions[:, 0])))
-
-    def summed(self, positions: Array, shares: Matrix) -> tuple[Array, Array, Array]:
-        """Like `weights`, but sum the points with their shares, which are (point, signal).
-
-        The first result is then the signal. The weights of a point are a product over the axes,
-        so the sum is one sparse product, of those across the rows with those along them.
-        """
-        given = np.flatnonzero(~np.isnan(positions[:, 0]))
-        shares, (*across, last) = shares[given].tocoo(), self.grid.axes
-        point, count = given[shares.row], len(shares.row)
-        if not count:  # all points may lie beside surfaces, whose weights are made elsewhere
-            return point, np.zeros((len(self.grid.axes), 0), np.int64), np.zeros(0)
-        row, weight = np.zeros((count, 1), np.int64), shares.data[:, None]
-        for number, axis in enumerate(across):
-            cells, weights = self.along(axis.name, positions[point, number])
-            row = (row[:, :, None] * axis.cells + cells[:, None]).reshape(count, -1)
-            weight = (weight[:, :, None] * weights[:, None]).reshape(count, -1)
-        cells, weights = self.along(last.name, positions[point, -1])
-        rows = math.prod(axis.cells for axis in across)
-        factors = (
-            (row, weight, rows),
-            (
-                shares.col[:, None].astype(np.int64) * last.cells + cells,
-                weights,
-                shares.shape[1] * last.cells,
-            ),
-        )
-        left, right = (
-            scipy.sparse.csr_array(
-                (w.ravel(), k.ravel(), k.shape[1] * np.arange(count + 1)), (count, n)
-            )
-            for k, w, n in factors
-        )
-        total = (right.T.tocsr() @ left).tocoo()
-        signal, along = np.divmod(total.row, last.cells)
-        others = np.unravel_index(total.col, [axis.cells for axis in across]) if across else ()
-        return signal, np.array([*others, along], np.int64), total.data
 
     def shared(self, name: str, coordinates: Array) -> tuple[Array, Array]:
         """Like `along` for nodes, but give each half of the values on its two sides."""

@@ -36,13 +36,14 @@ class CutArrays:
     def __init__(
         self,
         tables: CutTables,
+        sampler: Sampler,
         program: Program,
         backend: Backend,
         arrays: dict[str, DeviceArray],
         split: Split,
     ) -> None:
         self.tables, self._marked, self._split = tables, tables.marked, split
-        self.sampler = Sampler(tables, program.scheme)
+        self._sampler = sampler
         self._program, self._backend, self._arrays, xp = program, backend, arrays, backend.xp
         self._layout, self._states = program.layout, tables.program.states
         upload(backend, arrays["cut_values"], tables.values)
@@ -126,14 +127,17 @@ class CutArrays:
         """
         grid, own = self._layout.grid, self._layout.span_of(window, 0).own
         ranges = [np.arange(axis.nodes)[span] for axis, span in zip(grid.axes, window, strict=True)]
-        if grid.surfaces != "sharp" or not (is_near := self.sampler.is_near(np.ix_(*ranges))).any():
+        if (
+            grid.surfaces != "sharp"
+            or not (is_near := self._sampler.is_near(np.ix_(*ranges))).any()
+        ):
             return None
         nodes = np.array([k[index] for k, index in zip(ranges, np.nonzero(is_near), strict=True)])
         first, is_near = np.count_nonzero(is_near[: own.start]), is_near[own.start : own.stop]
         rows, count = np.full(is_near.shape, -1, np.int32), np.count_nonzero(is_near)
         parts = [(np.empty(0, int), np.empty(0, np.int64), np.empty(0))]
         rows[is_near] = np.arange(count)
-        for field, point, place, weight in self.sampler.at_nodes(value, nodes):
+        for field, point, place, weight in self._sampler.at_nodes(value, nodes):
             kept = (point >= first) & (point < first + count)
             place = self._held(place[:, kept]) if field else place[kept]
             addresses = self._addresses(field.name if field else STATES, place)

@@ -8,7 +8,7 @@ solid, or the velocity potential of a fluid.
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from wavesim.grid.cut.cells import FLUID, RIGID, VOID
 from wavesim.grid.cut.feet import Feet
 from wavesim.physics.grid import Grid
 from wavesim.physics.stiffness import strains
-from wavesim.physics.terms import Derivative, Field, Term
+from wavesim.physics.terms import Derivative, Field, Leaf
 
 _NOISE = 2e-3  # of a smooth field's value in a whole cell, and of a boundary condition
 _JOINT_NOISE = 0.08  # of the values in a joint fit, and of a condition on their accelerations
@@ -27,6 +27,8 @@ _WAVENUMBER = 0.7  # in radians a cell: that of the waves for which the fit is m
 # The precision with which the terms of each degree are expected to be zero. This settles the high
 # ones where values are few.
 _PRIOR = 1e-9, 1e-4, 1e-2, 1.0, 1.0, 1.0
+
+Wanted = Sequence[tuple[Leaf, Array]]  # fields or derivatives, each with a factor for every point
 
 
 class Values(NamedTuple):
@@ -63,8 +65,8 @@ class Fit:
         self._per_cell = {a: (powers[:, None] + step == powers).all(axis=2) for a, step in steps}
         self._d = {a: grid.finest / grid[a].spacing * d for a, d in self._per_cell.items()}
 
-    def weights(self, wanted: Iterable[Term], data: Sequence[Values], feet: Feet) -> list[Array]:
-        """Return the weights of each field's unknowns that give a sum of terms at each point."""
+    def weights(self, wanted: Wanted, data: Sequence[Values], feet: Feet) -> list[Array]:
+        """Return the weights of each field's unknowns that give the wanted sum at each point."""
         held = np.concatenate(list(self._conditions(data[0].field, feet)), axis=1)
         normal, parts = self._prior + held.mT @ held, []
         for field, offset, precision, _, is_beyond in data:
@@ -73,11 +75,11 @@ class Fit:
             normal += operator.mT @ (weighted.mT @ terms) @ operator
             parts.append((weighted, operator))
         target = np.zeros(normal.shape[:2])
-        for term in wanted:
-            operator = self._operator((leaf := term.leaves[0]).field)
+        for leaf, factors in wanted:
+            operator = self._operator(leaf.field)
             if isinstance(leaf, Derivative):
                 operator = _WAVENUMBER * self._per_cell[leaf.axis] @ operator
-            target += term.factor * operator[..., 0, :]
+            target += factors[:, None] * operator[..., 0, :]
         solution = np.linalg.solve(normal, target[..., None])
         return [(weighted @ (operator @ solution))[..., 0] for weighted, operator in parts]
 
@@ -106,12 +108,14 @@ class Fit:
 
     def _terms(self, offset: Array) -> Array:
         """Return (k x)ⁿ / n! for each power, as (point, place, term)."""
-        terms, counts = np.ones((*offset.shape[1:], 1)), np.arange(len(_PRIOR))
-        for x, power in zip(offset, self._powers.T, strict=True):
-            factors = _WAVENUMBER * x[..., None] / counts.clip(1)
-            factors[..., 0] = 1
-            terms = terms * factors.cumprod(axis=-1)[..., power]
-        return terms
+        factors = np.ones((len(offset), len(_PRIOR), *offset.shape[1:]))
+        for n in range(1, len(_PRIOR)):
+            factors[:, n] = factors[:, n - 1] * (_WAVENUMBER * offset / n)
+        terms = np.ones((offset.shape[1], len(self._powers), offset.shape[2]))
+        for term, powers in zip(terms.swapaxes(0, 1), self._powers, strict=True):
+            for axis in np.flatnonzero(powers):
+                term *= factors[axis, powers[axis]]
+        return terms.mT
 
 
 class FluidFit(Fit):
@@ -153,7 +157,7 @@ class SolidFit(Fit):
         self._displacement = dict(zip(self._names, self._components, strict=False))
         self._stress = self._hooke(self._displacement)
 
-    def weights(self, wanted: Iterable[Term], data: Sequence[Values], feet: Feet) -> list[Array]:
+    def weights(self, wanted: Wanted, data: Sequence[Values], feet: Feet) -> list[Array]:
         """The strain along a surface is smooth through thin layers under it, unlike the stress."""
         found = zip(super().weights(wanted, data, feet), data, strict=True)
         return [w if v.field.half_step else w * np.exp(-v.contrast) for w, v in found]

@@ -13,14 +13,14 @@ from threadpoolctl import ThreadpoolController
 from wavesim.arrays import Array, Indices, take
 from wavesim.grid.cut.cells import FLUID, SOLID, VOID, CutCells
 from wavesim.grid.cut.feet import NOTHING, Feet, find_feet
-from wavesim.grid.cut.fitting import Fit, FluidFit, SolidFit
+from wavesim.grid.cut.fitting import Fit, FluidFit, SolidFit, Wanted
 from wavesim.grid.cut.stored import Weights, Window, as_stored
 from wavesim.grid.cut.tables import CutTables
 from wavesim.grid.cut.windows import WIDTH, Points, Windows, is_flux, is_gradient, signature_of
 from wavesim.grid.regions import Phase
 from wavesim.physics import anisotropy
 from wavesim.physics.equations.base import Material
-from wavesim.physics.terms import Derivative, Expression, Field, Scheme, Term
+from wavesim.physics.terms import Derivative, Expression, Field, Scheme
 
 _JOINT_DEPTH = 2.5  # in cells; farther from a surface a joint fit gains nothing
 # Radii of curvature, in cells. A joint fit narrows below the first, and fails below the second.
@@ -63,10 +63,11 @@ class Sampler:
         return self._lattice.look_up(self._windows.is_near, nodes)
 
     def at_points(
-        self, value: Expression, positions: Array, is_pressure: bool, inject: bool
+        self, value: Expression, factors: Array, positions: Array, is_pressure: bool, inject: bool
     ) -> list[Weights]:
+        """`factors` are those of the value's terms, as (term, point)."""
         with self._blas.limit(limits=1, user_api="blas"):
-            return list(self._at_points(value, positions, is_pressure, inject))
+            return list(self._at_points(value, factors, positions, is_pressure, inject))
 
     def at_nodes(self, value: Expression, nodes: Array) -> list[Weights]:
         with self._blas.limit(limits=1, user_api="blas"):
@@ -78,7 +79,7 @@ class Sampler:
             ]
 
     def _at_points(
-        self, value: Expression, positions: Array, is_pressure: bool, inject: bool
+        self, value: Expression, factors: Array, positions: Array, is_pressure: bool, inject: bool
     ) -> Iterator[Weights]:
         grid, axes = self._grid, "".join(self._grid.names)
         material, phase = self._medium.at_points(positions, is_pressure)
@@ -86,9 +87,11 @@ class Sampler:
         for points in self._by_domain(centre, material, phase):
             feet = find_feet(self._cells, grid, points.domain, points.centre)
             is_joint = self._is_joint(value, points, feet)
-            yield from self._jointly(value, points, feet, is_joint, inject)
-            for term in value.terms:
-                yield from self._alone(term, points, feet, ~is_joint, axes, inject)
+            wanted = _wanted(value, factors[:, points.number])
+            yield from self._jointly(value, wanted, points, feet, is_joint, inject)
+            for field in value.fields:
+                own = [(leaf, each) for leaf, each in wanted if leaf.field == field]
+                yield from self._alone(own, points, feet, ~is_joint, axes, inject)
 
     def _at_nodes(self, value: Expression, nodes: Array) -> Iterator[Weights]:
         """Like `_at_points`, but a term that is fitted alone uses only the axes that need it.
@@ -98,16 +101,16 @@ class Sampler:
         material = self._medium.nodal.map(lambda values: take(values, nodes))
         for points in self._by_domain(nodes, material, take(self._medium.shown_phase, nodes)):
             is_joint = np.zeros(len(points.number), bool)
+            wanted = _wanted(value, np.ones((len(value.terms), len(is_joint))))
             if len(nodes) < 3 and _joint_fields(self._cells, self._scheme, value, points.domain):
                 feet = find_feet(self._cells, self._grid, points.domain, points.centre)
                 is_joint = self._is_joint(value, points, feet)
-                yield from self._jointly(value, points, feet, is_joint, False)
-            for term in value.terms:
-                leaf = term.leaves[0]
+                yield from self._jointly(value, wanted, points, feet, is_joint, False)
+            for leaf, each in wanted:
                 axes = leaf.field.position + (leaf.axis if isinstance(leaf, Derivative) else "")
                 none = np.empty((len(set(axes)), len(is_joint), 0))
                 feet = Feet(none, none, np.empty((len(is_joint), 0), int))
-                yield from self._alone(term, points, feet, ~is_joint, axes, False)
+                yield from self._alone([(leaf, each)], points, feet, ~is_joint, axes, False)
 
     def _by_domain(self, centre: Array, material: Material, phase: Array) -> Iterator[Points]:
         # A thin body has joined the other domain, and so has a point in it.
@@ -122,20 +125,21 @@ class Sampler:
             if (is_in := (phase < VOID) & (phase ^ has_moved == domain)).any():
                 yield every.of(is_in)
 
-    def _batches(self, is_wanted: Array, axes: str) -> Iterator[Array]:
-        which, count = np.flatnonzero(is_wanted), _ENTRIES // WIDTH ** len(set(axes))
+    def _batches(self, is_taken: Array, axes: str) -> Iterator[Array]:
+        which, count = np.flatnonzero(is_taken), _ENTRIES // WIDTH ** len(set(axes))
         return (which[k : k + count] for k in range(0, len(which), count))
 
     def _alone(
-        self, term: Term, points: Points, feet: Feet, is_wanted: Array, axes: str, inject: bool
+        self, wanted: Wanted, points: Points, feet: Feet, is_taken: Array, axes: str, inject: bool
     ) -> Iterator[Weights]:
-        field, fit = term.leaves[0].field, Fit(self._grid, axes)
+        """All that is `wanted` must be of one field."""
+        field, fit = wanted[0][0].field, Fit(self._grid, axes)
         if is_flux(field, points.domain):
             feet = feet._replace(beyond=np.full_like(feet.beyond, NOTHING))
         if field.position in self._cells.live[points.domain]:
-            for which in self._batches(is_wanted, axes):
+            for which in self._batches(is_taken, axes):
                 nodes, values = self._windows.around(field, some := points.of(which), axes, fit)
-                (weights,) = fit.weights([term], [values], feet.of(which))
+                (weights,) = fit.weights(_of(wanted, which), [values], feet.of(which))
                 window = Window(field, some, nodes, weights)
                 yield from as_stored(window, self._grid, self._tables, inject)
 
@@ -149,12 +153,18 @@ class Sampler:
         return np.asarray(is_close.any(axis=1) & is_needed & has_potential & is_gentle)
 
     def _jointly(
-        self, value: Expression, points: Points, feet: Feet, is_wanted: Array, inject: bool
+        self,
+        value: Expression,
+        wanted: Wanted,
+        points: Points,
+        feet: Feet,
+        is_taken: Array,
+        inject: bool,
     ) -> Iterator[Weights]:
         """A solid's stresses take in the pressure of a fluid upon it."""
         grid, axes = self._grid, "".join(self._grid.names)
         fields = _joint_fields(self._cells, self._scheme, value, points.domain)
-        for which in self._batches(is_wanted, axes):
+        for which in self._batches(is_taken, axes):
             some, near = points.of(which), feet.of(which)
             read = [(field, some) for field in fields]
             if is_loaded := bool(near.is_loaded.any()) and not fields[0].half_step:
@@ -169,7 +179,15 @@ class Sampler:
             zoom = np.maximum(near.curvature * _WIDE_RADIUS, 1)[:, None]
             windows = [self._windows.around(*part, axes, fit, zoom) for part in read]
             data = [v._replace(is_beyond=k == len(fields)) for k, (_, v) in enumerate(windows)]
-            found = fit.weights(value.terms, data, near._replace(offset=near.offset * zoom))
+            found = fit.weights(_of(wanted, which), data, near._replace(offset=near.offset * zoom))
             found = [w * zoom for w in found] if is_gradient(value) else found
             for part, (nodes, _), weights in zip(read, windows, found, strict=True):
                 yield from as_stored(Window(*part, nodes, weights), grid, self._tables, inject)
+
+
+def _wanted(value: Expression, factors: Array) -> Wanted:
+    return [(t.leaves[0], t.factor * own) for t, own in zip(value.terms, factors, strict=True)]
+
+
+def _of(wanted: Wanted, which: Array) -> Wanted:
+    return [(leaf, factors[which]) for leaf, factors in wanted]

@@ -86,13 +86,9 @@ class WeldedSampler:
             yield from self._sites(value, factors, every.of((phase == domain) & has_rule))
 
     def weights(self, value: Expression, site: Site, inject: bool) -> Iterator[Weights]:
-        if site.flat_axis is None:
-            for window in self._rules[site.points.domain].weights(value, site):
-                yield from as_stored(window, self._grid, self._welded.tables, inject)
-            return
-        for field, along, _ in self.products(value, site, inject):
-            point, cell, weight = interpolation.listed(along, np.arange(len(site.normal)))
-            yield Weights(field, site.points.number[point], cell, weight)
+        """Return the weights at an interface that is not flat."""
+        for window in self._rules[site.points.domain].weights(value, site):
+            yield from as_stored(window, self._grid, self._welded.tables, inject)
 
     def products(self, value: Expression, site: Site, inject: bool) -> Iterator[Product]:
         """Return the weights at a flat interface. Those of a field share their cells."""
@@ -114,7 +110,7 @@ class WeldedSampler:
                 cells = nodes + grid.axes[normal].absorbing[0]
                 own = mirrored(grid, grid.names[normal], field, cells, weights, inject)
                 along = [own if k == normal else across(field, k, n) for k, n in enumerate(orders)]
-                yield Product(field, along, orders[-1])
+                yield Product(field, along, orders[-1], np.ones(len(nodes)))
 
     def _sites(self, value: Expression, factors: Array, points: Points) -> Iterator[Site]:
         radii = np.select([self._is_clear(points, r) for r in _RADII], _RADII)

@@ -40,5 +40,4 @@ def components(
         if field == "v_along" and group.direction:
             part = np.atleast_2d(group.direction.get(axes[number], 0.0))
             own = own * part[shot % len(part), :, None]
-        if own.any():
-            yield name, own
+        yield name, own

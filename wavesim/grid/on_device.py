@@ -88,11 +88,14 @@ def plan_device(
     program = replace(program, layout=replace(program.layout, shots=batch))
     kept = sum(len(s.group.fields) * weight_counts(s, sampling.steps)[1] for s in record.series)
     shared_bytes = dtype.itemsize * kept + (cut.bytes if cut else 0)
-    shared_bytes += points.chunk_bytes(program.layout, sum(s.listed + s.entries for s in sizes))
-    memory = _memory(program, shared_bytes, extra_bytes, sampling, backend, split)
-    setup = _setup_bytes(model, program, sampling) + point_memory.host_bytes(sizes, batch)
-    is_on_host = backend.xp is np  # otherwise the tables are made there, and then copied
-    memory = replace(memory, setup=setup + batch * weight_bytes * (not is_on_host))
+    chunk_bytes = points.chunk_bytes(program.layout, sum(s.listed + s.entries for s in sizes))
+    memory = _memory(program, shared_bytes + chunk_bytes, extra_bytes, sampling, backend, split)
+    for_weights, is_on_host = point_memory.host_bytes(sizes, batch), backend.xp is np
+    if not is_on_host:  # where the tables are made, before they are copied
+        for_weights += batch * weight_bytes
+    elif batch == shots:  # the buffers are first written when the only tables are finished
+        for_weights = max(for_weights - chunk_bytes - memory.transfer, 0)
+    memory = replace(memory, setup=_setup_bytes(model, program, sampling) + for_weights)
     needed = memory.setup + memory.device * is_on_host
     host.check_memory("sources and receivers: preparing the run", needed)
     return OnDevice(program, coefficients, cut, weigher, cancellers, memory)

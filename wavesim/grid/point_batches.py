@@ -89,9 +89,9 @@ class BatchWeights:
             if group.on_nodes:
                 found += weigher.on_nodes(field, group.positions[shot], own)
             elif own or weigher.reads_medium:
-                setting = self._layout.grid, self._plan.program.scheme
-                for points in point_sets.of_receivers(group, field, shot, *setting):
-                    found += (p for p in weigher.weights(points, weigher.form(points)) if own)
+                grid, scheme = self._layout.grid, self._plan.program.scheme
+                points = point_sets.of_receivers(group, field, shot, grid, scheme)
+                found += (part for part in weigher.weights(points, weigher.form(points)) if own)
         return self._weights[group.name, field]
 
 

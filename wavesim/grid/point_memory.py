@@ -13,7 +13,7 @@ import scipy.sparse
 
 from wavesim.arrays import Array
 from wavesim.codegen.program import Program
-from wavesim.grid import point_sets
+from wavesim.grid import point_sets, slabs
 from wavesim.grid.point_parts import Weights
 from wavesim.grid.point_sets import PointSet
 from wavesim.grid.point_weights import WEIGHTS_AT_ONCE, Form, Weigher
@@ -46,22 +46,21 @@ def table_sizes(
     receivers: Sequence[ReceiverGroup],
     shots: int,
 ) -> list[TableSize]:
-    """The first shot stands for all. The nodes of maps have few weights, and are left out."""
+    """The first shot stands for all."""
     grid, scheme = program.layout.grid, program.scheme
     varies = any(source.varies_by_shot for source in sources)
     tables = [([point_sets.of_source(source, 0) for source in sources], varies)]
     for group in (group for group in receivers if not group.on_nodes):
         for field in group.fields:
-            sets = list(point_sets.of_receivers(group, field, 0, grid, scheme))
-            tables.append((sets, bool(group.positions.strides[0])))
+            points = point_sets.of_receivers(group, field, 0, grid, scheme)
+            tables.append(([points], bool(group.positions.strides[0])))
+    found = [_of_nodes(weigher, program, g, f) for g in receivers if g.on_nodes for f in g.fields]
     terms = sum(points.factors.size for sets, _ in tables for points in sets)
-    if terms * shots * TAPS ** len(grid.axes) < _FEW_WEIGHTS:
-        return []
-    counts = (sum((_counts(weigher, grid, p) for p in sets), np.zeros(2)) for sets, _ in tables)
-    return [
-        TableSize(int(a), int(b), varies)
-        for (a, b), (_, varies) in zip(counts, tables, strict=True)
-    ]
+    if terms * shots * TAPS ** len(grid.axes) > _FEW_WEIGHTS:
+        for sets, varies in tables:
+            listed, entries = sum((_counts(weigher, grid, points) for points in sets), np.zeros(2))
+            found.append(TableSize(int(listed), int(entries), varies))
+    return found
 
 
 def device_bytes(tables: Sequence[TableSize], itemsize: int) -> int:
@@ -76,7 +75,15 @@ def host_bytes(tables: Sequence[TableSize], shots: int) -> int:
         for table in tables
     )
     largest = max((table.listed + table.entries for table in tables), default=0)
-    return held + _IN_MAKING * largest * shots + _WORKING * min(largest, WEIGHTS_AT_ONCE)
+    piece = min(sum(table.listed for table in tables), WEIGHTS_AT_ONCE)
+    return held + max(_IN_MAKING * largest * shots, _WORKING * piece)
+
+
+def _of_nodes(weigher: Weigher, program: Program, group: ReceiverGroup, field: str) -> TableSize:
+    sample = group.positions[0, _sample(group.positions.shape[1])]
+    parts = weigher.on_nodes(field, sample, range(len(sample)))
+    own = slabs.own_points(group, program.layout).own
+    return TableSize(sum(len(part.weight) for part in parts) * len(own) // len(sample), 0, False)
 
 
 def _counts(weigher: Weigher, grid: Grid, points: PointSet) -> Array:
@@ -86,8 +93,7 @@ def _counts(weigher: Weigher, grid: Grid, points: PointSet) -> Array:
         alike = np.flatnonzero((is_special == special) & (form.is_separable == separable))
         if not len(alike):
             continue
-        size = int(np.clip(_SAMPLED * len(alike), _LEAST_SAMPLE, _LARGEST_SAMPLE))
-        sample = points.of(np.sort(np.random.default_rng(0).permutation(alike)[:size]))
+        sample = points.of(alike[_sample(len(alike))])
         count = len(sample.rows)
         shares = scipy.sparse.eye_array(count, format="csr") if points.inject else None
         apart = sample._replace(rows=np.arange(count), shares=shares)
@@ -98,3 +104,9 @@ def _counts(weigher: Weigher, grid: Grid, points: PointSet) -> Array:
             else:
                 found[1] += sum(len(point) for point, *_ in part.entries()) / count * len(alike)
     return found
+
+
+def _sample(count: int) -> Array:
+    """Return ascending numbers. They are the same on every rank."""
+    size = np.clip(round(_SAMPLED * count), _LEAST_SAMPLE, _LARGEST_SAMPLE)
+    return np.sort(np.random.default_rng(0).choice(count, min(size, count), replace=False))

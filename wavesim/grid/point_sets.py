@@ -4,7 +4,6 @@ The weights of the points add up in *rows*. A row is a source's signal, or a rec
 """
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from wavesim.grid.recording import ReceiverGroup
 from wavesim.grid.separable import TAPS
 from wavesim.physics.grid import Grid
 from wavesim.physics.sources import SourceGroup
-from wavesim.physics.terms import Expression, Scheme
+from wavesim.physics.terms import Expression, Scheme, Sum
 
 
 class PointSet(NamedTuple):
@@ -78,14 +77,15 @@ def of_source(source: SourceGroup, shot: int) -> PointSet:
 
 def of_receivers(
     group: ReceiverGroup, field: str, shot: int, grid: Grid, scheme: Scheme
-) -> Iterator[PointSet]:
-    """Yield one for each observable that the field is made of."""
+) -> PointSet:
     centres = group.positions[shot]
     positions = group.footprint.nodes(centres) if group.footprint else centres
-    for name, weights in channels.components(group, field, shot, grid.names):
-        value, rows = scheme.observables[name].value, np.arange(len(centres))
-        factors = np.tile(weights.ravel(), (len(value.terms), 1))
-        yield _used(PointSet(value, name == "p", positions, factors, rows.repeat(weights.shape[1])))
+    every = list(channels.components(group, field, shot, grid.names))
+    used = [(name, weights) for name, weights in every if weights.any()] or every
+    terms = [(t, weights) for name, weights in used for t in scheme.observables[name].value.terms]
+    value, factors = Sum(tuple(t for t, _ in terms)), np.array([w.ravel() for _, w in terms])
+    rows = np.arange(len(centres)).repeat(len(positions) // len(centres))
+    return _used(PointSet(value, field == "p", positions, factors, rows))
 
 
 def _used(points: PointSet) -> PointSet:

@@ -86,7 +86,7 @@ class Weigher:
         for piece in self._pieces(rest, _PRODUCTS_AT_ONCE):
             yield from self._listed(self._products(some := points.of(piece)), some, form)
 
-    def on_nodes(self, name: str, positions: Array, own: range) -> Iterator[Part]:
+    def on_nodes(self, name: str, positions: Array, own: range) -> Iterator[Weights]:
         """Return the weights that a probe has, for the `own` positions."""
         layout, grid, value = self._layout, self._grid, self._scheme.observables[name].value
         rows, mine = np.arange(len(own)), positions[own.start : own.stop]

@@ -115,7 +115,8 @@ def gathering(parts: Sequence[Separable], columns: Columns, rows: int) -> Entrie
     row = np.concatenate([part.row for part in parts]).astype(np.int32)[points]
     if (row[1:] < row[:-1]).any():
         order = np.argsort(row, kind="stable")
-        row, points, places, weights = (values[order] for values in (row, points, places, weights))
+        for array in row, points, places, weights:  # one at a time, to save memory
+            array[:] = array[order]
     starts = row.searchsorted(np.arange(rows + 1, dtype=row.dtype))
     taps = np.concatenate([part.taps for part in parts])
     return Entries(np.c_[starts[:-1], starts[1:]], points, places, weights, taps)

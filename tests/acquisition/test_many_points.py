@@ -107,7 +107,7 @@ def crowded(kind, layers):
         "uniform": medium(soil, []),
         "array": as_arrays([soil, BEDROCK | {"top": 223.0}], 20.0 * np.arange(30)),
         "dipping": medium(soil, [(dipping, BEDROCK)]),
-        "void": medium(soil, [(dipping | {"top": 263.0}, {"void": True})]),
+        "void": medium(soil, [(dipping | {"top": 263.0}, "void")]),
     }
     scenario = fault(1, 1, nodes=30, steps=300) | {"medium": media[layers]}
     scenario["sources"] = [{"at": place(101, 102, 103), "wavelet": RICKER}]
@@ -116,8 +116,12 @@ def crowded(kind, layers):
     at = np.c_[rng.uniform(60, 520, (2000, 2)), rng.uniform(170, 250, 2000)]
     array = {"kind": "matrix", "count": 20, "pitch": 24.0, "size": 22.0}
     array |= {"center": place(290, 290, 231), "facing": place(290, 290, 0)}
-    if kind == "fault":
+    if kind.endswith("fault"):
         table = np.c_[at, rng.uniform(0, [360, 90, 360, 0.5, 0.5], (len(at), 5))]
+        if kind == "dense fault":  # whose patches share many of their cells and signals
+            table[:, :2], table[:, -2:] = 200 + 0.4 * table[:, :2], 0.4 * table[:, -2:]
+        if kind == "moving fault":
+            scenario["shots"], scenario["time"]["steps"] = {"count": 3, "shift": {"y": 7.0}}, 100
         points = {"data": table, "axes": COLUMNS}
         scenario["sources"] = [{"kind": "moment", "points": points, "wavelet": STEP}]
     elif kind == "geophones":
@@ -139,6 +143,8 @@ def crowded(kind, layers):
     [
         ("probe", "uniform"),
         ("probe", "array"),
+        ("dense fault", "dipping"),
+        ("moving fault", "dipping"),
         *itertools.product(
             ["fault", "geophones", "fibre"], ["uniform", "array", "dipping", "void"]
         ),

@@ -91,10 +91,10 @@ def plan_device(
     chunk_bytes = points.chunk_bytes(program.layout, sum(s.listed + s.entries for s in sizes))
     memory = _memory(program, shared_bytes + chunk_bytes, extra_bytes, sampling, backend, split)
     for_weights, is_on_host = point_memory.host_bytes(sizes, batch), backend.xp is np
-    if not is_on_host:  # where the tables are made, before they are copied
-        for_weights += batch * weight_bytes
-    elif batch == shots:  # the buffers are first written when the only tables are finished
+    if is_on_host and batch == shots:  # no buffer is written until the only tables are finished
         for_weights = max(for_weights - chunk_bytes - memory.transfer, 0)
+    else:  # new tables are made beside those that are in use
+        for_weights += batch * weight_bytes
     memory = replace(memory, setup=_setup_bytes(model, program, sampling) + for_weights)
     needed = memory.setup + memory.device * is_on_host
     host.check_memory("sources and receivers: preparing the run", needed)

@@ -44,11 +44,11 @@ class BatchWeights:
             if not (slot and source.shares_signals):
                 signals.append((source, self._signals_of(source, shot)))
                 first, stop = stop, stop + signals[-1][1].shape[1]
-            if source.varies_by_shot or (source.key,) not in self._weights:
-                self._weights[source.key,] = [in_slab(part, self._slab) for part in compute(shot)]
-            weights += placed(
-                self._weights[source.key,], self._plan.program, self._slab, slot, first
-            )
+            if (parts := self._weights.get((source.key,))) is None:
+                parts = [in_slab(part, self._slab) for part in compute(shot)]
+                if not source.varies_by_shot:
+                    self._weights[source.key,] = parts
+            weights += placed(parts, self._plan.program, self._slab, slot, first)
         return weights, signals
 
     def of_receivers(self, shots: range) -> Iterator[tuple[ReceiverGroup, str, list[Part]]]:
@@ -83,16 +83,18 @@ class BatchWeights:
         ]
 
     def _of_group(self, group: ReceiverGroup, field: str, shot: int) -> Sequence[Part]:
-        if group.positions.strides[0] or (group.name, field) not in self._weights:
-            own, weigher = slabs.own_points(group, self._slab).own, self._weigher
-            found = self._weights[group.name, field] = list[Part]()
-            if group.on_nodes:
-                found += weigher.on_nodes(field, group.positions[shot], own)
-            elif own or weigher.reads_medium:
-                grid, scheme = self._layout.grid, self._plan.program.scheme
-                points = point_sets.of_receivers(group, field, shot, grid, scheme)
-                found += (part for part in weigher.weights(points, weigher.form(points)) if own)
-        return self._weights[group.name, field]
+        if (group.name, field) in self._weights:
+            return self._weights[group.name, field]
+        own, weigher, found = slabs.own_points(group, self._slab).own, self._weigher, list[Part]()
+        if group.on_nodes:
+            found += weigher.on_nodes(field, group.positions[shot], own)
+        elif own or weigher.reads_medium:
+            grid, scheme = self._layout.grid, self._plan.program.scheme
+            points = point_sets.of_receivers(group, field, shot, grid, scheme)
+            found += (part for part in weigher.weights(points, weigher.form(points)) if own)
+        if not group.positions.strides[0]:  # it does not move with the shots
+            self._weights[group.name, field] = found
+        return found
 
 
 class PointTables:

@@ -19,14 +19,13 @@ from wavesim.grid.point_sets import PointSet
 from wavesim.grid.point_weights import WEIGHTS_AT_ONCE, Form, Weigher
 from wavesim.grid.recording import ReceiverGroup
 from wavesim.grid.separable import TAPS
-from wavesim.physics.grid import Grid
 from wavesim.physics.sources import SourceGroup
 
 _FEW_WEIGHTS = 1 << 18  # in all shots, which are not worth an estimate
 _SAMPLED, _LEAST_SAMPLE, _LARGEST_SAMPLE = 1 / 24, 16, 128  # of the points of each kind
 # The host's bytes for a listed weight: as it is computed, for its copy in each further shot, and
 # while its table is made. An entry of a separable table takes the last while that is sorted.
-_COMPUTED, _COPIED, _IN_MAKING = 20, 12, 16
+_COMPUTED, _COPIED, _IN_MAKING = 20, 12, 20
 _WORKING = 150  # bytes for each weight of the piece that is being computed
 
 
@@ -58,7 +57,7 @@ def table_sizes(
     terms = sum(points.factors.size for sets, _ in tables for points in sets)
     if terms * shots * TAPS ** len(grid.axes) > _FEW_WEIGHTS:
         for sets, varies in tables:
-            listed, entries = sum((_counts(weigher, grid, points) for points in sets), np.zeros(2))
+            listed, entries = sum((_counts(weigher, points) for points in sets), np.zeros(2))
             found.append(TableSize(int(listed), int(entries), varies))
     return found
 
@@ -86,7 +85,7 @@ def _of_nodes(weigher: Weigher, program: Program, group: ReceiverGroup, field: s
     return TableSize(sum(len(part.weight) for part in parts) * len(own) // len(sample), 0, False)
 
 
-def _counts(weigher: Weigher, grid: Grid, points: PointSet) -> Array:
+def _counts(weigher: Weigher, points: PointSet) -> Array:
     """Return the numbers of listed weights and of separable entries."""
     form, is_special, found = weigher.form(points), weigher.is_special(points), np.zeros(2)
     for special, separable in itertools.product((False, True), repeat=2):
@@ -97,7 +96,7 @@ def _counts(weigher: Weigher, grid: Grid, points: PointSet) -> Array:
         count = len(sample.rows)
         shares = scipy.sparse.eye_array(count, format="csr") if points.inject else None
         apart = sample._replace(rows=np.arange(count), shares=shares)
-        listed = points.of(alike).count_when_summed(grid) if form.is_summed else len(alike)
+        listed = weigher.count_when_summed(points.of(alike)) if form.is_summed else len(alike)
         for part in weigher.weights(apart, Form(np.full(count, separable), False)):
             if isinstance(part, Weights):
                 found[0] += len(part.weight) / count * listed

@@ -3,7 +3,6 @@
 The weights of the points add up in *rows*. A row is a source's signal, or a receiver's channel.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -49,21 +48,27 @@ class PointSet(NamedTuple):
             (np.ones(count := len(self.rows)), self.rows, np.arange(count + 1))
         )
 
-    def count_when_summed(self, grid: Grid) -> int:
+    def count_when_summed(self, grid: Grid, piece: int) -> float:
         """Return about how many single points would have as many weights as the rows have.
 
-        Points share most of their cells if they lie in one block, which is as wide as their
-        interpolation. So each row counts once for every block that holds any of its points.
+        The points are summed in pieces of that length. Those of one piece and one row have a weight
+        in each cell of the box around them, unless they are too few to fill it.
         """
-        blocks, rows = self.blocks(grid), self.rows
-        if self.shares is not None:
-            blocks, rows = blocks.repeat(np.diff(self.shares.indptr)), self.shares.indices
-        return len(np.unique(blocks * (int(rows.max(initial=0)) + 1) + rows))
+        shares = self.as_matrix().tocsc()
+        point, row = shares.indices, np.arange(shares.shape[1]).repeat(np.diff(shares.indptr))
+        first = np.flatnonzero(np.diff(row * len(self.rows) + point // piece, prepend=-1))
+        nodes = grid.nearest_nodes(self.positions).astype(np.int32)[:, point]
+        extents = np.maximum.reduceat(nodes, first, 1) - np.minimum.reduceat(nodes, first, 1)
+        boxes = (1 + extents / TAPS).prod(axis=0)
+        return float(np.minimum(boxes, np.diff(first, append=len(point))).sum())
 
-    def blocks(self, grid: Grid) -> Array:
-        """Return the number of each point's block."""
-        shape = [math.ceil(nodes / TAPS) for nodes in grid.shape]
-        return np.asarray(np.ravel_multi_index(grid.nearest_nodes(self.positions) // TAPS, shape))
+    def by_place(self, grid: Grid, which: Array) -> Array:
+        """Sort those numbers by row, and then by blocks that are as wide as the interpolation.
+
+        Then the points that add to the same weights mostly fall into one piece.
+        """
+        blocks = grid.nearest_nodes(self.positions[which]) // TAPS
+        return which[np.lexsort((*blocks[::-1], self.rows[which]))]
 
 
 def of_source(source: SourceGroup, shot: int) -> PointSet:

@@ -48,6 +48,7 @@ class Weigher:
     ) -> None:
         self._layout, self._grid, self._scheme = layout.whole, layout.grid, scheme
         self._medium, self._keeps_products = welded, keeps_products
+        self._piece = WEIGHTS_AT_ONCE // TAPS ** len(self._grid.axes)  # in points
         self._welded = WeldedSampler(welded, scheme) if welded else None
         self.sampler = Sampler(welded.tables, scheme) if welded and welded.tables else None
         # If so, all ranks of a split grid must make the same calls, as each holds a part of it.
@@ -55,11 +56,22 @@ class Weigher:
 
     def form(self, points: PointSet) -> Form:
         """A fault's patches each mix many signals, so their sums would have too many weights."""
-        count, summed = len(points.rows), points.count_when_summed(self._grid)
+        count, summed = len(points.rows), self.count_when_summed(points)
         # A separable point has one entry for as many weights as it has taps.
         is_sparse = self._keeps_products and count <= TAPS * summed
-        is_summed = summed <= 2 * count if points.inject else summed < count
+        is_summed = summed <= count if points.inject else summed < count
         return Form(separable.suits(self._grid, points.positions) & is_sparse, is_summed)
+
+    def count_when_summed(self, points: PointSet) -> float:
+        rows = points.rows if points.shares is None else points.shares.indices
+        if np.bincount(rows).max(initial=0) <= 1:  # there is nothing to sum
+            return len(rows)
+        is_special, grid = self.is_special(points), self._grid
+        return sum(
+            points.of(points.by_place(grid, np.flatnonzero(kind))).count_when_summed(grid, piece)
+            for kind, piece in ((is_special, self._piece), (~is_special, _PRODUCTS_AT_ONCE))
+            if kind.any()
+        )
 
     def is_special(self, points: PointSet) -> Array:
         """Tell which points may need more than a windowed sinc."""
@@ -72,7 +84,7 @@ class Weigher:
     def weights(self, points: PointSet, form: Form) -> Iterator[Part]:
         is_left = np.ones(len(points.rows), bool)
         if len(special := np.flatnonzero(self.is_special(points))):
-            special = self._by_place(points, special)
+            special = points.by_place(self._grid, special)
             yield from self._at_interfaces(points, form, special, is_left)
             near = special[is_left[special] & self._is_near(points.positions[special])]
             is_left[near] = False
@@ -82,7 +94,7 @@ class Weigher:
             yield from self._separable(self._products(some := points.of(apart)), some)
         rest = np.flatnonzero(is_left & ~form.is_separable)
         if len(rest) > _PRODUCTS_AT_ONCE:
-            rest = self._by_place(points, rest)
+            rest = points.by_place(self._grid, rest)
         for piece in self._pieces(rest, _PRODUCTS_AT_ONCE):
             yield from self._listed(self._products(some := points.of(piece)), some, form)
 
@@ -188,12 +200,8 @@ class Weigher:
 
     def _pieces(self, which: Array, size: int = 0) -> Iterator[Array]:
         """Take so many at a time that their temporary arrays are small."""
-        size = size or WEIGHTS_AT_ONCE // TAPS ** len(self._grid.axes)
+        size = size or self._piece
         return (which[first : first + size] for first in range(0, len(which), size))
-
-    def _by_place(self, points: PointSet, which: Array) -> Array:
-        """Sort them, so that those which add to the same weights mostly fall into one piece."""
-        return which[np.lexsort((points.blocks(self._grid)[which], points.rows[which]))]
 
     def _is_near(self, positions: Array) -> Array:
         if not self.sampler:

@@ -335,5 +335,7 @@ def test_time_reversal_names_what_it_lacks(tmp_path):
     reference = {"file": str(tmp_path / "out" / "result.h5")}
     assert "have no areas" in refusal(small(sources=[{"time_reversal": reference}]))
     folder = {"file": str(tmp_path / "out")}
-    assert "is a folder" in refusal(small(sources=[{"time_reversal": folder}]))
+    message = refusal(small(sources=[{"time_reversal": folder}]))
+    assert "is a folder" in message
+    assert "no file" not in message
     assert "out of one" in refusal(small(sources=[{"time_reversal": reference | {"key": "two"}}]))

@@ -156,11 +156,14 @@ def test_no_text_reaches_a_kernel_or_a_path_outside_the_run(tmp_path, monkeypatc
     assert set(tmp_path.iterdir()) == {path, tmp_path / "run"}
 
 
-@pytest.mark.parametrize(
-    "name", ["a\0.npy", "\ud800.npy", "a" * 5000, "~nobody at all/a", "."], ids=len
-)
+@pytest.mark.parametrize("name", ["a\0.npy", "\ud800.npy", "a" * 5000, "~nobody at all/a"], ids=len)
 def test_a_path_that_no_file_can_have(name):
     assert "medium.vp: there is no file" in refusal(small(medium={"vp": {"file": name}}))
+
+
+def test_a_folder_in_place_of_a_file_gets_one_message(tmp_path):
+    message = refusal(small(medium={"vp": {"file": str(tmp_path)}}))
+    assert message == f"medium.vp: {tmp_path} is a folder; name the file in it"
 
 
 @pytest.mark.parametrize("ending", [".h5", ".mat"])

@@ -75,7 +75,7 @@ class Predictor:
         varies = model.cut or any(map(np.ptp, (*model.speeds, model.material.density)))
         self._is_direct = self._is_open and not varies
         self._guides = Guides(model, model.cut) if model.cut and len(grid.axes) > 1 else None
-        sources = {f"{source.key}.wavelet": source for source in model.sources}
+        sources = {source.wavelet_key: source for source in model.sources}
         self.waves = [self._waves(key, sources.get(key)) for key in model.spectra]
 
     def misfit(self, grid: Grid, dt: float = 0.0) -> float:

@@ -235,7 +235,7 @@ def _means(model: Model) -> Iterator[str]:
 
 
 def _timing(model: Model, source: SourceGroup, duration: float) -> Iterator[str]:
-    key, first, wavelet = f"{source.key}.wavelet", float(source.delays.min()), source.wavelet
+    key, first, wavelet = source.wavelet_key, float(source.delays.min()), source.wavelet
     if first + wavelet.onset > duration:
         yield f"{key}: its delay of {first:g} s puts it after the end of the run"
     elif (spectrum := model.spectra.get(key)) and spectrum.highest * duration < _FEWEST_PERIODS:

@@ -135,5 +135,5 @@ def _raised(material: Material, share: Array) -> Material:
 def _sources(model: Model) -> Iterator[tuple[Array, float]]:
     """Yield the positions of each, as (shot, point, axis), and the centre of its band."""
     for source in model.sources:
-        if spectrum := model.spectra.get(f"{source.key}.wavelet"):
+        if spectrum := model.spectra.get(source.wavelet_key):
             yield source.positions[: None if source.positions.strides[0] else 1], spectrum.centre

@@ -151,7 +151,6 @@ def read_model(
     setting = survey(), equation.scheme(grid, 0), grid, painted, choices
     groups = [sources.make_group(table, *setting) for table in tables]
     groups = merged(groups) if choices["numerics"] > 1 else groups
-    reversed_keys = {k for k, t in numbered("sources", scenario.sources).items() if t.time_reversal}
     bounds = [speeds, equation.speeds(cut.matter_items)] if cut else [speeds]
     fastest = max(float(bound.fastest_p.max()) for bound in bounds)
     slowest = min(float(c.min(initial=fastest, where=c > 0)) for bound in bounds for c in bound[1:])
@@ -159,9 +158,9 @@ def read_model(
     for group in groups:
         if extremes := signal_spectra(group.wavelet, carried):
             lower, spectrum = lower + extremes[:-1], extremes[-1]
-            _check_speed_units(key := f"{group.key}.wavelet", spectrum, speeds, grid)
+            _check_speed_units(key := group.wavelet_key, spectrum, speeds, grid)
             # Only a pressure source leaves its mean behind.
-            has_mean = group.kind == "pressure" and group.key not in reversed_keys
+            has_mean = group.kind == "pressure" and not group.is_reversed
             spectra[key] = spectrum if has_mean else replace(spectrum, mean=0)
     for name, values in initial.items():
         if lines := list(_initial_spectra(grid, speeds.fastest_p, values)):
@@ -222,7 +221,7 @@ def _steepening(
     time = scenario.time
     dt = time.dt or cfl_limit(grid, float(material["vp"].max()))
     beams = harmonics.Beams(grid, material, time.duration or (time.steps or 0) * dt)
-    loud = {key: group for group in groups if (key := f"{group.key}.wavelet") in spectra}
+    loud = {group.wavelet_key: group for group in groups if group.wavelet_key in spectra}
     found = beams.of_sources(list(loud.values()), [spectra[key].centre for key in loud])
     others = {
         key: beams.of_initial(initial, s.centre) for key, s in spectra.items() if key not in loud

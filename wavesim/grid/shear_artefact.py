@@ -195,7 +195,7 @@ def _is_matter(model: Model) -> Array:
 def cancellers(model: Model) -> list[Canceller]:
     grid, values, found = model.grid, model.material.properties, []
     for source in model.sources if model.artefact_remedy == "cancel" else ():
-        if spectrum := model.spectra.get(f"{source.key}.wavelet"):
+        if spectrum := model.spectra.get(source.wavelet_key):
             medium = {
                 name: values[name] for name in ("vp", "rho", "epsilon", "delta", "tilt", "azimuth")
             }

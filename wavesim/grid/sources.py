@@ -134,6 +134,7 @@ def make_group(
         delay_spacing=choices.setdefault(f"{key}.delay_spacing", spacing),
         term_weights=[np.asarray(w) for k, w in parts.items() for _ in patterns[k].terms if varies],
         rise_times=given.rise_times,
+        is_reversed=bool(table.time_reversal),
         has_dipoles=poles is not None,
     )
 

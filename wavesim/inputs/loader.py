@@ -28,7 +28,7 @@ from wavesim.inputs.formats.base import LabelledArray
 from wavesim.inputs.formats.mtx import DofNumbering
 from wavesim.inputs.units import Units, mentioned_unit, normalise, si_factor
 from wavesim.scenario.base import ArrayReference
-from wavesim.scenario.document import IN_MEMORY, NO_FILE
+from wavesim.scenario.document import IN_MEMORY, no_file
 
 _COPY_BYTES = 64 << 20  # smaller files are copied into memory, so they may change during the run
 _MATRIX_AXES = dict.fromkeys(("block", "row", "column"))
@@ -61,7 +61,7 @@ class Loader:
     @property
     def path(self) -> Path:
         if not os.path.isfile(path := Path(self.reference.file or "")):  # noqa: PTH113, never raises
-            raise ScenarioError(NO_FILE.format(path))
+            raise ScenarioError(no_file(self.reference.file or ""))
         return path
 
     @property

@@ -91,6 +91,11 @@ class SourceGroup:
     term_weights: Sequence[Array] = ()  # of each term of the pattern, if they vary by point
     rise_times: Array | None = None  # the lengths of triangles, with which the wavelet is smoothed
     has_dipoles: bool = False  # whether it is a surface whose points are pairs of opposite poles
+    is_reversed: bool = False  # whether its wavelet is another run's traces
+
+    @property
+    def wavelet_key(self) -> str:
+        return f"{self.key}.{'time_reversal' if self.is_reversed else 'wavelet'}"
 
     @property
     def varies_by_shot(self) -> bool:

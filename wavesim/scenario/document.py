@@ -17,7 +17,6 @@ from wavesim.text import escape_bytes, read_text, unescape_bytes
 Document = dict[str, Any]
 
 IN_MEMORY = "in memory"  # replaces an in-memory array when a scenario is written as TOML
-NO_FILE = "there is no file {}; put it there or correct the path"
 
 _MAX_BYTES, _MAX_DEPTH = 16 << 20, 16
 _TOO_DEEP = f"the scenario nests more than {_MAX_DEPTH} tables or lists deep"
@@ -137,9 +136,14 @@ def missing_files(scenario: Document | Table) -> Iterator[str]:
     for key, reference in references(_to_document(scenario)):
         name = reference.get("file")
         if isinstance(name, str) and not os.path.isfile(on_disk(name)):  # noqa: PTH113
-            is_folder = bool(name) and os.path.isdir(on_disk(name))  # noqa: PTH112
-            message = "{} is a folder; name the file in it" if is_folder else NO_FILE
-            yield f"{key}: {message.format(on_disk(name))}"
+            yield f"{key}: {no_file(on_disk(name))}"
+
+
+def no_file(name: str) -> str:
+    """Return the error message for a path that is not that of a file."""
+    if os.path.isdir(name):  # noqa: PTH112
+        return f"{name} is a folder; name the file in it"
+    return f"there is no file {name}; put it there or correct the path"
 
 
 def on_disk(name: str) -> str:

@@ -48,6 +48,7 @@ from wavesim.split import Split
 _FITTED_BYTES = {1: 500, 2: 1500, 3: 1000}  # for a node, by the dimensions; 2D has joint fits
 # The float64 arrays that exist at once, while a wavelet is sampled or resampling weights are made.
 _SIGNAL_COPIES, _RESAMPLING_COPIES = 5, 8
+_COMPILER_BYTES = 90 << 20  # that NVRTC takes on the host
 
 
 class OnDevice(NamedTuple):
@@ -281,6 +282,5 @@ def _memory(
     held = program.bytes + shared_bytes + shots * extra_bytes + traces + upload
     spare = slabs.check_memory(held, program.layout, backend, split)
     frame = sum(_own_values(s, program.layout) * min(len(s.shots), shots) for s in snapshots)
-    return Memory(
-        held, program.bytes_of(*program.state), transfer_size(frame * itemsize + traces, spare)
-    )
+    transfer = transfer_size(frame * itemsize + traces, spare)
+    return Memory(held, program.bytes_of(*program.state), transfer, libraries=_COMPILER_BYTES)

@@ -12,7 +12,8 @@ from wavesim.errors import ScenarioError, collect, raise_all
 from wavesim.inputs import Inputs
 from wavesim.matrix import blocking, linalg, methods, phase_errors
 from wavesim.matrix.costs import Costs, Size
-from wavesim.matrix.integrators import Explicit
+from wavesim.matrix.exponential import Exponential
+from wavesim.matrix.integrators import Explicit, Linear
 from wavesim.matrix.layout import Readout, read_layout
 from wavesim.matrix.operators import is_streamed
 from wavesim.matrix.outputs import Outputs, plan_contents, plan_outputs
@@ -32,6 +33,7 @@ Readouts = Mapping[tuple[str, str], Readout]
 
 _LEAST_STATES = 16  # that the device holds for each shot of a batch
 _EXPANDED_BYTES = 1 << 30  # of the frames that one product with a basis yields
+_CUBLAS_BYTES = 150 << 20
 
 
 def plan_matrix(
@@ -295,7 +297,17 @@ def _memory(
     setup = max((effort.peak_bytes for effort in efforts), default=0)
     if backend.xp is np:  # the host is then the device
         held, setup = max(held, setup), 0
-    return Memory(held, state, transfer, pinned_result=True, setup=setup)
+    libraries = max(map(_cublas_bytes, blocks))
+    return Memory(held, state, transfer, pinned_result=True, setup=setup, libraries=libraries)
+
+
+def _cublas_bytes(plan: BlockPlan) -> int:
+    """Return the host's memory for its kernels, which it loads as dense products need them."""
+    if isinstance(plan, SynthesisPlan):
+        return _CUBLAS_BYTES * (2 if plan.tensor_cores else not linalg.is_sparse(plan.A))
+    assert isinstance(plan, RecurrencePlan)
+    is_dense = isinstance(plan.rule, Linear) and not linalg.is_sparse(plan.rule.A)
+    return _CUBLAS_BYTES * (is_dense or isinstance(plan.rule, Exponential) or plan.per_product > 1)
 
 
 def _system_summary(system: System) -> dict[str, str]:

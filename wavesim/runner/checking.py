@@ -10,13 +10,11 @@ from wavesim.quantities import size
 from wavesim.runner import splitting
 from wavesim.runner.runs import disk_needed
 from wavesim.scenario.document import Document
-from wavesim.scenario.tables import GridScenario, MatrixScenario
 from wavesim.solver.plan import Plan, PlanOptions
 from wavesim.split import Split
 from wavesim.store.contents import describe_shape
 
-# On the host, for the compiler and the kernels of a grid run; and for cuBLAS and cuSPARSE.
-_CUDA_BYTES = {GridScenario: 150 << 20, MatrixScenario: 400 << 20}
+_CUDA_BYTES = 60 << 20  # on the host, for the kernels, streams and graphs of any run
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,8 +64,9 @@ def check(scenario: Document, backend: str) -> tuple[Plan, PlanSummary]:
     rows["memory"] = f"{size(memory)}{each}, of {size(device.free_memory())} free"
     now, peak = host.used_memory()
     if now and split.size == 1:
-        for_cuda = _CUDA_BYTES[type(plan.scenario)] + plan.memory.transfer
-        in_run = now + plan.memory.setup + (memory if device.name == "cpu" else for_cuda)
+        needs = plan.memory
+        for_cuda = _CUDA_BYTES + needs.transfer + max(needs.setup, needs.libraries)
+        in_run = now + (memory + needs.setup if device.name == "cpu" else for_cuda)
         in_planning = peak if peak > peak_before else 0  # an earlier peak is the caller's own
         rows["host memory"] = f"about {size(max(in_run, in_planning))} at its peak"
     rows["disk"] = f"{size(plan.contents.nbytes)} of results, {size(disk)} with checkpoints"

@@ -61,6 +61,7 @@ class Memory:
     transfer: int  # the staging buffer for output, on the device and again on the host
     pinned_result: bool = False  # whether output comes so fast that a result in memory is pinned
     setup: int = 0  # on the host, for the weights of points or for a preparation
+    libraries: int = 0  # on a GPU's host, for the compiler or cuBLAS; they reuse what setup frees
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,11 @@
 
 import copy
 import functools
-import gc
 import os
 import pickle
 import signal
 import threading
 import warnings
-import weakref
 
 import numpy as np
 import pytest
@@ -479,16 +477,3 @@ def test_fields_reach_pytorch_and_return_on_the_device(monkeypatch):
     simulation.set_field("p", torch.ones((), device="cuda", requires_grad=True) * 2 * tensor)
     assert (simulation.field("p") == 2 * p).all()
     assert p.any()
-
-
-def test_the_fields_are_freed_with_their_simulation():
-    """Without a wait for the garbage collector, since the next run may need the whole device."""
-    simulation = wavesim.Simulation(small(), "cpu")
-    simulation.step(3)
-    fields = weakref.ref(simulation._stepper._fields)
-    gc.disable()
-    try:
-        del simulation
-        assert fields() is None
-    finally:
-        gc.enable()

@@ -66,7 +66,7 @@ def _layer(key: str, table: tables.Layer, grid: Grid, inputs: Inputs) -> Shape:
             return shapes.Slab(normal, depth, np.inf)
         nodes, depths = inputs.horizon(f"{key}.{name}", depth, grid, bool(table.rotate))
         if depths.size == 1:
-            return below(name, depths.item())
+            return shapes.Slab(normal, depths.item(), np.inf)
         return Horizon(nodes, depths, normal, _near(grid))
 
     return Layer(below("top", top), below("bottom", bottom))

@@ -1,7 +1,7 @@
 """Keeps the recent values of receivers on the device, and resamples them; see recording.py."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -65,9 +65,9 @@ class History:
         channels = round_up(layout.shots * self._points, layout.lanes)
         self._values = backend.xp.zeros((rows, channels), layout.dtype)
         self._block = _block_samples(series)
-        self._weights: Callable[[int], tuple[DeviceArray, DeviceArray]] = functools.lru_cache(
-            _MOST_BLOCKS
-        )(self._block_weights)
+        # A cache of a method would be a cycle, and keep the arrays after their run.
+        weights = functools.partial(_block_weights, series, form, layout.dtype, backend)
+        self._weights = functools.lru_cache(_MOST_BLOCKS)(weights)
 
     def reset(self, shots: int, step: int, scheme_step: int) -> None:
         """Make room for what is `needed` at a step, whose samples have been made already."""
@@ -127,22 +127,22 @@ class History:
     def _first_needed(self, step: int) -> int:
         return max(int(self.series.resampling.span(np.array(max(step - 1.0, 0)))[0]), 0)
 
-    def _block_weights(self, block: int) -> tuple[DeviceArray, DeviceArray]:
-        """Return the first step of each group of samples, and weights as (group, step, sample)."""
-        series, samples = self.series, np.arange(self._block)
-        numbers: Array = block * self._block + samples
-        if not series.resampling.filtered_for:  # with a filter, the rounding depends on the block
-            numbers = np.minimum(numbers, series.count - 1)[
-                : round_up(series.count - numbers[0], structs.GROUP)
-            ]
-        (half_step, order, dt), times = self._form, series.times(numbers)
-        taps = series.resampling.weights(times, half_step, order) * dt**-order
-        first = series.resampling.span(times)[0]
-        group, column = np.divmod(samples[: len(times)], structs.GROUP)
-        starts = first[:: structs.GROUP]
-        shift = first - starts[group]
-        weights = np.zeros(
-            (len(starts), len(taps) + shift.max(), structs.GROUP), self._values.dtype
-        )
-        weights[group, shift + np.arange(len(taps))[:, None], column] = taps
-        return self._backend.xp.array(starts, np.int64), self._backend.xp.asarray(weights)
+
+def _block_weights(
+    series: Series, form: Form, dtype: np.dtype, backend: Backend, block: int
+) -> tuple[DeviceArray, DeviceArray]:
+    """Return the first step of each group of samples, and weights as (group, step, sample)."""
+    samples = np.arange(_block_samples(series))
+    numbers: Array = block * len(samples) + samples
+    if not series.resampling.filtered_for:  # with a filter, the rounding depends on the block
+        count = round_up(series.count - numbers[0], structs.GROUP)
+        numbers = np.minimum(numbers, series.count - 1)[:count]
+    times = series.times(numbers)
+    taps = series.resampling.weights(times, form.half_step, form.order) * form.dt**-form.order
+    first = series.resampling.span(times)[0]
+    group, column = np.divmod(samples[: len(times)], structs.GROUP)
+    starts = first[:: structs.GROUP]
+    shift = first - starts[group]
+    weights = np.zeros((len(starts), len(taps) + shift.max(), structs.GROUP), dtype)
+    weights[group, shift + np.arange(len(taps))[:, None], column] = taps
+    return backend.xp.array(starts, np.int64), backend.xp.asarray(weights)

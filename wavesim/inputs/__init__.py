@@ -189,7 +189,8 @@ class Inputs:
             return in_si(points, reference.unit, LENGTH), cells
 
     def _loader(self, key: str, reference: ArrayReference) -> Loader:
-        return Loader(reference, lambda text: self.warnings.append(f"{key}: {text}"), self._mapped)
+        warnings = self.warnings  # a loader may be kept here, so it must not refer back
+        return Loader(reference, lambda text: warnings.append(f"{key}: {text}"), self._mapped)
 
     def _record_in_si(self, key: str, array: LabelledArray, loader: Loader, units: Units) -> Array:
         """Record the values as they were read, and return them in SI units."""

@@ -82,16 +82,15 @@ class Matvec:
 
     @np.errstate(over="ignore", invalid="ignore")  # it is found when the state blows up
     def apply(self, x: DeviceArray, out: DeviceArray, *, add: bool = False) -> None:
-        own, is_complex = self._own, self._operator.dtype.kind == "c"
-
-        def times(vector: DeviceArray) -> DeviceArray:
-            if vector.dtype.kind == "c" and not is_complex:  # its function may take only reals
-                return times(vector.real) + 1j * times(vector.imag)
-            return self._operator.matvec(vector.copy()).ravel()
-
+        own, times = self._own, self._times
         for vector, row in zip(to_host(x) if own is np else own.asarray(x), out, strict=True):
             product = to_host(times(vector)) if self._xp is np else self._xp.asarray(times(vector))
             row[...] = row + product if add else product
+
+    def _times(self, vector: DeviceArray) -> DeviceArray:
+        if vector.dtype.kind == "c" and self._operator.dtype.kind != "c":  # it may take only reals
+            return self._times(vector.real) + 1j * self._times(vector.imag)
+        return self._operator.matvec(vector.copy()).ravel()
 
 
 def is_streamed(samples: DeviceArray) -> bool:

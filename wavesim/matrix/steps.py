@@ -1,5 +1,6 @@
 """Takes single steps of a recurrence: by a matrix, by an explicit integrator, or by a function."""
 
+import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -19,17 +20,21 @@ Substep = Callable[[DeviceArray, DeviceArray, DeviceArray], DeviceArray]
 class _Graphs:
     """Runs a loop of products from a CUDA graph, of which there is one for each pair of buffers."""
 
-    def __init__(self, device: Device, possible: bool) -> None:
+    def __init__(
+        self, device: Device, steps: "LinearSteps | ExplicitSteps", possible: bool
+    ) -> None:
         self._device, self._possible = device, possible
+        # The steps hold these graphs, and a cycle would keep their arrays after the run.
+        self._loop: Callable[..., None] = partial(type(steps).loop, weakref.proxy(steps))
         self._known: dict[tuple[int, int, int], Callable[[], None]] = {}
 
-    def run(self, loop: Callable[..., None], states: DeviceArray, before: DeviceArray) -> None:
+    def run(self, states: DeviceArray, before: DeviceArray) -> None:
         if not self._possible:
-            loop(states, before)
+            self._loop(states, before)
             return
         address = self._device.backend.address
         if (key := (address(states), address(before), len(states))) not in self._known:
-            self._known[key] = self._device.algebra.capture(partial(loop, states, before))
+            self._known[key] = self._device.algebra.capture(partial(self._loop, states, before))
         self._known[key]()
 
 
@@ -39,16 +44,16 @@ class LinearSteps:
     def __init__(self, device: Device, rule: Linear, panel_rows: int | None) -> None:
         self.width, self.taps = shape_of(rule.A)[0], len(rule.B)
         self.A, self._B = device.operator(rule.A, panel_rows), [device.operator(B) for B in rule.B]
-        self._graphs = _Graphs(device, is_sparse(rule.A))  # cuBLAS calls cannot be captured
+        self._graphs = _Graphs(device, self, is_sparse(rule.A))  # cuBLAS calls cannot be captured
 
     def fill(self, states: DeviceArray, before: DeviceArray, u: DeviceArray | None) -> None:
         """Compute the `states` that follow `before`, whose input is u[0]."""
         if u is not None:
             for tap, B in enumerate(self._B):
                 B.apply(vectors(u[tap : tap + len(states)]), vectors(states), add=tap > 0)
-        self._graphs.run(self._loop, states, before)
+        self._graphs.run(states, before)
 
-    def _loop(self, states: DeviceArray, before: DeviceArray) -> None:
+    def loop(self, states: DeviceArray, before: DeviceArray) -> None:
         for state in states:
             self.A.apply(before, state, add=self.taps > 0)
             before = state
@@ -66,16 +71,16 @@ class ExplicitSteps:
         }
         self._scratch = list(device.states(3, self.width))
         self._inputs = device.states(length, 2 * rule.inputs)
-        self._graphs = _Graphs(device, length * rule.products <= _MOST_CAPTURED)
+        self._graphs = _Graphs(device, self, length * rule.products <= _MOST_CAPTURED)
 
     def fill(self, states: DeviceArray, before: DeviceArray, u: DeviceArray | None) -> None:
         if u is not None:
             count, inputs = len(states), self._rule.inputs
             self._inputs[:count, :, :inputs] = u[:count]
             self._xp.subtract(u[1 : count + 1], u[:count], out=self._inputs[:count, :, inputs:])
-        self._graphs.run(self._loop, states, before)
+        self._graphs.run(states, before)
 
-    def _loop(self, states: DeviceArray, before: DeviceArray) -> None:
+    def loop(self, states: DeviceArray, before: DeviceArray) -> None:
         rule, copy = self._rule, self._copy
         for state, inputs in zip(states, self._inputs, strict=False):
             y = self._scratch[0]

@@ -33,7 +33,8 @@ class Evaluator:
     """
 
     def __init__(self, grid: Grid, scheme: Scheme, coefficients: Values) -> None:
-        self.grid, self.scheme, self._matrix = grid, scheme, functools.cache(self.matrix)
+        self.grid, self.scheme = grid, scheme
+        self._matrices: dict[tuple[str, Operand], Matrix] = {}
         self.coefficients = {
             coefficient: self._on_cells(coefficient, coefficients[coefficient.name])
             for coefficient in terms.coefficients(scheme.updates)
@@ -75,8 +76,12 @@ class Evaluator:
         if isinstance(operand, SourceTerm):
             return np.zeros(())
         result = values[operand.field.name]
+        if isinstance(operand, Field):
+            return result
         for name in terms.stencil_axes(operand):
-            matrix = self._matrix(self.grid[name], operand)
+            if (name, operand) not in self._matrices:
+                self._matrices[name, operand] = self.matrix(self.grid[name], operand)
+            matrix = self._matrices[name, operand]
             result = multiply_along(matrix, result, self.grid.names.index(name))
         return result
 

@@ -7,7 +7,7 @@ the usual interpolation. So the weights are products, which take a fraction of t
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -69,7 +69,7 @@ class WeldedSampler:
             max(interpolation.RADIUS, _RADII[0] + self._grid.stencil.radius) + 1,
             *_RADII,
         )
-        self._closeness = functools.cache(self._closeness_of)
+        self._closeness = functools.cache(functools.partial(_closeness, welded, self._reaches))
 
     def sites(
         self, value: Expression, factors: Array, positions: Array, is_pressure: bool
@@ -157,21 +157,6 @@ class WeldedSampler:
         closeness = tables.marked.cut.lattice.look_up(self._closeness(points.domain), nodes)
         return np.asarray(closeness <= sum(reach > cells for reach in self._reaches))
 
-    def _closeness_of(self, domain: Phase) -> Array:
-        """Count, for each node, the `_reaches` within which a sharp surface lies."""
-        tables = self._welded.tables
-        assert tables
-        cells = tables.marked.cut
-        is_partial = np.min([*cells.matter[domain].values()], axis=0) < 1 - 1e-6
-        is_blocked = is_partial | (cells.thin[""] > 0) | tables.is_walled
-        if domain == SOLID:
-            is_blocked |= cells.mean(cells.material["vs"] == 0)[""] > 0
-        mask = cells.lattice.mask(is_blocked)
-        count = np.zeros(mask.shape, np.uint8)
-        for reach in self._reaches:
-            count[cells.lattice.dilated(mask, reach)] += 1
-        return count
-
     def _strongest(self, found: list[Interface], count: int) -> tuple[Array, Array]:
         """Return the normal of the strongest interface near each point, and a measure of it.
 
@@ -184,6 +169,21 @@ class WeldedSampler:
             better = np.flatnonzero(np.abs(score) > np.abs(best[point]))
             normal[point[better]], best[point[better]] = direction[better], score[better]
         return normal, best
+
+
+def _closeness(welded: WeldedMedium, reaches: Sequence[int], domain: Phase) -> Array:
+    """Count, for each node, the `reaches` within which a sharp surface lies."""
+    assert welded.tables
+    cells = welded.tables.marked.cut
+    is_partial = np.min([*cells.matter[domain].values()], axis=0) < 1 - 1e-6
+    is_blocked = is_partial | (cells.thin[""] > 0) | welded.tables.is_walled
+    if domain == SOLID:
+        is_blocked |= cells.mean(cells.material["vs"] == 0)[""] > 0
+    mask = cells.lattice.mask(is_blocked)
+    count = np.zeros(mask.shape, np.uint8)
+    for reach in reaches:
+        count[cells.lattice.dilated(mask, reach)] += 1
+    return count
 
 
 def _summed(

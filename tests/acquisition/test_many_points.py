@@ -11,7 +11,7 @@ import emulator
 import numpy as np
 import pytest
 from geometry_cases import ROCK as BEDROCK
-from geometry_cases import as_arrays, medium
+from geometry_cases import as_arrays, medium, place
 from support import RICKER, ROCK, assert_same_outputs, rough, run
 
 import wavesim
@@ -30,10 +30,6 @@ predicted = wavesim.check(scenario, backend="cpu").summary["host memory"]
 wavesim.run(scenario, backend="cpu", quiet=True)
 print(predicted, used_memory()[1])
 """
-
-
-def place(*coordinates):
-    return dict(zip("xyz", map(float, coordinates), strict=True))
 
 
 def fault(patches, receivers, nodes=24, steps=60):
@@ -58,7 +54,7 @@ def survey():
     scenario = fault(400, 300) | {"run": {"precision": "float64"}}
     scenario["receivers"][0]["moves"] = True
     scenario["sources"][0]["points"]["data"][:, 1] *= 0.9
-    path = [place(31, 42, 77), place(400, 190, 88), place(50, 400, 320)]
+    path = [place([31, 42, 77]), place([400, 190, 88]), place([50, 400, 320])]
     fibre = {"path": path, "gauge_length": 50.0, "spacing": 20.0}
     scenario["receivers"].append({"name": "fibre", "fiber": fibre})
     return scenario | {"shots": {"count": 2, "shift": {"y": 13.0}}}
@@ -110,12 +106,12 @@ def crowded(kind, layers):
         "void": medium(soil, [(dipping | {"top": 263.0}, "void")]),
     }
     scenario = fault(1, 1, nodes=30, steps=300) | {"medium": media[layers]}
-    scenario["sources"] = [{"at": place(101, 102, 103), "wavelet": RICKER}]
-    scenario["receivers"] = [{"at": place(201, 102, 103)}]
+    scenario["sources"] = [{"at": place([101, 102, 103]), "wavelet": RICKER}]
+    scenario["receivers"] = [{"at": place([201, 102, 103])}]
     scenario["time"]["dt"] = 0.001
     at = np.c_[rng.uniform(60, 520, (2000, 2)), rng.uniform(170, 250, 2000)]
     array = {"kind": "matrix", "count": 20, "pitch": 24.0, "size": 22.0}
-    array |= {"center": place(290, 290, 231), "facing": place(290, 290, 0)}
+    array |= {"center": place([290, 290, 231]), "facing": place([290, 290, 0])}
     if kind.endswith("fault"):
         table = np.c_[at, rng.uniform(0, [360, 90, 360, 0.5, 0.5], (len(at), 5))]
         if kind == "dense fault":  # whose patches share many of their cells and signals
@@ -128,10 +124,10 @@ def crowded(kind, layers):
         points = {"data": at, "axes": list("xyz")}
         scenario["receivers"] = [{"points": points, "fields": ["vx", "vz"]}]
     elif kind == "fibre":
-        path = [place(61 + 450 * (k % 2), 61 + 23 * k, 233) for k in range(20)]
+        path = [place([61 + 450 * (k % 2), 61 + 23 * k, 233]) for k in range(20)]
         scenario["receivers"] = [{"fiber": {"path": path, "gauge_length": 40.0, "spacing": 4.0}}]
     elif kind == "probe":
-        scenario["sources"] = [{"array": array, "focus": place(290, 250, 50), "wavelet": RICKER}]
+        scenario["sources"] = [{"array": array, "focus": place([290, 250, 50]), "wavelet": RICKER}]
         scenario["receivers"] = [{"array": array}]
     return scenario
 

@@ -75,6 +75,23 @@ def test_receivers_at_an_interface_between_solids(degrees, offset, check):
     check(v, 0.07)
 
 
+@slow
+def test_the_mean_stress_on_the_stiff_side_of_random_interfaces(check):
+    """The stresses in and beside cut cells are noisy, and that fades within two cells."""
+    rng, depths, errors = np.random.default_rng(5), [], []
+    for _ in range(24):
+        degrees, offset, angle = rng.uniform([3, 0, 0], [60, 1, np.pi])
+        line = [(rng.uniform(40, 120), depth) for depth in 4 * rng.random(20) ** 1.5]
+        source, force = (0, rng.choice([-90, 110])), [np.cos(angle), np.sin(angle)]
+        errors.extend(misfits(SOFT, HARD, degrees, source, line, 6, offset, force=force)[0])
+        depths.extend(depth for _, depth in line)
+    depths, errors = np.array(depths), np.array(errors)
+    check(np.median(errors[depths < 1]), 0.1)
+    check(errors[depths < 1], 0.6)
+    check(errors[(depths >= 1) & (depths < 2)], 0.25)
+    check(errors[depths >= 2], 0.08)
+
+
 @pytest.mark.parametrize(("degrees", "offset"), mostly_slow(JUMPS[1], *SLOPES, JUMPS[0], quick=3))
 def test_velocities_at_an_interface_between_fluids(degrees, offset, check):
     line = [(80, depth) for depth in DEPTHS]

@@ -221,9 +221,10 @@ def worst_echo(scenario_with, receivers, margin, backend):
 @slow
 def test_the_echo_on_elastic_marmousi(data, backend, record_property):
     def part(margin):
-        return marmousi(data, np.s_[200:300, :100], margin) | {
-            "time": {"duration": 4.0, "dt": 0.002}
-        }
+        scenario = marmousi(data, np.s_[200:300, :100], margin)
+        # The two grids would get different optimized weights, whose effect would hide the echo.
+        scenario["grid"]["stencil"] = "taylor"
+        return scenario | {"time": {"duration": 4.0, "dt": 0.002}}
 
     places = [{"x": x, "z": z} for x in (0.0, 500, 1500, 1980) for z in (100.0, 460, 1200, 1980)]
     record_property("echo", echo := worst_echo(part, places, 350, backend))

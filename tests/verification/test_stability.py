@@ -17,11 +17,12 @@ from support import (
     rough,
     run,
     save,
-    traces,
 )
 
 import wavesim
 from wavesim.planning import make_plan
+from wavesim.simulation import PlannedShot
+from wavesim.solver.plan import PlanOptions
 
 pytestmark = rough  # most start from noise
 slow = pytest.mark.slow
@@ -207,12 +208,17 @@ def test_elastic_marmousi_stays_bounded_for_100000_steps(data, backend, record_p
 
 
 def worst_echo(scenario_with, receivers, margin, backend):
-    """The largest difference from a grid too wide to echo, relative to each receiver's peak."""
+    """The largest difference from a grid too wide to echo, relative to each receiver's peak.
+
+    The wide grid takes the other's automatic choices, lest other stencil weights count as echo.
+    """
+    listening = {"receivers": [{"at": receivers, "fields": ["vx", "vz"]}]}
+    options = PlanOptions(make_plan(scenario_with(0) | listening, backend).choices)
 
     def record(cells):
-        listening = {"receivers": [{"at": receivers, "fields": ["vx", "vz"]}]}
-        result = run(scenario_with(cells) | listening, backend=backend)
-        return np.array([traces(result, field=field)[1] for field in ("vx", "vz")])
+        plan = make_plan(scenario_with(cells) | listening, backend, options)
+        outputs = PlannedShot(plan, 0).outputs()
+        return np.array([outputs.read(f"traces/main/{field}")[0] for field in ("vx", "vz")], float)
 
     bounded, unbounded = record(0), record(margin)
     return float((np.hypot(*(bounded - unbounded)).max(0) / np.hypot(*unbounded).max(0)).max())
@@ -221,10 +227,9 @@ def worst_echo(scenario_with, receivers, margin, backend):
 @slow
 def test_the_echo_on_elastic_marmousi(data, backend, record_property):
     def part(margin):
-        scenario = marmousi(data, np.s_[200:300, :100], margin)
-        # The two grids would get different optimized weights, whose effect would hide the echo.
-        scenario["grid"]["stencil"] = "taylor"
-        return scenario | {"time": {"duration": 4.0, "dt": 0.002}}
+        return marmousi(data, np.s_[200:300, :100], margin) | {
+            "time": {"duration": 4.0, "dt": 0.002}
+        }
 
     places = [{"x": x, "z": z} for x in (0.0, 500, 1500, 1980) for z in (100.0, 460, 1200, 1980)]
     record_property("echo", echo := worst_echo(part, places, 350, backend))

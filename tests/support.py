@@ -18,6 +18,8 @@ import wavesim
 from wavesim.inputs import Inputs
 from wavesim.planning import make_plan
 from wavesim.scenario import document
+from wavesim.simulation import PlannedShot
+from wavesim.solver.plan import PlanOptions
 
 ROOT = Path(__file__).parent.parent
 RICKER = {"kind": "ricker", "frequency": 10.0, "delay": 0.15}
@@ -139,6 +141,23 @@ def energies(scenario, steps, count, backend="cpu"):
         simulation.step(steps // count)
         found.append(stepper._energy.energies(stepper._fields.structs[0, :1])[0])
     return np.array(found)
+
+
+def echoes_and_peaks(bounded, wide, backend):
+    """Each receiver's largest difference in (vx, vz) from a grid too wide to echo, and its peak.
+
+    The wide grid takes the bounded one's automatic choices. Otherwise it would optimize its
+    stencil for other speeds, and the difference in dispersion would count as an echo.
+    """
+
+    def velocities(plan):
+        outputs = PlannedShot(plan, 0).outputs()
+        return np.array([outputs.read(f"traces/main/{field}")[0] for field in ("vx", "vz")], float)
+
+    plan = make_plan(bounded, backend)
+    found = velocities(plan)
+    expected = velocities(make_plan(wide, backend, PlanOptions(plan.choices)))
+    return np.hypot(*(found - expected)).max(axis=0), np.hypot(*expected).max(axis=0)
 
 
 def misfit(found, expected):

@@ -13,6 +13,7 @@ from support import (
     ROCK,
     boundaries_of,
     command,
+    echoes_and_peaks,
     misfit,
     refusal,
     resume,
@@ -28,8 +29,6 @@ import wavesim
 from wavesim.physics import supergrid
 from wavesim.physics.grid import Axis, Boundary
 from wavesim.planning import make_plan
-from wavesim.simulation import PlannedShot
-from wavesim.solver.plan import PlanOptions
 
 pytestmark = rough
 slow, gpu = pytest.mark.slow, pytest.mark.gpu
@@ -109,10 +108,7 @@ def test_all_random_models_decay_over_100000_steps(axes, seed, record_property):
 
 
 def layered_echo(seed, backend, axes="zx", margin=250):
-    """The largest difference from a grid too wide to echo, relative to each receiver's peak.
-
-    That grid takes the small one's choices, since it would optimize its weights for other speeds.
-    """
+    """The largest echo in a random layered solid, relative to each receiver's peak."""
     scenario = guiding_model(seed, axes)
     scenario["grid"]["order"], shape = 8, scenario["grid"]["shape"]
     fastest, frequency = scenario["medium"]["vp"]["data"].max(), slowest(scenario) / (12 * SPACING)
@@ -133,23 +129,18 @@ def layered_echo(seed, backend, axes="zx", margin=250):
         "receivers": [{"at": places, "fields": ["vx", "vz"]}],
     }
 
-    options = PlanOptions(make_plan(scenario, backend).choices)
+    wide = copy.deepcopy(scenario)
+    above, below = (margin * (key not in wide["boundary"]) for key in ("z_min", "z_max"))
+    for value in (value for value in wide["medium"].values() if isinstance(value, dict)):
+        value["data"] = np.pad(value["data"], (above, below), "edge")
+    wide["grid"]["shape"] = {
+        a: n + (above + below if a == "z" else 2 * margin) for a, n in shape.items()
+    }
+    wide["grid"]["origin"] = dict.fromkeys(axes, -SPACING * margin) | {"z": -SPACING * above}
 
-    def record(margin):
-        wide = copy.deepcopy(scenario)
-        above, below = (margin * (key not in wide["boundary"]) for key in ("z_min", "z_max"))
-        for value in (value for value in wide["medium"].values() if isinstance(value, dict)):
-            value["data"] = np.pad(value["data"], (above, below), "edge")
-        wide["grid"]["shape"] = {
-            a: n + (above + below if a == "z" else 2 * margin) for a, n in shape.items()
-        }
-        wide["grid"]["origin"] = dict.fromkeys(axes, -SPACING * margin) | {"z": -SPACING * above}
-        outputs = PlannedShot(make_plan(wide, backend, options), 0).outputs()
-        return np.array([outputs.read(f"traces/main/{field}")[0] for field in ("vx", "vz")], float)
-
-    bounded, unbounded = record(0), record(margin)
-    peaks = np.hypot(*unbounded).max(axis=0)  # which is zero on a rigid boundary
-    return float((np.hypot(*(bounded - unbounded)).max(axis=0)[peaks > 0] / peaks[peaks > 0]).max())
+    echoes, peaks = echoes_and_peaks(scenario, wide, backend)
+    moving = peaks > 0  # a receiver on a rigid boundary is still
+    return float((echoes[moving] / peaks[moving]).max())
 
 
 LAYERED = [seed for seed in range(48) if KINDS[seed % len(KINDS)] != "rough density"]

@@ -10,6 +10,7 @@ from support import (
     RICKER,
     boundaries_of,
     command,
+    echoes_and_peaks,
     energies,
     frames,
     random_medium,
@@ -21,8 +22,6 @@ from support import (
 
 import wavesim
 from wavesim.planning import make_plan
-from wavesim.simulation import PlannedShot
-from wavesim.solver.plan import PlanOptions
 
 pytestmark = rough  # most start from noise
 slow = pytest.mark.slow
@@ -208,20 +207,11 @@ def test_elastic_marmousi_stays_bounded_for_100000_steps(data, backend, record_p
 
 
 def worst_echo(scenario_with, receivers, margin, backend):
-    """The largest difference from a grid too wide to echo, relative to each receiver's peak.
-
-    The wide grid takes the other's automatic choices, lest other stencil weights count as echo.
-    """
+    """The largest echo, relative to each receiver's peak."""
     listening = {"receivers": [{"at": receivers, "fields": ["vx", "vz"]}]}
-    options = PlanOptions(make_plan(scenario_with(0) | listening, backend).choices)
-
-    def record(cells):
-        plan = make_plan(scenario_with(cells) | listening, backend, options)
-        outputs = PlannedShot(plan, 0).outputs()
-        return np.array([outputs.read(f"traces/main/{field}")[0] for field in ("vx", "vz")], float)
-
-    bounded, unbounded = record(0), record(margin)
-    return float((np.hypot(*(bounded - unbounded)).max(0) / np.hypot(*unbounded).max(0)).max())
+    bounded, wide = scenario_with(0) | listening, scenario_with(margin) | listening
+    echoes, peaks = echoes_and_peaks(bounded, wide, backend)
+    return float((echoes / peaks).max())
 
 
 @slow

@@ -81,11 +81,23 @@ def checkpoints(backend):
 
 
 def peak_map(backend):
+    """The map leaves the device once, which weighs in a short run. So also time the steps alone."""
+
+    def steps_alone(scenario):
+        simulation, fence = wavesim.Simulation(scenario, backend), backends.load(backend).fence
+        fence()()
+        start = time.perf_counter()
+        simulation.step(scenario["time"]["steps"] - 1)  # the last one downloads the map
+        fence()()
+        return time.perf_counter() - start
+
     for name in SECONDS:
-        scenario = scenario_for(name, 1.5)
-        bare = stepping(scenario, backend, in_folder=False)
-        mapped = stepping(scenario | {"maps": [{"kind": "peak"}]}, backend, in_folder=False)
-        yield name, f"{mapped / bare - 1:+.1%}", "of the whole grid"
+        bare = scenario_for(name, 1.5)
+        pair = bare, bare | {"maps": [{"kind": "peak"}]}
+        runs = [stepping(scenario, backend, in_folder=False) for scenario in pair]
+        steps = [min(steps_alone(scenario) for _ in range(2)) for scenario in pair]
+        remark = f"a step; {runs[1] / runs[0] - 1:+.1%} with the map's download"
+        yield name, f"{steps[1] / steps[0] - 1:+.1%}", remark
 
 
 def surfaces(backend):

@@ -97,13 +97,17 @@ def split_memory(backend):
 
 
 def exchange_alone(stepper, steps=20):
-    """The seconds of a step whose kernels do nothing. It sends the same halos again."""
-    fields, idle = stepper._fields, Mock()
-    for _ in range(2):
+    """The seconds of a step whose kernels do nothing, in the fastest of six tries.
+
+    It sends the same halos again.
+    """
+    fields, idle, seconds = stepper._fields, Mock(), []
+    for _ in range(6):
         start = time.perf_counter()
         fields.halo.run_steps(idle, fields.structs, [], 1, range(steps))
         stepper.backend.fence()()
-    return (time.perf_counter() - start) / steps
+        seconds.append(time.perf_counter() - start)
+    return min(seconds) / steps
 
 
 def as_a_rank(ranks, backend, passes=False):

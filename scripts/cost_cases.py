@@ -47,6 +47,15 @@ def stepping(scenario, backend, in_folder=True):
         return result.timing["seconds"] / result.steps
 
 
+def time_steps(simulation, backend, count):
+    """The seconds that the next steps take, until the device has finished them."""
+    backends.load(backend).fence()()
+    start = time.perf_counter()
+    simulation.step(count)
+    backends.load(backend).fence()()
+    return time.perf_counter() - start
+
+
 def disk_rate():
     """Bytes a second, to a file that is then synced."""
     data = np.random.default_rng(0).bytes(32 << 20)
@@ -81,15 +90,11 @@ def checkpoints(backend):
 
 
 def peak_map(backend):
-    """The map leaves the device once, which weighs in a short run. So also time the steps alone."""
+    """Time the steps alone, and with the map's download, which adds to the cost of a short run."""
 
     def steps_alone(scenario):
-        simulation, fence = wavesim.Simulation(scenario, backend), backends.load(backend).fence
-        fence()()
-        start = time.perf_counter()
-        simulation.step(scenario["time"]["steps"] - 1)  # the last one downloads the map
-        fence()()
-        return time.perf_counter() - start
+        count = scenario["time"]["steps"] - 1  # the last step downloads the map
+        return time_steps(wavesim.Simulation(scenario, backend), backend, count)
 
     for name in SECONDS:
         bare = scenario_for(name, 1.5)
@@ -127,14 +132,11 @@ def surfaces(backend):
             "sources": [{"at": middle, "wavelet": {"kind": "sine", "frequency": 10.0}}],
             "receivers": [{"at": middle}],
         }
-        start, seconds = time.perf_counter(), []
+        start = time.perf_counter()
         simulation = wavesim.Simulation(scenario, backend)
-        for _ in range(5):
-            backends.load(backend).fence()()
-            seconds.append(time.perf_counter() - start)
-            start = time.perf_counter()
-            simulation.step(steps * (len(seconds) < 5))
-        return seconds[0], min(seconds[1:])
+        backends.load(backend).fence()()
+        setup = time.perf_counter() - start
+        return setup, min(time_steps(simulation, backend, steps) for _ in range(4))
 
     for equation, fillings in above.items():
         plain = timed(equation, [])
@@ -154,13 +156,8 @@ def room(backend):
 
 def best_step(scenario, backend, steps):
     """The seconds of a step, in the fastest of five parts of a run."""
-    simulation, seconds = wavesim.Simulation(scenario, backend), []
-    for _ in range(5):
-        start = time.perf_counter()
-        simulation.step(steps)
-        backends.load(backend).fence()()
-        seconds.append(time.perf_counter() - start)
-    return min(seconds) / steps
+    simulation = wavesim.Simulation(scenario, backend)
+    return min(time_steps(simulation, backend, steps) for _ in range(5)) / steps
 
 
 def planning(backend):
@@ -285,12 +282,8 @@ def many_points(backend):
 
     def timed(tables):
         simulation = wavesim.Simulation(scenario | tables, backend)
-        for _ in range(2):
-            backends.load(backend).fence()()
-            start = time.perf_counter()
-            simulation.step(512)
-            backends.load(backend).fence()()
-        return time.perf_counter() - start
+        time_steps(simulation, backend, 512)  # to warm up
+        return time_steps(simulation, backend, 512)
 
     plain = timed({})
     for name, tables in {
